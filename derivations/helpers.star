@@ -14,6 +14,11 @@ def cmake(options, source = ".", prefix = "/usr", destination = "/out"):
         "install": "DESTDIR={} cmake --install /tmp/build".format(destination),
     }
 
+def transformed(name, base, src, run, patches = [], **more):
+    """`src` with `patches` applied, as `run` leaves it: the `src` of a build whose patches come after, say, hipify."""
+    phases = run if type(run) == "dict" else {"transform": run}
+    return derivation(name = name, base = base, src = src, patches = patches, run = phases | {"keep": "cp -a /src/. /out"}, **more)
+
 # `make -j` with no number starts every compile at once, whatever MAKEFLAGS says. These wrappers
 # stand in for `make`, `gmake` and `$(MAKE)`, and lie outside all that a capture holds. They name
 # the real make and the count themselves, since a build may clear its environment.

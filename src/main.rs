@@ -4,6 +4,7 @@
 
 mod bundle;
 mod cache;
+mod checkout;
 mod cli;
 mod cluster;
 mod gpu;

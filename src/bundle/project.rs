@@ -1,13 +1,11 @@
 //! The project in a bundle: what it takes to evaluate the targets again, with changes.
 
-use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::{Bundle, BundleError, project_folder};
-use crate::model::{Action, Entry, Graph, Mode, Selection, Source, Task, Tree, TreePath};
+use crate::model::{Action, Graph, Mode, Selection, Source, Task, Tree, TreePath};
 use crate::recipe::Pinner;
-use crate::store::fs::{self, At};
 use crate::store::{Staging, Store, StoreError};
 
 /// The folder of the project that a `local` source's paths start from.
@@ -84,17 +82,7 @@ impl Bundle {
             return Err(BundleError::InTheWay(taken.display().to_string()));
         }
         for (path, entry) in project.iter() {
-            let place = folder.join(path.as_path());
-            match entry {
-                Entry::Folder(_) => std::fs::create_dir(&place).at("create", &place),
-                Entry::File(blob) => store
-                    .copy_out(blob, &place)
-                    .and_then(|()| fs::set_mode(&place, blob.mode.bits())),
-                Entry::Symlink(target) => {
-                    std::os::unix::fs::symlink(OsStr::from_bytes(target), &place)
-                        .at("create", &place)
-                }
-            }?;
+            store.copy_entry(entry, &folder.join(path.as_path()))?;
         }
         Ok(tops.iter().map(ToString::to_string).collect())
     }

@@ -17,7 +17,7 @@ use crate::store::fs::At;
 #[derive(clap::Args)]
 pub struct Cluster {
     /// Have a cluster's nodes build what is missing; needs --push
-    #[arg(long, value_name = "SCHEDULER", value_parser = ["slurm"], conflicts_with_all = ["deadline", "fresh"])]
+    #[arg(long, value_name = "SCHEDULER", value_parser = ["slurm"], conflicts_with_all = ["deadline", "edited", "fresh"])]
     pub on: Option<String>,
     /// An option for sbatch, as in --sbatch=--partition=build; may be repeated
     #[arg(long, value_name = "OPTION", requires = "on", allow_hyphen_values = true)]

@@ -13,7 +13,7 @@ use clap::ValueHint;
 use crate::cache::{Address, PublicKey};
 use crate::model::{ByteSize, Reporter};
 use crate::realise::{Limits, Memory};
-use crate::recipe::Assignment;
+use crate::recipe::{Assignment, EditedSource};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Shared options")]
@@ -25,6 +25,10 @@ pub struct Options {
     /// Override a setting; may be repeated
     #[arg(long = "set", global = true, value_name = "NAME=VALUE")]
     pub assignments: Vec<Assignment>,
+
+    /// Build the step NAME from this folder, keeping its build folders; may be repeated
+    #[arg(long = "source", global = true, value_name = "NAME=DIR", conflicts_with = "from")]
+    pub edited: Vec<EditedSource>,
 
     /// Take the targets from a bundle file, or from a cache's frozen release of this name
     #[arg(long, global = true, value_name = "BUNDLE", conflicts_with_all = ["track", "assignments"], value_hint = ValueHint::FilePath)]
@@ -46,7 +50,7 @@ pub struct Options {
     #[arg(long, global = true, value_name = "TIME", value_parser = parse_time)]
     pub deadline: Option<Duration>,
 
-    /// Start resumable steps over, instead of going on from their saved work
+    /// Start steps over, instead of going on from their saved work or kept folders
     #[arg(long, global = true)]
     pub fresh: bool,
 
@@ -114,6 +118,7 @@ impl Options {
         let mut flag = |name: &str, value: String| words.extend([name.to_owned(), value]);
         self.track.iter().for_each(|track| flag("--track", track.clone()));
         self.assignments.iter().for_each(|it| flag("--set", format!("{}={}", it.name, it.value)));
+        self.edited.iter().for_each(|it| flag("--source", format!("{}={}", it.name, it.folder)));
         self.from.iter().for_each(|from| flag("--from", from.display().to_string()));
         self.store.iter().for_each(|store| flag("--store", store.display().to_string()));
         let caches = [&self.caches[..], &self.push].concat();

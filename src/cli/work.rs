@@ -7,7 +7,7 @@ use super::options::Options;
 use super::ui::Ui;
 use crate::bundle::Bundle;
 use crate::cluster::StepFailure;
-use crate::model::{Action, Image, Outcome, Reporter, StepId, TreeHash, did_you_mean};
+use crate::model::{Action, Derivation, Image, Outcome, Reporter, StepId, TreeHash, did_you_mean};
 use crate::realise::{Fates, Realiser, StepError};
 use crate::recipe::{Evaluated, Pinner, Project, Target};
 use crate::store::Store;
@@ -155,8 +155,12 @@ impl Work<'_> {
     }
 
     pub fn explain(&self, step: StepId, error: StepError) -> Failure {
+        let is_kept = matches!(error, StepError::Script { is_kept: true, .. });
         let (status, failure) = step_failure(error);
-        Failure { status, ..self.explain_failure(step, failure) }
+        let mut failure = Failure { status, ..self.explain_failure(step, failure) };
+        let command = self.command_for(step, &["shell", "--stopped"]).filter(|_| is_kept);
+        failure.hints.extend(command.map(|command| format!("or where it failed: {command}")));
+        failure
     }
 
     pub fn explain_failure(&self, step: StepId, failure: StepFailure) -> Failure {
@@ -168,22 +172,68 @@ impl Work<'_> {
             hints,
             ..Failure::new(format!("`{name}` failed: {message}"))
         };
-        let own = self.targets.iter().find(|(_, root)| *root == step);
-        let target = own.or_else(|| {
-            self.targets.iter().find(|(_, root)| graph.closure([*root]).contains(&step))
-        });
-        let (Some(log_end), Some((target, _))) = (log_end, target) else { return failure };
-
+        let [log, shell] = ["log", "shell"].map(|verb| self.command_for(step, &[verb]));
+        let (Some(log_end), Some(log), Some(shell)) = (log_end, log, shell) else { return failure };
         failure.log_end = log_end.into();
-        let target = target.to_string();
-        let command = |verb| match own {
-            Some(_) => self.options.command_line(&[verb, &target]),
-            None => self.options.command_line(&[verb, &target, "--step", name]),
-        };
         failure
-            .hint(format!("read the whole log: {}", command("log")))
-            .hint(format!("enter its sandbox: {}", command("shell")))
+            .hint(format!("read the whole log: {log}"))
+            .hint(format!("enter its sandbox: {shell}"))
     }
+
+    /// The command for the user to paste that names `step`, by a target that needs it.
+    pub fn command_for(&self, step: StepId, verb: &[&str]) -> Option<String> {
+        let graph = self.realiser.graph;
+        let own = self.targets.iter().find(|(_, root)| *root == step);
+        let needing =
+            || self.targets.iter().find(|(_, root)| graph.rests_on(*root, |it| *it == step));
+        let target = own.or_else(needing)?.0.to_string();
+        let mut words = vec![*verb.first()?, &target];
+        if own.is_none() {
+            words.extend(["--step", &graph[step].name]);
+        }
+        words.extend(&verb[1..]);
+        Some(self.options.command_line(&words))
+    }
+
+    /// The step of `name` in the one target's graph, or else the target's own, if it runs a script.
+    pub fn derivation(&self, name: Option<&str>) -> Result<(StepId, &Derivation<StepId>), Failure> {
+        let (id, graph) = (self.step(name)?, self.realiser.graph);
+        if let Action::Derivation(derivation) = &graph[id].action {
+            return Ok((id, derivation));
+        }
+        let builds = graph.iter().filter(|(_, step)| matches!(step.action, Action::Derivation(_)));
+        let builds: Vec<_> = builds.map(|(_, step)| step.name.as_str()).collect();
+        let failure = Failure::bad_input(format!(
+            "`{}` runs no script, so it has no log and no sandbox",
+            graph[id].name
+        ));
+        Err(match builds.is_empty() {
+            true => failure.hint("nor does any step that it needs"),
+            false => failure.hint(format!("add `--step` with one of: {}", builds.join(", "))),
+        })
+    }
+
+    /// A derivation with the trees of its inputs, which `tree_of` knows.
+    pub fn with_trees(
+        &self,
+        id: StepId,
+        tree_of: impl Fn(&StepId) -> Option<TreeHash>,
+    ) -> Result<Derivation<TreeHash>, Failure> {
+        let step = &self.realiser.graph[id];
+        match step.action.try_map(tree_of) {
+            Some(Action::Derivation(derivation)) => Ok(derivation),
+            _ => Err(Failure::new(format!("the inputs of `{}` were not made", step.name))),
+        }
+    }
+}
+
+/// The number of a derivation's phase.
+pub fn phase_of(derivation: &Derivation<StepId>, name: &str) -> Result<usize, Failure> {
+    let names = Vec::from_iter(derivation.run.iter().map(|phase| &phase.name));
+    names.iter().position(|it| *it == name).ok_or_else(|| {
+        Failure::bad_input(format!("unknown phase `{name}`"))
+            .hint(did_you_mean(name, "phases", &names))
+    })
 }
 
 /// With the exit status that it stands for.

@@ -84,7 +84,8 @@ impl<'a> Workspace<'a> {
             )
             .hint("`rdrv init --from` writes out its recipes"));
         }
-        Ok(Recipes::load(self.project.clone(), self.settings()?, self.ui)?)
+        let edited = self.options.edited.clone();
+        Ok(Recipes::load(self.project.clone(), self.settings()?, edited, self.ui)?)
     }
 
     pub fn with_pinner<T>(
@@ -176,6 +177,7 @@ impl<'a> Workspace<'a> {
             keep_going: options.keep_going,
             deadline: options.deadline.map(|time| Deadline::after(ui.started, time)),
             starts_afresh: options.fresh,
+            bases: Memo::default(),
         };
         Work { options, ui, project, origin, targets, choices: &evaluated.choices, realiser }
     }

@@ -1,12 +1,13 @@
 //! Steps, and the documents whose hashes are their keys.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ArchSet, BlobHash, ByteSize, Key, Selection, Source, StepId, TreeHash, TreePath};
+use super::{
+    ArchSet, ByteSize, Key, Patch, PatchPattern, Selection, Source, StepId, TreeHash, TreePath,
+};
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -15,7 +16,7 @@ pub struct Step {
     /// The name without its arch, which the same step has for every arch.
     pub stem: String,
     pub action: Action<StepId>,
-    /// Whether it holds files that the recipe keeps out of caches.
+    /// Whether it is kept out of caches: it holds private files, or rests on an edited source.
     pub is_private: bool,
 }
 
@@ -63,6 +64,12 @@ pub struct Derivation<T> {
     pub flags: BTreeMap<String, String>,
     pub run: Vec<Phase>,
     pub capture: Option<TreePath>,
+    /// Whether it runs in the folders that its last run left. The key covers this, since the
+    /// output may then differ from that of a clean build.
+    #[serde(rename = "incremental", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_incremental: bool,
+    #[serde(skip)]
+    pub patch_patterns: Vec<PatchPattern>,
     #[serde(skip)]
     pub memory_per_job: Option<ByteSize>,
     /// Whether a phase may be interrupted, and later run again on what it left.
@@ -74,17 +81,6 @@ pub struct Derivation<T> {
 pub struct Phase {
     pub name: String,
     pub script: String,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Patch {
-    /// Relative to the project.
-    #[serde(skip)]
-    pub file: String,
-    pub blake3: BlobHash,
-    #[serde(skip)]
-    pub text: Arc<[u8]>,
 }
 
 /// Inspecting an image's files.
@@ -160,6 +156,10 @@ impl<T> Action<T> {
         matches!(self, Self::Source(_))
     }
 
+    pub fn is_incremental(&self) -> bool {
+        matches!(self, Self::Derivation(build) if build.is_incremental)
+    }
+
     /// Whether its files are all files of its inputs.
     pub fn only_rearranges(&self) -> bool {
         matches!(self, Self::Stack { .. } | Self::Select { .. } | Self::ForArch { .. })
@@ -188,6 +188,8 @@ impl<T> Action<T> {
                 flags: build.flags.clone(),
                 run: build.run.clone(),
                 capture: build.capture.clone(),
+                is_incremental: build.is_incremental,
+                patch_patterns: build.patch_patterns.clone(),
                 memory_per_job: build.memory_per_job,
                 is_resumable: build.is_resumable,
             }),

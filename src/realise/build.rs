@@ -1,17 +1,21 @@
 //! Running a derivation in its sandbox, from its start or from its saved work.
 
+use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use super::budget::Share;
 use super::execute::Job;
-use super::gauge::Gauge;
+use super::gauge::{Gauge, Meter};
+use super::kept::{ALL_FOLDERS, BUILD_FOLDERS};
 use super::log::{Log, complains_of_network, complains_of_room};
 use super::saved::Progress;
 use super::watch::{Cause, GRACE, Verdict, Watch, size_of};
 use super::workshop::Workshop;
 use super::{Realiser, StepError, machine};
-use crate::model::{Activity, Cost, Derivation, TreeHash};
+use crate::model::{Action, Activity, Cost, Derivation, TreeHash};
 use crate::sandbox::{Ending, Sandbox};
+use crate::store::fs;
 
 /// With less than this left on the disk, a failed build is taken to have run out of room.
 const LEAST_ROOM: u64 = 1 << 20;
@@ -28,6 +32,12 @@ pub(super) struct Attempt {
     pub progress: Option<Progress>,
 }
 
+impl Attempt {
+    fn folders(&self) -> Vec<PathBuf> {
+        self.workshop.writable(&self.sandbox).into_iter().map(|(_, folder)| folder).collect()
+    }
+}
+
 impl Realiser<'_> {
     pub(super) fn build(
         &self,
@@ -38,31 +48,30 @@ impl Realiser<'_> {
     ) -> Result<Built, StepError> {
         let (store, name) = (self.sources.store, &self.graph[job.id].name);
         let prepare = |progress: Option<Progress>| {
-            let mut workshop = Workshop::prepare(store, derivation, share.jobs.len())?;
-            let done = progress.map_or(0, |it| it.phase).min(derivation.run.len());
-            workshop.spec.programs.drain(..done);
+            let mut workshop = Workshop::prepare(self, derivation, share.jobs.len())?;
+            let programs = &mut workshop.spec.programs;
+            programs.truncate(job.until.unwrap_or(usize::MAX));
+            programs.drain(..progress.map_or(0, |it| it.phase).min(programs.len()));
             workshop.spec.cores = machine::cores_of(&share.jobs);
             let sandbox = Sandbox::prepare(store.scratch()?, &workshop.spec)?;
             Ok(Attempt { workshop, sandbox, progress })
         };
-        let resumed = if derivation.is_resumable { self.resume(job, prepare)? } else { None };
+        let is_resumable = derivation.is_resumable && !derivation.is_incremental;
+        let resumed = if is_resumable { self.resume(job, prepare)? } else { None };
         let (task, started) = (self.reporter.begin(Activity::Build, name), Instant::now());
         let attempt = resumed.map_or_else(|| prepare(None), Ok)?;
         let Attempt { workshop, sandbox, progress } = &attempt;
+        let shelf = self.shelf(job.id, derivation);
+        let goes_on = derivation.is_incremental && (job.is_retry || !self.starts_afresh);
+        let kept = shelf.take()?.filter(|_| goes_on);
+        let is_fresh = progress.is_none() && kept.is_none();
+        shelf.furnish(&attempt, kept, BUILD_FOLDERS)?;
 
-        let folders = workshop.writable(sandbox).into_iter().map(|(_, folder)| folder);
-        let watch = Watch {
-            realiser: self,
-            name,
-            meter: gauge.meter(job.key, share.memory),
-            work: derivation.is_resumable.then(|| folders.collect()),
-        };
         let mut log = Log::open(store.log_path(job.key), progress.is_some(), &*task)?;
-        let watched = watch.over(sandbox.start()?, &mut log);
-        let (verdict, peak) = watched.map_err(StepError::in_build_sandbox)?;
+        let (verdict, peak) =
+            self.watch(job, &attempt, gauge.meter(job.key, share.memory), &mut log)?;
         let before = progress.unwrap_or_default();
-        let work = workshop.writable(sandbox).into_iter().map(|(_, folder)| folder);
-        let work_bytes = derivation.is_long().then(|| size_of(&Vec::from_iter(work)).1);
+        let work_bytes = derivation.is_long().then(|| size_of(&attempt.folders()).1);
         let cost = || {
             before.cost.and_then(Cost {
                 milliseconds: started.elapsed().as_millis() as u64,
@@ -73,12 +82,40 @@ impl Realiser<'_> {
             })
         };
         match verdict {
-            Verdict::Ended(Ending { status: 0, .. }) => {
-                let tree = workshop.take_output(store, sandbox, derivation.capture.as_ref())?;
-                task.done();
-                Ok(Built::Output(tree, cost()))
+            Verdict::Ended(Ending { status: 0, .. }) if let Some(phases) = job.until => {
+                shelf.keep(&attempt, phases, ALL_FOLDERS)?;
+                Ok(Built::Stopped { cause: Cause::Until, is_saved: true })
             }
-            Verdict::Ended(ending) => Err(self.failure(derivation, *progress, &ending, log)),
+            Verdict::Ended(Ending { status: 0, .. }) => {
+                let tree = workshop.take_output(store, sandbox, derivation.capture.as_ref());
+                if derivation.is_incremental {
+                    shelf.keep(&attempt, derivation.run.len(), BUILD_FOLDERS)?;
+                }
+                Ok(Built::Output(tree.inspect(|_| task.done())?, cost()))
+            }
+            Verdict::Ended(ending) => {
+                let (phase, log_end) = (before.phase + ending.program, log.into_last_lines());
+                let room = fs::free_room(store.root()).unwrap_or(u64::MAX);
+                let is_full = complains_of_room(&log_end) || room < LEAST_ROOM;
+                // Many arches may fail in one run, and must leave room for the rest.
+                let has_room = || !is_full && size_of(&attempt.folders()).1 < room;
+                Err(StepError::Script {
+                    phase: (derivation.run.get(phase).filter(|_| derivation.run.len() > 1))
+                        .map(|phase| phase.name.clone()),
+                    status: ending.status,
+                    full_disk: is_full.then(|| store.root().to_owned()),
+                    tried_network: ending.tried_network || complains_of_network(&log_end),
+                    was_resumed: !is_fresh,
+                    is_kept: (derivation.is_incremental || has_room())
+                        && shelf.keep(&attempt, phase, ALL_FOLDERS).is_ok(),
+                    log_end,
+                })
+            }
+            Verdict::Interrupted(ending, cause, saving) if derivation.is_incremental => {
+                shelf.keep(&attempt, ending.program, ALL_FOLDERS)?;
+                saving.done();
+                Ok(Built::Stopped { cause, is_saved: true })
+            }
             Verdict::Interrupted(ending, cause, saving) => {
                 let progress = Progress { phase: before.phase + ending.program, cost: cost() };
                 let saved = self.save(job, &attempt, progress)?;
@@ -90,30 +127,34 @@ impl Realiser<'_> {
                 Ok(Built::Stopped { cause, is_saved: true })
             }
             Verdict::Killed(cause) => {
-                self.warn_of_lost_work(name, cause, derivation.is_resumable);
+                self.warn_of_lost_work(name, cause, can_go_on(job));
                 Ok(Built::Stopped { cause, is_saved: false })
             }
         }
     }
 
-    fn failure(
-        &self,
-        derivation: &Derivation<TreeHash>,
-        progress: Option<Progress>,
-        ending: &Ending,
-        log: Log<'_>,
-    ) -> StepError {
-        let (store, log_end) = (self.sources.store.root(), log.into_last_lines());
-        let room = rustix::fs::statvfs(store).map(|it| it.f_bavail.saturating_mul(it.f_frsize));
-        let is_full = complains_of_room(&log_end) || room.is_ok_and(|room| room < LEAST_ROOM);
-        let phase = derivation.run.get(progress.map_or(0, |it| it.phase) + ending.program);
-        StepError::Script {
-            phase: phase.filter(|_| derivation.run.len() > 1).map(|phase| phase.name.clone()),
-            status: ending.status,
-            full_disk: is_full.then(|| store.to_owned()),
-            tried_network: ending.tried_network || complains_of_network(&log_end),
-            was_resumed: progress.is_some(),
-            log_end,
+    /// Its inputs are audited beside it, so that a large base does not hold up its start.
+    fn watch<'w>(
+        &'w self,
+        job: &Job,
+        attempt: &Attempt,
+        meter: Meter<'w>,
+        log: &mut Log<'_>,
+    ) -> Result<(Verdict<'w>, u64), StepError> {
+        let (store, name, damage) = (self.sources.store, &self.graph[job.id].name, OnceLock::new());
+        let work = can_go_on(job).then(|| attempt.folders());
+        let watch = Watch { realiser: self, name, meter, damage: &damage, work };
+        let running = attempt.sandbox.start()?;
+        let watched = std::thread::scope(|scope| {
+            for &tree in attempt.workshop.checkouts.iter().filter(|&&it| store.is_audit_due(it)) {
+                let damage = &damage;
+                scope.spawn(move || store.audit_checkout(tree).map_err(|it| _ = damage.set(it)));
+            }
+            watch.over(running, log)
+        });
+        match damage.into_inner() {
+            Some(damage) => Err(damage.into()),
+            None => watched.map_err(StepError::in_build_sandbox),
         }
     }
 
@@ -128,4 +169,9 @@ impl Realiser<'_> {
         };
         self.reporter.warn(&format!("`{name}` {reason}, so this run's work on it is lost"));
     }
+}
+
+/// Whether it is worth letting a build that must stop end in good order.
+fn can_go_on(job: &Job) -> bool {
+    matches!(&job.action, Action::Derivation(it) if it.is_resumable || it.is_incremental)
 }

@@ -20,10 +20,14 @@ pub enum StepError {
         full_disk: Option<PathBuf>,
         tried_network: bool,
         was_resumed: bool,
+        /// Whether `rdrv shell` can enter it where it failed.
+        is_kept: bool,
         log_end: Vec<String>,
     },
     #[error("it took {} of memory with one job, and builds may have {}", .0.used, .0.limit)]
     Memory(Overrun),
+    #[error("no attempt with these inputs has left its folders")]
+    NotStopped,
     #[error("its base cannot run `/bin/sh`")]
     NoShell(#[source] SandboxError),
     #[error("`capture` names `/{0}`, which the sandbox mounts over or which is a loop of links")]
@@ -90,6 +94,9 @@ impl Diagnostic for StepError {
                 "the likely cause is unbounded parallelism, such as a bare `make -j`, which \
                  `bounded_make` of derivations/helpers.star holds to $JOBS; else it needs more `--memory`"
             }
+            Self::NotStopped => {
+                "a step leaves them when it fails or `realise --until PHASE` stops it, until the next `gc`"
+            }
             Self::NoShell(_) => {
                 "a base is a whole root file system, with a shell and the libraries that it needs"
             }
@@ -104,5 +111,9 @@ impl Diagnostic for StepError {
             Self::Unfit(error) => return error.hint(),
         };
         Some(hint.to_owned())
+    }
+
+    fn is_bad_input(&self) -> bool {
+        matches!(self, Self::NotStopped)
     }
 }

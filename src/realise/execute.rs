@@ -27,12 +27,23 @@ pub struct Job {
     pub demand: Demand,
     /// Whether this run has stopped it before, for its memory.
     pub is_retry: bool,
+    /// How many of its phases to run, if it is to make no output.
+    pub until: Option<usize>,
 }
 
 impl Job {
     pub fn new(id: StepId, action: Action<TreeHash>) -> Self {
         let (document, demand) = (action.document(), Demand::default());
-        Self { id, action, key: document.key(), document, offered: None, demand, is_retry: false }
+        Self {
+            id,
+            action,
+            key: document.key(),
+            document,
+            offered: None,
+            demand,
+            is_retry: false,
+            until: None,
+        }
     }
 }
 

@@ -1,18 +1,20 @@
 //! Making a graph's steps: in which order, on how many cores, and what would or did change.
 
+mod alone;
 mod budget;
 mod build;
 mod container;
 mod deadline;
+mod enter;
 mod error;
 mod estimate;
 mod execute;
 mod gauge;
 mod history;
+mod kept;
 mod log;
 mod machine;
 mod plan;
-mod rebuild;
 mod recorder;
 mod run;
 mod saved;
@@ -26,6 +28,7 @@ mod workshop;
 pub use budget::Limits;
 pub use container::Container;
 pub use deadline::Deadline;
+pub use enter::Visit;
 pub use error::StepError;
 pub use estimate::{Estimate, MINUTE};
 pub use machine::Memory;
@@ -34,7 +37,7 @@ pub use why::{Reason, changed_paths};
 pub use workshop::SCRIPTS;
 
 use crate::cache::Caches;
-use crate::model::{Graph, Key, Outcome, Reporter, StepId, TreeHash};
+use crate::model::{Graph, Key, Memo, Outcome, Reporter, StepId, TreeHash};
 use crate::source::Sources;
 
 pub struct Realiser<'a> {
@@ -50,6 +53,8 @@ pub struct Realiser<'a> {
     pub deadline: Option<Deadline>,
     /// Whether to throw saved work away instead of going on from it.
     pub starts_afresh: bool,
+    /// The one tree of each list that builds have as their base.
+    pub bases: Memo<Vec<TreeHash>, TreeHash>,
 }
 
 /// What became of one step. The key is unknown where an input was not made, and there is a tree

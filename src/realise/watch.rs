@@ -1,6 +1,7 @@
 //! Watching a running build: its output, its memory and the clock.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use super::gauge::{Meter, Overrun};
@@ -8,6 +9,7 @@ use super::log::Log;
 use super::{Realiser, StepError};
 use crate::model::{Activity, Task};
 use crate::sandbox::{Ending, Running};
+use crate::store::StoreError;
 
 /// How long an interrupted build may take to clean up and end.
 pub const GRACE: Duration = Duration::from_secs(15);
@@ -20,6 +22,8 @@ pub enum Cause {
     User,
     Deadline,
     Memory(Overrun),
+    /// It has run the phases that were asked for.
+    Until,
 }
 
 pub enum Verdict<'a> {
@@ -29,15 +33,17 @@ pub enum Verdict<'a> {
     Killed(Cause),
 }
 
-pub struct Watch<'a> {
+pub struct Watch<'a, 'd> {
     pub realiser: &'a Realiser<'a>,
     pub name: &'a str,
     pub meter: Meter<'a>,
-    /// The folders to save, if the build is resumable.
+    /// Set once an input is found damaged, which makes the rest of the build worthless.
+    pub damage: &'d OnceLock<StoreError>,
+    /// The folders to keep, if a build can go on from them.
     pub work: Option<Vec<PathBuf>>,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> Watch<'a, '_> {
     /// Also returns the most memory that it was seen to hold.
     pub fn over(
         self,
@@ -48,6 +54,9 @@ impl<'a> Watch<'a> {
         let (mut peak, mut overrun, mut size, began) = (0, None, (0, 0), Instant::now());
         let mut stopping: Option<(Cause, Instant, Box<dyn Task + 'a>)> = None;
         while let Some(output) = running.next_output()? {
+            if self.damage.get().is_some() {
+                return Ok((Verdict::Killed(Cause::User), peak));
+            }
             let is_interrupted = log.append(output)?.is_err();
             census.when_due(|| {
                 let used = running.memory(self.meter.room());

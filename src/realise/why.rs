@@ -117,7 +117,7 @@ impl Realiser<'_> {
 
 fn patch_at<'a>(action: &'a Action<StepId>, field: &str) -> Option<&'a str> {
     let Action::Derivation(derivation) = action else { return None };
-    let number: usize = field.strip_prefix("patches.")?.parse().ok()?;
+    let number: usize = field.strip_prefix("patches.")?.split('.').next()?.parse().ok()?;
     Some(&derivation.patches.get(number.checked_sub(1)?)?.file)
 }
 

@@ -23,42 +23,28 @@ const MOUNT_POINTS: [&str; 5] = ["dev", "in", "proc", "src", "tmp"];
 const JOB_VARIABLES: [&str; 4] =
     ["CARGO_BUILD_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "CTEST_PARALLEL_LEVEL", "MAX_JOBS"];
 
+/// The folder that an incremental build's `/src` lies over.
+pub const MIRROR: &str = "mirror";
+
 pub struct Workshop {
     base: TreeHash,
-    folders: Scratch,
+    /// All that it mounts of the store.
+    pub checkouts: Vec<TreeHash>,
+    pub folders: Scratch,
     pub spec: Spec,
-}
-
-impl Realiser<'_> {
-    /// Runs `command`, or else a shell, where the derivation's first phase would run. Returns its
-    /// exit status, and keeps nothing.
-    pub fn enter(
-        &self,
-        derivation: &Derivation<TreeHash>,
-        command: &[OsString],
-        term: Option<OsString>,
-    ) -> Result<u8, StepError> {
-        let store = self.sources.store;
-        let mut workshop = Workshop::prepare(store, derivation, self.limits.jobs.get())?;
-        let shell = ["/bin/sh", "-c", "[ -x /bin/bash ] && exec /bin/bash; exec /bin/sh"]
-            .map(OsString::from);
-        workshop.spec.programs =
-            Program::from_words(if command.is_empty() { &shell } else { command })
-                .into_iter()
-                .collect();
-        workshop.spec.env.extend(term.map(|term| ("TERM".into(), term)));
-        workshop.spec.is_attached = true;
-        Ok(Sandbox::prepare(store.scratch()?, &workshop.spec)?.run_attached()?.status)
-    }
 }
 
 impl Workshop {
     pub fn prepare(
-        store: &Store,
+        realiser: &Realiser<'_>,
         derivation: &Derivation<TreeHash>,
         jobs: usize,
     ) -> Result<Self, StepError> {
-        let base = stack(store, &derivation.base)?;
+        let store = realiser.sources.store;
+        let base =
+            realiser.bases.get(derivation.base.clone(), || stack(store, &derivation.base))?;
+        let mut checkouts = Vec::new();
+        let mut checkout = |tree| store.checkout(tree).inspect(|_| checkouts.push(tree));
         let folders = store.scratch()?;
         let own_folder = |name: &str, mode| {
             fs::create_folder(&folders.join(name), mode).map(|()| folders.join(name))
@@ -68,14 +54,16 @@ impl Workshop {
             [] => derivation.src,
             patches => Some(patch::apply(store, derivation.src, patches)?),
         };
+        let source = match source {
+            Some(_) if derivation.is_incremental => Some(own_folder(MIRROR, 0o755)?),
+            source => source.map(&mut checkout).transpose()?,
+        };
         let mut mounts = vec![
             Mount::writable(own_folder("tmp", 0o1777)?, "/tmp"),
             // On disk, since files in memory belong to no process and would escape the gauge.
             Mount::writable(own_folder("shm", 0o1777)?, "/dev/shm"),
             match source {
-                Some(source) => {
-                    Mount::Overlay { lower: store.checkout(source)?.into(), target: "/src".into() }
-                }
+                Some(source) => Mount::Overlay { lower: source.into(), target: "/src".into() },
                 None => Mount::writable(own_folder("src", 0o755)?, "/src"),
             },
         ];
@@ -83,7 +71,7 @@ impl Workshop {
             mounts.push(Mount::writable(own_folder("out", 0o755)?, "/out"));
         }
         for (name, &input) in &derivation.inputs {
-            mounts.push(Mount::read_only(store.checkout(input)?, format!("/in/{name}")));
+            mounts.push(Mount::read_only(checkout(input)?, format!("/in/{name}")));
         }
 
         let scripts = own_folder("scripts", 0o755)?;
@@ -101,7 +89,7 @@ impl Workshop {
         mounts.push(Mount::read_only(scripts, SCRIPTS));
 
         let spec = Spec {
-            root: store.checkout(base)?.into(),
+            root: checkout(base)?.into(),
             isolation: Isolation::Build,
             mounts,
             env: environment(derivation, jobs),
@@ -110,7 +98,7 @@ impl Workshop {
             is_attached: false,
             cores: Vec::new(),
         };
-        Ok(Self { base, folders, spec })
+        Ok(Self { base, checkouts, folders, spec })
     }
 
     /// All that the scripts can write to and that outlasts them, by name.

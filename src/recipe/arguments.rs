@@ -5,11 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use url::Url;
 
 use super::error::Mistake;
-use super::{Project, text};
-use crate::model::{
-    ArchSet, BlobHash, ByteSize, Diagnostic, Patch, Patterns, Requirement, Sha256, TreePath,
-};
-use crate::source::{git, patch};
+use crate::model::{ArchSet, ByteSize, Patterns, Requirement, Sha256, TreePath};
+use crate::source::git;
 
 /// Set by rdrv from other arguments.
 const RESERVED_VARIABLES: [&str; 2] = ["ARCH", "JOBS"];
@@ -135,16 +132,19 @@ pub fn flags(variables: Vec<(String, String)>) -> Result<BTreeMap<String, String
     }
 }
 
-pub fn patch(project: &Project, path: &str) -> Result<Patch, Mistake> {
-    let file = project.find(path)?;
-    let bytes = std::fs::read(project.root().join(file.as_path()));
-    let bytes = bytes.map_err(|error| {
-        Mistake::new(format!("cannot read `{path}`: {error}"), "list each patch file by its path")
-    })?;
-    let text = patch::normalise(&text::from_utf16(&bytes).map_or(bytes, String::into_bytes));
-    let patch = Patch { file: file.to_string(), blake3: BlobHash::of(&text), text: text.into() };
-    patch::check(&patch).map_err(|error| Mistake::new(&error, error.hint().unwrap_or_default()))?;
-    Ok(patch)
+/// An absolute path of this machine, which exists.
+pub fn host_folder(path: &str) -> Result<String, Mistake> {
+    let hint =
+        "name a folder of this machine by its absolute path; `local` takes the project's own";
+    match std::path::Path::new(path) {
+        folder if !folder.is_absolute() => {
+            Err(Mistake::new(format!("`{path}` is not absolute"), hint))
+        }
+        folder if !folder.is_dir() => {
+            Err(Mistake::new(format!("there is no folder `{path}`"), hint))
+        }
+        _ => Ok(path.to_owned()),
+    }
 }
 
 /// Checks a git address, and returns the stem of its steps.

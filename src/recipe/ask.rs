@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::answers::{Answers, Blocked, Need};
-use super::draft::{Draft, DraftId, Drafts, Kind};
+use super::draft::{Draft, DraftId, Drafts, Kind, Place};
 use super::error::RecipeError;
 use super::query::{Answer, Query, Tarball};
 use super::{Pinner, arguments, text};
@@ -70,13 +70,13 @@ impl Pinner<'_> {
 
     /// `None` for a draft that is not `local`.
     pub(super) fn scan(&self, draft: &Draft) -> Result<Option<Source>, SourceError> {
-        let Kind::Local { path, exclude } = &draft.kind else { return Ok(None) };
-        self.scan_path(path, exclude).map(Some)
+        let Kind::Local { place, exclude } = &draft.kind else { return Ok(None) };
+        self.scan_place(place, exclude).map(Some)
     }
 
-    pub(super) fn scan_path(
+    pub(super) fn scan_place(
         &self,
-        path: &TreePath,
+        place: &Place,
         exclude: &Patterns,
     ) -> Result<Source, SourceError> {
         let project = self.recipes.project();
@@ -85,7 +85,10 @@ impl Pinner<'_> {
                 || place.parent() == Some(&project.locks)
                     && place.extension().is_some_and(|it| it == "lock")
         };
-        let place = project.root().join(path.as_path());
+        let place = match place {
+            Place::Project(path) => project.root().join(path.as_path()),
+            Place::Host(path) => path.into(),
+        };
         let snapshot =
             Arc::new(source::local::resolve(self.sources.store, &place, exclude, is_ours)?);
         Ok(Source::Local { tree: snapshot.tree.hash(), snapshot })

@@ -24,7 +24,7 @@ pub struct Draft {
 
 #[derive(Serialize)]
 pub enum Kind {
-    Local { path: TreePath, exclude: Patterns },
+    Local { place: Place, exclude: Patterns },
     Url { url: Url, sha256: Option<Sha256>, layout: UrlLayout },
     Debs(Box<DebsDraft>),
     Tarball { package: String, suite: String, component: Option<String> },
@@ -32,6 +32,13 @@ pub enum Kind {
     Oci(oci::Reference),
     Wheels { name: String, question: Box<wheels::Question>, on: Option<DraftId> },
     Made(Box<Action<DraftId>>),
+}
+
+#[derive(Clone, Serialize)]
+pub enum Place {
+    Project(TreePath),
+    /// An absolute path.
+    Host(String),
 }
 
 #[derive(Clone, Default, Serialize)]

@@ -18,7 +18,7 @@ use super::builtins::{self, Context, TreeValue};
 use super::draft::DraftId;
 use super::error::{Mistake, RecipeError};
 use super::project::MAIN;
-use super::{Project, Settings, Target, arguments};
+use super::{EditedSource, Project, Settings, Target, arguments};
 use crate::model::{Location, Reporter};
 
 const DIALECT: Dialect = Dialect { enable_f_strings: true, ..Dialect::Extended };
@@ -46,9 +46,10 @@ impl<'r> Recipes<'r> {
     pub fn load(
         project: Project,
         settings: Settings,
+        edited: Vec<EditedSource>,
         reporter: &'r dyn Reporter,
     ) -> Result<Self, RecipeError> {
-        let context = Context::new(project, settings);
+        let context = Context::new(project, settings, edited);
         let (loaded, loading, targets_location) = Default::default();
         let loader = Loader {
             context: &context,

@@ -1,7 +1,7 @@
 //! The project's files that its recipes need in order to be evaluated.
 
 use super::ask::unanswered_about;
-use super::draft::Kind;
+use super::draft::{Kind, Place};
 use super::{Pinner, RecipeError};
 use crate::model::{Action, Patterns, Source, Task, TreeHash, TreePath};
 
@@ -17,7 +17,9 @@ impl Pinner<'_> {
         let mut wanted = Vec::new();
         for draft in drafts.iter().filter(|draft| !draft.is_private) {
             match &draft.kind {
-                Kind::Local { path, exclude } => wanted.push((path.clone(), exclude.clone())),
+                Kind::Local { place: Place::Project(path), exclude } => {
+                    wanted.push((path.clone(), exclude.clone()))
+                }
                 Kind::Made(action) if let Action::Derivation(build) = &**action => {
                     whole.extend(build.patches.iter().map(|patch| patch.file.clone()));
                 }
@@ -25,7 +27,7 @@ impl Pinner<'_> {
             }
         }
         let private = drafts.iter().filter_map(|draft| match &draft.kind {
-            Kind::Local { path, .. } if draft.is_private => Some(path),
+            Kind::Local { place: Place::Project(path), .. } if draft.is_private => Some(path),
             _ => None,
         });
         let private: Vec<_> = private.collect();
@@ -36,7 +38,7 @@ impl Pinner<'_> {
             wanted.push((path, exclude.unwrap_or_default()));
         }
         let scan = |(path, exclude): &(TreePath, Patterns)| {
-            self.scan_path(path, exclude).map_err(unanswered_about(path))
+            self.scan_place(&Place::Project(path.clone()), exclude).map_err(unanswered_about(path))
         };
         wanted.iter().map(scan).collect()
     }

@@ -1,6 +1,6 @@
 //! Turning targets into a graph: evaluating them, answering what they ask, and evaluating again.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use super::answers::{Blocked, Keeping, Need};
@@ -137,6 +137,7 @@ impl Pinner<'_> {
         let (drafts, mut answers) = (context.drafts.borrow(), context.answers.borrow_mut());
         let mut graph = Graph::default();
         let mut steps: HashMap<DraftId, StepId> = HashMap::new();
+        let mut edited: HashSet<StepId> = HashSet::new();
         let mut uses_of_name: HashMap<String, usize> = HashMap::new();
         for id in drafts.steps_of(roots.iter().copied()) {
             let draft = &drafts[id];
@@ -155,13 +156,18 @@ impl Pinner<'_> {
             };
             let uses = uses_of_name.entry(draft.name()).and_modify(|uses| *uses += 1).or_insert(1);
             let name = if *uses == 1 { draft.name() } else { format!("{}~{uses}", draft.name()) };
+            let inputs = Vec::from_iter(action.inputs().into_iter().copied());
+            let is_edited = action.is_incremental() || inputs.iter().any(|it| edited.contains(it));
             // Only a build makes new files; all else passes its inputs' on.
             let passes_on = !matches!(action, Action::Derivation(_));
             let is_private = draft.is_private
-                || passes_on && action.inputs().iter().any(|&&input| graph[input].is_private);
-            steps
-                .insert(id, graph.add(Step { name, stem: draft.stem.clone(), action, is_private }));
+                || is_edited
+                || passes_on && inputs.iter().any(|&input| graph[input].is_private);
+            let step = graph.add(Step { name, stem: draft.stem.clone(), action, is_private });
+            edited.extend(is_edited.then_some(step));
+            steps.insert(id, step);
         }
+        context.edited.iter().try_for_each(|source| source.check_used(&graph))?;
         Ok((graph, roots.iter().map(|root| steps[root]).collect()))
     }
 

@@ -75,17 +75,17 @@ impl Project {
         TextFile::read(&path, self.shown(&path))
     }
 
+    /// A path that a recipe names, relative to the project. It need not exist.
+    pub(super) fn inside(&self, path: &str) -> Result<TreePath, Mistake> {
+        TreePath::parse(path).ok().filter(|_| !path.starts_with('/')).ok_or_else(|| outside(path))
+    }
+
     /// An existing file or folder that a recipe names, relative to the project and inside it.
     pub(super) fn find(&self, path: &str) -> Result<TreePath, Mistake> {
-        let outside = || {
-            let hint = "paths are relative to the folder that holds `derivations/`; for a file elsewhere, use `url(\"file://...\")`";
-            Mistake::new(format!("`{path}` is outside the project"), hint)
-        };
-        let relative =
-            TreePath::parse(path).ok().filter(|_| !path.starts_with('/')).ok_or_else(outside)?;
+        let relative = self.inside(path)?;
         match self.root.join(relative.as_path()).canonicalize() {
             Ok(place) if place.starts_with(&self.root) => Ok(relative),
-            Ok(_) => Err(outside()),
+            Ok(_) => Err(outside(path)),
             Err(error) => Err(Mistake::new(
                 format!("cannot find `{path}`: {error}"),
                 self.hint_for_missing(&relative),
@@ -103,4 +103,9 @@ impl Project {
             None => "paths are relative to the folder that holds `derivations/`".to_owned(),
         }
     }
+}
+
+fn outside(path: &str) -> Mistake {
+    let hint = "paths are relative to the folder that holds `derivations/`; for a file elsewhere, use `url(\"file://...\")`";
+    Mistake::new(format!("`{path}` is outside the project"), hint)
 }

@@ -170,15 +170,14 @@ impl Patcher<'_> {
         change: &FilePatch<'_, [u8]>,
     ) -> Result<(Option<TreePath>, Option<TreePath>), InvalidPath> {
         let stripped = |path: &[u8]| {
-            let rest = path.splitn(2, |&byte| byte == b'/').last().unwrap_or(path);
-            TreePath::parse(rest)
+            patch.within.join(path.splitn(2, |&byte| byte == b'/').last().unwrap_or(path))
         };
         Ok(match change.operation() {
             FileOperation::Create(path) => (None, Some(stripped(path)?)),
             FileOperation::Delete(path) => (Some(stripped(path)?), None),
             // Git writes these without `a/` and `b/`.
             FileOperation::Rename { from, to } | FileOperation::Copy { from, to } => {
-                (Some(TreePath::parse(from)?), Some(TreePath::parse(to)?))
+                (Some(patch.within.join(from)?), Some(patch.within.join(to)?))
             }
             FileOperation::Modify { original, modified } => {
                 // `diff -u f.orig f` gives one file two names.

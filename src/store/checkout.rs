@@ -1,11 +1,8 @@
 //! Writing a tree out as real files.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -20,6 +17,7 @@ impl Store {
         let path = self.path(Area::Checkouts, hash);
         if !path.exists() {
             self.write_out(&self.tree(hash)?, &path, true)?;
+            self.sound.add_checkout(hash);
         }
         Ok(path)
     }
@@ -58,8 +56,7 @@ impl Store {
                 Entry::Folder(_) => Ok(()),
                 Entry::File(blob) => self.place_file(blob, &place, as_link),
                 Entry::Symlink(target) => {
-                    std::os::unix::fs::symlink(OsStr::from_bytes(target), &place)
-                        .at("create", &place)?;
+                    fs::create_link(target, &place)?;
                     fs::set_fixed_time(&place)
                 }
             }
@@ -79,9 +76,7 @@ impl Store {
 
     fn place_file(&self, blob: &Blob, place: &Path, as_link: bool) -> Result<(), StoreError> {
         let stored = self.blob_path(blob);
-        if !self.has_blob(blob) {
-            return Err(StoreError::Damaged(stored));
-        }
+        self.require_sound(blob)?;
         if as_link {
             match std::fs::hard_link(&stored, place) {
                 Err(error) if error.kind() == io::ErrorKind::TooManyLinks => {}
@@ -96,37 +91,4 @@ impl Store {
         fs::set_fixed_time(place)?;
         fs::set_mode(place, blob.mode.bits())
     }
-}
-
-/// Whether `folder` holds `tree` and nothing else. Files are judged by size, time and mode, and
-/// then by `has_content`.
-pub(super) fn holds(
-    folder: &Path,
-    tree: &Tree,
-    has_content: impl Fn(&Path, &std::fs::Metadata, &Blob) -> bool,
-) -> bool {
-    let mut missing = tree.iter().count();
-    let walked = fs::walk(folder, |path, place, metadata| {
-        let mode = Mode::new(metadata.mode());
-        let is_same = match tree.get(path) {
-            Some(Entry::Folder(wanted)) => metadata.is_dir() && mode == *wanted,
-            Some(Entry::File(blob)) => {
-                fs::looks_intact(metadata, blob)
-                    && mode == blob.mode
-                    && has_content(place, metadata, blob)
-            }
-            Some(Entry::Symlink(target)) => {
-                fs::read_link(place).is_ok_and(|found| found == *target)
-            }
-            None => false,
-        };
-        if !is_same {
-            return Err(StoreError::Damaged(place.to_owned()));
-        }
-        // A folder that shuts its owner out cannot be looked into, nor changed by mistake.
-        let can_enter = mode.bits() & 0o500 == 0o500;
-        missing -= 1 + if can_enter { 0 } else { tree.below(path).count() };
-        Ok(can_enter)
-    });
-    walked.is_ok() && missing == 0
 }

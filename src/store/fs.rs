@@ -1,7 +1,9 @@
 //! File operations whose errors name their path.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
@@ -76,6 +78,15 @@ pub fn walk(
 
 pub fn read_link(path: &Path) -> Result<Box<[u8]>, StoreError> {
     Ok(fs::read_link(path).at("read", path)?.into_os_string().into_encoded_bytes().into())
+}
+
+pub fn create_link(target: &[u8], path: &Path) -> Result<(), StoreError> {
+    std::os::unix::fs::symlink(OsStr::from_bytes(target), path).at("create", path)
+}
+
+/// The bytes that a user may still write on the disk of `path`.
+pub fn free_room(path: &Path) -> io::Result<u64> {
+    Ok(rustix::fs::statvfs(path).map(|it| it.f_bavail.saturating_mul(it.f_frsize))?)
 }
 
 /// Large enough for BLAKE3 to use its widest instructions, and no larger than a small file needs.
@@ -178,7 +189,7 @@ pub fn remove(path: &Path) -> Result<(), StoreError> {
 }
 
 /// Gives a folder's owner back the rights to list and change it.
-pub(super) fn open_up(place: &Path, metadata: &Metadata) -> Result<(), StoreError> {
+pub fn open_up(place: &Path, metadata: &Metadata) -> Result<(), StoreError> {
     if metadata.is_dir() && metadata.mode() & 0o700 != 0o700 {
         set_mode(place, 0o700)
     } else {

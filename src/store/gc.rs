@@ -112,6 +112,7 @@ impl Store {
             metadata.is_ok_and(|metadata| kept_inodes.contains(&metadata.ino()))
         })?);
         garbage.extend(self.idle_clones()?);
+        garbage.extend(self.unneeded(Area::Workshops, |_: &String| false)?);
         Ok(garbage)
     }
 

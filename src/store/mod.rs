@@ -2,6 +2,7 @@
 //! the layout and the rules that let processes share it.
 
 mod adopt;
+mod audit;
 mod checkout;
 mod clones;
 mod downloads;
@@ -10,6 +11,7 @@ pub mod fs;
 mod gc;
 mod history;
 mod locks;
+mod mirror;
 mod records;
 mod results;
 mod saved;
@@ -17,6 +19,7 @@ mod session;
 mod staging;
 mod verify;
 mod work_folders;
+mod workshops;
 
 use std::fs::File;
 use std::io;
@@ -54,11 +57,12 @@ enum Area {
     Downloads,
     Scans,
     Clones,
+    Workshops,
     Sessions,
 }
 
 impl Area {
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 15] = [
         Self::Blobs,
         Self::Trees,
         Self::Records,
@@ -72,6 +76,7 @@ impl Area {
         Self::Downloads,
         Self::Scans,
         Self::Clones,
+        Self::Workshops,
         Self::Sessions,
     ];
 
@@ -90,6 +95,7 @@ impl Area {
             Self::Downloads => "downloads",
             Self::Scans => "scans",
             Self::Clones => "clones",
+            Self::Workshops => "workshops",
             Self::Sessions => "tmp",
         }
     }
@@ -98,9 +104,12 @@ impl Area {
     /// out of the folders that hold them.
     fn mode(self) -> u32 {
         match self {
-            Self::Blobs | Self::Checkouts | Self::Clones | Self::Downloads | Self::Sessions => {
-                0o700
-            }
+            Self::Blobs
+            | Self::Checkouts
+            | Self::Clones
+            | Self::Downloads
+            | Self::Workshops
+            | Self::Sessions => 0o700,
             _ => 0o755,
         }
     }
@@ -111,6 +120,7 @@ pub struct Store {
     root: PathBuf,
     session: Session,
     step_locks: File,
+    sound: audit::Sound,
 }
 
 impl Store {
@@ -126,7 +136,7 @@ impl Store {
         make_areas(&root)?;
         let session = Session::begin(&root.join(Area::Sessions.name()))?;
         let step_locks = fs::open_lock_file(&root.join(locks::STEP_LOCKS))?;
-        let store = Self { root, session, step_locks };
+        let store = Self { root, session, step_locks, sound: audit::Sound::default() };
         store.clear_dead_sessions()?;
         Ok(store)
     }

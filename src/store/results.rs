@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::fs::{self, At};
-use super::{Area, Store, StoreError, checkout};
+use super::{Area, Store, StoreError};
 use crate::model::{BlobHash, Key, TreeHash};
 
 /// Keeps a target and all that it was made from, for as long as its link is in place.
@@ -33,7 +33,7 @@ impl Store {
         }
         let copy = self.path(Area::Results, tree);
         let manifest = self.tree(tree)?;
-        if !checkout::holds(&copy, &manifest, |_, _, _| true) {
+        if !self.still_holds(&copy, &manifest) {
             if copy.exists() {
                 self.discard(&copy)?;
             }

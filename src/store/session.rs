@@ -90,7 +90,7 @@ impl Drop for Session {
 }
 
 /// A private folder on the store's file system, removed when dropped.
-pub struct Scratch(PathBuf);
+pub struct Scratch(pub(super) PathBuf);
 
 impl Scratch {
     pub fn path(&self) -> &Path {

@@ -55,7 +55,9 @@ impl Store {
                 path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
                 std::fs::rename(staged, &path)
             })
-            .at("write", &path)
+            .at("write", &path)?;
+        self.sound.add_blob(blob);
+        Ok(())
     }
 }
 

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::locks::Gate;
-use super::{Area, Store, StoreError, checkout, fs};
+use super::{Area, Store, StoreError, audit, fs};
 use crate::model::{Blob, Mode, Task, Tree, TreeHash};
 
 #[derive(Debug, Default, Serialize)]
@@ -40,6 +40,7 @@ impl Store {
         let records = fs::list(&self.area(Area::Records))?;
         let saved = fs::list(&self.area(Area::Saved))?;
         let checkouts = fs::list(&self.area(Area::Checkouts))?;
+        let results = fs::list(&self.area(Area::Results))?;
         let good_trees = self.verify_trees(&bad_blobs, &mut report)?;
         self.verify_records(Area::Records, &records, &good_trees, &mut report)?;
         self.verify_records(Area::Saved, &saved, &good_trees, &mut report)?;
@@ -51,6 +52,14 @@ impl Store {
                 self.tree(tree).is_ok_and(|it| self.is_checkout_of(&place, &it))
             }) {
                 report.faults.push(self.fault(place, "differs from its tree"));
+            }
+        }
+        // An edit in a result is the user's affair, but not a copy of what is damaged in the store.
+        for name in results {
+            if !name.parse().is_ok_and(|tree| good_trees.contains(&tree)) {
+                report
+                    .faults
+                    .push(self.fault(self.path(Area::Results, name), "is of a damaged tree"));
             }
         }
         if repair {
@@ -145,10 +154,8 @@ impl Store {
     }
 
     fn is_checkout_of(&self, folder: &Path, tree: &Tree) -> bool {
-        checkout::holds(folder, tree, |place, metadata, blob| {
-            let is_unreadable = blob.mode.bits() & 0o400 == 0;
-            self.blob_path(blob).metadata().is_ok_and(|stored| stored.ino() == metadata.ino())
-                || fs::hash_file(place).map_or(is_unreadable, |(hash, _)| hash == blob.hash)
+        audit::holds(folder, tree, |place, metadata, blob| {
+            self.is_stored(metadata, blob) || audit::has_content(place, blob)
         })
     }
 

@@ -3,9 +3,7 @@
 //! What a tree cannot say stands in a table with a row for each entry, in the tree's order.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -123,9 +121,7 @@ impl Store {
                 (Entry::File(blob), None) => self.copy_out(blob, place),
                 (Entry::File(_), Some(Special::Whiteout)) => node(FileType::CharacterDevice),
                 (Entry::File(_), Some(Special::Pipe)) => node(FileType::Fifo),
-                (Entry::Symlink(target), _) => {
-                    std::os::unix::fs::symlink(OsStr::from_bytes(target), place).at("create", place)
-                }
+                (Entry::Symlink(target), _) => fs::create_link(target, place),
                 _ => Ok(()),
             }
         })?;

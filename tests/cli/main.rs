@@ -35,3 +35,4 @@ mod trees;
 mod variables;
 mod wheels;
 mod workflows;
+mod working;

@@ -112,9 +112,7 @@ fn namespace_cure() -> String {
 
 fn disk(store: &Store) -> Check {
     let place = store.root().display();
-    match rustix::fs::statvfs(store.root())
-        .map(|disk| ByteSize(disk.f_bavail.saturating_mul(disk.f_frsize)))
-    {
+    match crate::store::fs::free_room(store.root()).map(ByteSize) {
         Ok(free) if free >= ROOM_NEEDED => Check::ok("disk", format!("{free} free in {place}")),
         Ok(free) => {
             let cure = "free some room, or name a larger disk with `--store`".to_owned();

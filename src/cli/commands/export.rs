@@ -1,9 +1,13 @@
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::cli::failure::Failure;
 use crate::cli::summary;
+use crate::cli::work::Work;
 use crate::cli::workspace::Workspace;
 use crate::image::{Layout, write_archive};
 use crate::model::{Activity, Reporter};
@@ -12,20 +16,27 @@ use crate::store::fs::{self, At};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// An image, such as final.gfx1201
+    /// An image, such as final.gfx1201; or with --output-dir, a target that holds wheels
     target: String,
     /// The archive to write [default: standard output]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Copy the target's wheels into this folder
+    #[arg(long, value_name = "DIR", conflicts_with = "output")]
+    output_dir: Option<PathBuf>,
 }
 
 pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
+    let targets = std::slice::from_ref(&arguments.target);
+    if let Some(folder) = &arguments.output_dir {
+        return workspace.with_work(targets, |work| collect_wheels(work, folder));
+    }
     let output = arguments.output.as_deref().filter(|&path| path != "-");
     if output.is_none() && (io::stdout().is_terminal() || workspace.options.json) {
         return Err(Failure::bad_input("the archive has nowhere to go")
-            .hint("add `--output FILE`, or `| docker load`"));
+            .hint("add `--output FILE`, or `| docker load`; for wheels, `--output-dir DIR`"));
     }
-    workspace.with_work(std::slice::from_ref(&arguments.target), |work| {
+    workspace.with_work(targets, |work| {
         let (target, step) = work.only_target()?;
         let image = work.image(target, step)?;
         let layout = Layout::open(work.store(), work.make_one(step)?)?;
@@ -45,6 +56,40 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
         }
         Ok(())
     })
+}
+
+fn collect_wheels(work: &Work<'_>, folder: &Path) -> Result<(), Failure> {
+    let (store, tree_of) = (work.store(), work.make(&work.roots())?);
+    let mut wheels = BTreeMap::new();
+    for (target, step) in work.targets {
+        let tree = tree_of(step).map(|tree| store.tree(tree)).transpose()?.unwrap_or_default();
+        let found = Vec::from_iter(tree.files().filter(|(path, _)| path.name().ends_with(b".whl")));
+        if found.is_empty() {
+            return Err(Failure::bad_input(format!("`{target}` holds no wheel"))
+                .hint("name the target that builds the wheels, not an image that installs them"));
+        }
+        for (path, blob) in found {
+            let place = folder.join(OsStr::from_bytes(path.name()));
+            if wheels.insert(place, *blob).is_some_and(|other| other.hash != blob.hash) {
+                let name = String::from_utf8_lossy(path.name());
+                return Err(Failure::bad_input(format!(
+                    "two different wheels are called `{name}`"
+                ))
+                .hint("export each arch into a folder of its own"));
+            }
+        }
+    }
+    std::fs::create_dir_all(folder).at("create", folder)?;
+    for (path, blob) in &wheels {
+        work.ui.go_on()?;
+        write_whole(path, |file| store.copy_blob(blob, file).map(drop))?;
+    }
+    let paths = Vec::from_iter(wheels.keys().map(|path| path.display().to_string()));
+    match work.options.json {
+        true => work.ui.say_json(&serde_json::json!({"wheels": paths})),
+        false => paths.iter().for_each(|path| work.ui.say(path)),
+    }
+    Ok(())
 }
 
 /// A file appears only once it is complete. A pipe or a device is written in place.

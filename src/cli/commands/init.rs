@@ -25,7 +25,7 @@ pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Fail
     };
     let ignore = arguments.folder.join(".gitignore");
     if fs::read_if_present(&ignore)?.is_none() {
-        std::fs::write(&ignore, "/result\n/store\n").at("write", &ignore)?;
+        std::fs::write(&ignore, "/checkouts\n/result\n/store\n").at("write", &ignore)?;
         files.push(".gitignore".to_owned());
     }
     if options.json {

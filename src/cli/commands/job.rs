@@ -118,8 +118,7 @@ fn make_all(
 ) -> Result<(), Failure> {
     let mut has_freed = false;
     loop {
-        let room = rustix::fs::statvfs(workspace.store()?.root())
-            .map_or(0, |it| it.f_bavail.saturating_mul(it.f_frsize));
+        let room = crate::store::fs::free_room(workspace.store()?.root()).unwrap_or(0);
         let is_frugal = room < arguments.frugal_below.0;
         let has_to_free = is_frugal && !has_freed;
         let needed = workspace.with_work(&[], |work| {

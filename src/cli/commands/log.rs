@@ -9,7 +9,7 @@ use crate::store::fs::At;
 
 pub fn run(workspace: &Workspace<'_>, arguments: &StepOfTarget) -> Result<(), Failure> {
     workspace.with_work(arguments.targets(), |work| {
-        let (id, _) = arguments.derivation(work)?;
+        let (id, _) = work.derivation(arguments.step.as_deref())?;
         let (store, name) = (work.store(), &work.realiser.graph[id].name);
         let current = work.realiser.plan(&[id])?[&id].key;
         let last = store.history(work.realiser.track, name)?.attempt;

@@ -1,5 +1,6 @@
 //! A file per command.
 
+mod checkout;
 mod ci;
 mod completions;
 mod doctor;
@@ -17,6 +18,7 @@ mod push;
 mod realise;
 mod rebuild;
 mod run;
+mod save_patches;
 mod shell;
 mod update;
 mod verify;
@@ -25,9 +27,7 @@ mod why;
 use super::failure::Failure;
 use super::options::Options;
 use super::ui::Ui;
-use super::work::Work;
 use super::workspace::Workspace;
-use crate::model::{Action, Derivation, StepId};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -46,11 +46,15 @@ pub enum Command {
     Update(update::Arguments),
     /// Run a program in an image, with the GPU
     Run(run::Arguments),
-    /// Enter a step's sandbox
+    /// Enter a step's sandbox, or run one of its phases
     Shell(shell::Arguments),
+    /// Write a target's sources as git checkouts, with each patch a commit
+    Checkout(checkout::Arguments),
+    /// Write the commits of a checkout back as the project's patches
+    SavePatches(save_patches::Arguments),
     /// Say what GPU code an image, folder, library or wheel holds, and what will not load
     Inspect(inspect::Arguments),
-    /// Write an image as an archive for `docker load`
+    /// Write an image as an archive for `docker load`, or collect wheels in a folder
     Export(export::Arguments),
     /// Push an image to a registry, with its tags
     Push(push::Arguments),
@@ -95,31 +99,27 @@ impl StepOfTarget {
     fn targets(&self) -> &[String] {
         std::slice::from_ref(&self.target)
     }
-
-    /// Only a derivation has a log and a sandbox.
-    fn derivation<'w>(
-        &self,
-        work: &'w Work<'_>,
-    ) -> Result<(StepId, &'w Derivation<StepId>), Failure> {
-        let (id, graph) = (work.step(self.step.as_deref())?, work.realiser.graph);
-        if let Action::Derivation(derivation) = &graph[id].action {
-            return Ok((id, derivation));
-        }
-        let builds = graph.iter().filter(|(_, step)| matches!(step.action, Action::Derivation(_)));
-        let builds: Vec<_> = builds.map(|(_, step)| step.name.as_str()).collect();
-        let failure = Failure::bad_input(format!(
-            "`{}` runs no script, so it has no log and no sandbox",
-            graph[id].name
-        ));
-        Err(match builds.is_empty() {
-            true => failure.hint("nor does any step that it needs"),
-            false => failure.hint(format!("add `--step` with one of: {}", builds.join(", "))),
-        })
-    }
 }
 
 impl Command {
+    fn takes_edited_sources(&self) -> bool {
+        !matches!(
+            self,
+            Self::Update(_)
+                | Self::Checkout(_)
+                | Self::Push(_)
+                | Self::Freeze(_)
+                | Self::Ci(_)
+                | Self::Job(_)
+                | Self::Verify(_)
+        )
+    }
+
     pub fn run(&self, options: &Options, ui: &Ui) -> Result<(), Failure> {
+        if !options.edited.is_empty() && !self.takes_edited_sources() {
+            return Err(Failure::bad_input("this command does not take `--source`")
+                .hint("what is built from an edited source stays on this machine; `rdrv save-patches` makes the edits a part of the project"));
+        }
         let workspace = || Workspace::find(options, ui);
         match self {
             Self::Realise(arguments) => realise::run(options, ui, arguments),
@@ -130,6 +130,8 @@ impl Command {
             Self::Update(arguments) => update::run(&workspace()?, arguments),
             Self::Run(arguments) => run::run(&workspace()?, arguments),
             Self::Shell(arguments) => shell::run(&workspace()?, arguments),
+            Self::Checkout(arguments) => checkout::run(&workspace()?, arguments),
+            Self::SavePatches(arguments) => save_patches::run(&workspace()?, arguments),
             Self::Inspect(arguments) => inspect::run(&workspace()?, arguments),
             Self::Export(arguments) => export::run(&workspace()?, arguments),
             Self::Push(arguments) => push::run(&workspace()?, arguments),

@@ -6,7 +6,7 @@ use crate::cli::on_slurm::Cluster;
 use crate::cli::options::Options;
 use crate::cli::summary;
 use crate::cli::ui::{Ui, duration};
-use crate::cli::work::Work;
+use crate::cli::work::{Work, phase_of};
 use crate::cli::workspace::Workspace;
 use crate::image::{Layout, sbom};
 use crate::model::{Action, Key, Outcome, Reporter, TreeHash};
@@ -20,6 +20,12 @@ pub struct Arguments {
     /// Only put the targets into the store, with no result/ link to keep them from `gc`
     #[arg(long)]
     no_link: bool,
+    /// Stop the target's step after this phase, and keep its folders for `rdrv shell`
+    #[arg(long, value_name = "PHASE", conflicts_with = "on")]
+    until: Option<String>,
+    /// With --until: the step to stop, as `plan` names it
+    #[arg(long, value_name = "NAME", requires = "until")]
+    step: Option<String>,
     #[command(flatten)]
     cluster: Cluster,
 }
@@ -53,6 +59,9 @@ pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Fail
     let mut report = Report::default();
     let result = Workspace::find(options, ui).and_then(|workspace| {
         workspace.with_work(&arguments.wanted.targets, |work| {
+            if let Some(phase) = &arguments.until {
+                return report.run_until(work, arguments.step.as_deref(), phase);
+            }
             let fates = match arguments.cluster.on {
                 Some(_) => arguments.cluster.realise(work)?,
                 None => work.attempt(&work.roots())?,
@@ -76,6 +85,31 @@ pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Fail
 }
 
 impl Report {
+    fn run_until(
+        &mut self,
+        work: &Work<'_>,
+        step: Option<&str>,
+        phase: &str,
+    ) -> Result<(), Failure> {
+        let (id, derivation) = work.derivation(step)?;
+        let (phases, inputs) = (phase_of(derivation, phase)? + 1, work.realiser.graph.inputs(id));
+        let fates = work.attempt(&inputs)?;
+        self.add_steps(work, &fates);
+        work.check(&inputs, &fates)?;
+
+        let derivation = work.with_trees(id, |input| fates.get(input)?.tree)?;
+        let key = Some(Action::Derivation(derivation.clone()).document().key());
+        let result = work.realiser.run_until(id, derivation, phases);
+        let outcome = if result.is_ok() { Outcome::Suspended } else { Outcome::Failed };
+        let name = &work.realiser.graph[id].name;
+        self.steps.push(StepReport { name: name.clone(), key, outcome });
+        result.map_err(|error| work.explain(id, error))?;
+        self.summary.push(format!("{name}: stopped after `{phase}`"));
+        let command = work.command_for(id, &["shell", "--stopped"]);
+        self.summary.extend(command.map(|command| format!("  enter it there: {command}")));
+        Ok(())
+    }
+
     fn add_steps(&mut self, work: &Work<'_>, fates: &Fates) {
         self.steps.extend(fates.iter().map(|(&id, fate)| StepReport {
             name: work.realiser.graph[id].name.clone(),
@@ -131,6 +165,7 @@ impl Report {
             (Outcome::Fetched, "fetched"),
             (Outcome::Substituted, "substituted"),
             (Outcome::Present, "present"),
+            (Outcome::Suspended, "stopped"),
         ];
         let counts = kinds.map(|(outcome, word)| {
             (self.steps.iter().filter(|step| step.outcome == outcome).count(), word)

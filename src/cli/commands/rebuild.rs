@@ -34,11 +34,8 @@ pub fn run(work: &Work<'_>, only: Option<&str>) -> Result<(), Failure> {
     let mut report = Vec::new();
     for id in builds {
         let name = &graph[id].name;
-        let (Some(tree), Some(Action::Derivation(derivation))) =
-            (tree_of(&id), graph[id].action.try_map(&tree_of))
-        else {
-            return Err(Failure::new(format!("`{name}` was not made")));
-        };
+        let tree = tree_of(&id).ok_or_else(|| Failure::new(format!("`{name}` was not made")))?;
+        let derivation = work.with_trees(id, &tree_of)?;
         let rebuilt =
             work.realiser.rebuild(id, derivation).map_err(|error| work.explain(id, error))?;
         let differences = changed_paths(&store.tree(tree)?, &store.tree(rebuilt)?);

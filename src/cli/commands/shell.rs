@@ -2,42 +2,52 @@ use std::ffi::OsString;
 
 use super::StepOfTarget;
 use crate::cli::failure::Failure;
+use crate::cli::work::phase_of;
 use crate::cli::workspace::Workspace;
-use crate::model::Action;
-use crate::realise::SCRIPTS;
+use crate::realise::{SCRIPTS, Visit};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     step: StepOfTarget,
+    /// Enter where it failed, or where `realise --until` stopped it
+    #[arg(long, visible_alias = "failed", conflicts_with = "fresh")]
+    stopped: bool,
+    /// Run this phase where the step stopped; if it has not, after the phases before it
+    #[arg(long, value_name = "PHASE")]
+    phase: Option<String>,
     /// A program to run instead of a shell
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
-    workspace.with_work(arguments.step.targets(), |work| {
-        let (id, _) = arguments.step.derivation(work)?;
-        let step = &work.realiser.graph[id];
-        let tree_of = work.make(&work.realiser.graph.inputs(id))?;
-        let Some(Action::Derivation(derivation)) = step.action.try_map(tree_of) else {
-            return Err(Failure::new(format!("the inputs of `{}` were not made", step.name)));
+    let Arguments { step, stopped, phase, command } = arguments;
+    workspace.with_work(step.targets(), |work| {
+        let (id, derivation) = work.derivation(step.step.as_deref())?;
+        let phase = phase.as_ref().map(|name| phase_of(derivation, name)).transpose()?;
+        let (graph, ui) = (work.realiser.graph, work.ui);
+        let derivation = work.with_trees(id, work.make(&graph.inputs(id))?)?;
+        let greet = |stopped_at: Option<usize>| {
+            if command.is_empty() && phase.is_none() {
+                let place = match stopped_at {
+                    None => "before its first phase; nothing is kept. To run it:",
+                    Some(done) if done < derivation.run.len() => {
+                        "where it stopped. To run the rest:"
+                    }
+                    Some(_) => "after its last phase",
+                };
+                ui.status("Entering", format!("{} {place}", graph[id].name));
+                for phase in derivation.run.iter().skip(stopped_at.unwrap_or(0)) {
+                    ui.status("", format!("sh -eux {SCRIPTS}/{}", phase.name));
+                }
+            }
+            ui.hand_over();
         };
-        if arguments.command.is_empty() {
-            work.ui.status(
-                "Entering",
-                format!("{} before its first phase; nothing is kept. To run it:", step.name),
-            );
-            derivation
-                .run
-                .iter()
-                .for_each(|phase| work.ui.status("", format!("sh -eux {SCRIPTS}/{}", phase.name)));
-        }
-        work.ui.hand_over();
-        Failure::unless_zero(work.realiser.enter(
-            &derivation,
-            &arguments.command,
-            std::env::var_os("TERM"),
-        )?)
+        let term = std::env::var_os("TERM");
+        let visit = Visit { is_where_stopped: *stopped, phase, command, term };
+        let status = work.realiser.enter(id, &derivation, visit, greet);
+        let action = format!("cannot enter `{}`", graph[id].name);
+        Failure::unless_zero(status.map_err(|error| Failure::from(error).within(action))?)
     })
 }

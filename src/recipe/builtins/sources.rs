@@ -1,4 +1,4 @@
-//! `local`, `url`, `git` and `oci`.
+//! `local`, `host_folder`, `url`, `git` and `oci`.
 
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
@@ -6,9 +6,9 @@ use starlark::starlark_module;
 use starlark::values::none::NoneOr;
 
 use super::{Call, List, TreeValue};
-use crate::model::UrlLayout;
+use crate::model::{Patterns, UrlLayout};
 use crate::recipe::arguments;
-use crate::recipe::draft::Kind;
+use crate::recipe::draft::{Kind, Place};
 use crate::recipe::error::Mistake;
 use crate::source::oci::Reference;
 
@@ -26,9 +26,21 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         Ok(call.add(
             stem,
             None,
-            Kind::Local { path, exclude: arguments::patterns(exclude.items)? },
+            Kind::Local {
+                place: Place::Project(path),
+                exclude: arguments::patterns(exclude.items)?,
+            },
             private,
         ))
+    }
+
+    fn host_folder(
+        path: &str,
+        #[starlark(require = named, default = List::default())] exclude: List<String>,
+        eval: &mut Evaluator<'_, '_, '_>,
+    ) -> anyhow::Result<TreeValue> {
+        let (path, exclude) = (arguments::host_folder(path)?, arguments::patterns(exclude.items)?);
+        Ok(Call::of(eval)?.host_folder(path, exclude))
     }
 
     fn url(
@@ -83,5 +95,13 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         })?;
         let stem = format!("oci:{}", reference.repository.rsplit('/').next().unwrap_or_default());
         Ok(Call::of(eval)?.add(stem, None, Kind::Oci(reference), private))
+    }
+}
+
+impl Call<'_> {
+    pub(super) fn host_folder(&self, path: String, exclude: Patterns) -> TreeValue {
+        let stem =
+            format!("host:{}", path.trim_end_matches('/').rsplit('/').next().unwrap_or_default());
+        self.add(stem, None, Kind::Local { place: Place::Host(path), exclude }, true)
     }
 }

@@ -9,10 +9,11 @@ use starlark::values::tuple::UnpackTuple;
 use starlark::values::type_repr::StarlarkTypeRepr;
 
 use super::{Call, Dict, List, TreeValue};
-use crate::model::{Action, ArchSet, Check, Derivation, Image, Phase, Selection};
-use crate::recipe::arguments;
+use crate::model::{Action, ArchSet, Check, Derivation, Image, Patterns, Phase, Selection};
 use crate::recipe::draft::{DraftId, Kind};
 use crate::recipe::error::Mistake;
+use crate::recipe::patches::Patches;
+use crate::recipe::{Project, arguments};
 
 const MOST_STACKED: usize = 10_000;
 
@@ -34,6 +35,12 @@ enum Run {
     Phases(Dict<String>),
 }
 
+#[derive(StarlarkTypeRepr, UnpackValue)]
+enum PatchPaths<'v> {
+    AtRoot(List<&'v str>),
+    ByFolder(Dict<List<&'v str>>),
+}
+
 #[starlark_module]
 pub fn functions(builder: &mut GlobalsBuilder) {
     fn derivation<'v>(
@@ -41,7 +48,8 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named)] base: Trees<'v>,
         #[starlark(require = named)] run: Run,
         #[starlark(require = named, default = NoneOr::None)] src: NoneOr<&'v TreeValue>,
-        #[starlark(require = named, default = List::default())] patches: List<&str>,
+        #[starlark(require = named, default = PatchPaths::AtRoot(List::default()))]
+        patches: PatchPaths<'v>,
         #[starlark(require = named, default = Dict::default())] inputs: Dict<&'v TreeValue>,
         #[starlark(require = named, default = NoneOr::None)] arch: NoneOr<&str>,
         #[starlark(require = named, default = Dict::default())] flags: Dict<String>,
@@ -56,12 +64,20 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             .entries
             .iter()
             .map(|(name, tree)| Ok((arguments::name("an input", name)?, tree.id())));
-        let patches =
-            patches.items.iter().map(|path| arguments::patch(&call.context.project, path));
+        let edited = call.context.edited.iter().rfind(|it| it.name == name);
+        let (src, patches, is_incremental) = match (src.into_option(), edited) {
+            (Some(_), Some(edited)) => {
+                let folder = call.host_folder(edited.folder.clone(), Patterns::default());
+                (Some(folder.id()), Patches::default(), true)
+            }
+            (src, _) => (src.map(TreeValue::id), patches.read(&call.context.project)?, false),
+        };
         let derivation = Derivation {
             base: call.flattened(base.ids())?,
-            src: src.into_option().map(TreeValue::id),
-            patches: patches.collect::<Result<_, _>>()?,
+            src,
+            patches: patches.files,
+            patch_patterns: patches.patterns,
+            is_incremental,
             inputs: inputs.collect::<Result<_, Mistake>>()?,
             arch: arch.clone(),
             flags: arguments::flags(flags.entries)?,
@@ -230,6 +246,20 @@ impl Trees<'_> {
             Self::One(tree) => vec![tree.id()],
             Self::Several(trees) => trees.items.iter().map(|tree| tree.id()).collect(),
         }
+    }
+}
+
+impl PatchPaths<'_> {
+    fn read(self, project: &Project) -> Result<Patches, Mistake> {
+        let lists = match self {
+            Self::AtRoot(paths) => vec![(String::new(), paths)],
+            Self::ByFolder(lists) => lists.entries,
+        };
+        let mut patches = Patches::default();
+        for (within, paths) in lists {
+            paths.items.iter().try_for_each(|path| patches.add(project, &within, path))?;
+        }
+        Ok(patches)
     }
 }
 

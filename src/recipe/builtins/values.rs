@@ -13,7 +13,7 @@ use starlark::values::{
 
 use crate::recipe::answers::{Answers, Keeping};
 use crate::recipe::draft::{DraftId, Drafts};
-use crate::recipe::{Project, Settings};
+use crate::recipe::{EditedSource, Project, Settings};
 use crate::source::debian::Repository;
 
 /// What the functions read and write.
@@ -21,6 +21,7 @@ use crate::source::debian::Repository;
 pub struct Context {
     pub project: Project,
     pub settings: Settings,
+    pub edited: Vec<EditedSource>,
     pub drafts: RefCell<Drafts>,
     /// Each with the source of its keys.
     pub repositories: RefCell<Vec<(Repository, Option<DraftId>)>>,
@@ -31,9 +32,9 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(project: Project, settings: Settings) -> Self {
+    pub fn new(project: Project, settings: Settings, edited: Vec<EditedSource>) -> Self {
         let (drafts, repositories, answers, asking, printed) = Default::default();
-        Self { project, settings, drafts, repositories, answers, asking, printed }
+        Self { project, settings, edited, drafts, repositories, answers, asking, printed }
     }
 }
 

@@ -8,7 +8,7 @@ mod remote;
 use std::collections::{BTreeMap, HashMap};
 
 pub use error::GitError;
-pub use remote::as_url;
+pub use remote::{LEAKING_VARIABLES, as_url};
 
 use self::clone::{Clone, Item};
 use self::remote::Remote;

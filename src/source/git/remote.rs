@@ -18,7 +18,7 @@ const PASSING: [&str; 5] =
     ["error: 5", "error: 429", "early EOF", "RPC failed", "Connection reset"];
 
 /// Set for a hook or an alias that runs rdrv, and they would lead git to the user's repository.
-const LEAKING_VARIABLES: [&str; 6] = [
+pub const LEAKING_VARIABLES: [&str; 6] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
     "GIT_INDEX_FILE",

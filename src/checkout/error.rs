@@ -1,0 +1,63 @@
+use std::path::PathBuf;
+
+use crate::model::{Diagnostic, Interrupted, TreePath};
+use crate::source::patch::PatchError;
+use crate::store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CheckoutError {
+    #[error("`{}` exists already", .0.display())]
+    InTheWay(PathBuf),
+    #[error("`{}` is not a folder that `rdrv checkout` wrote", .0.display())]
+    NotACheckout(PathBuf),
+    #[error("the history lacks the commit with the source of `{0}`, or has it out of order")]
+    StageLost(String),
+    #[error("the commit `{0}` is a merge, which no patch can hold")]
+    Merge(String),
+    #[error(
+        "the commit `{commit}` changes files both in and outside `{within}`, which has patches of its own"
+    )]
+    Straddles { commit: String, within: TreePath },
+    #[error("`{0}` is not as it was when the checkout was last written or saved")]
+    PatchChanged(TreePath),
+    #[error("cannot run `git`")]
+    NoGit(#[source] std::io::Error),
+    #[error("`git {command}` failed: {complaint}")]
+    Git { command: String, complaint: String },
+    #[error(transparent)]
+    Patch(#[from] PatchError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl From<Interrupted> for CheckoutError {
+    fn from(interrupted: Interrupted) -> Self {
+        Self::Store(interrupted.into())
+    }
+}
+
+impl Diagnostic for CheckoutError {
+    fn hint(&self) -> Option<String> {
+        let hint = match self {
+            Self::InTheWay(_) => "move it away, or name another folder with `--dir`",
+            Self::NotACheckout(_) => "name the folder that holds the checkout's `.git`",
+            Self::StageLost(_) => {
+                "put your commits on top of a new checkout, with `git cherry-pick`"
+            }
+            Self::Merge(_) => "use `git rebase` to put the commits in one line",
+            Self::Straddles { .. } => "split it in two",
+            Self::PatchChanged(_) => {
+                "saving would lose that change; undo it, or put your commits on top of a new checkout"
+            }
+            Self::NoGit(_) => "install it",
+            Self::Git { .. } => return None,
+            Self::Patch(error) => return error.hint(),
+            Self::Store(error) => return error.hint(),
+        };
+        Some(hint.to_owned())
+    }
+
+    fn is_bad_input(&self) -> bool {
+        !matches!(self, Self::NoGit(_) | Self::Git { .. } | Self::Patch(_) | Self::Store(_))
+    }
+}

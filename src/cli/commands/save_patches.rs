@@ -1,0 +1,44 @@
+use std::path::PathBuf;
+
+use crate::checkout::{self, Saved};
+use crate::cli::failure::Failure;
+use crate::cli::host;
+use crate::cli::workspace::Workspace;
+use crate::model::Reporter;
+use crate::recipe::Project;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A folder that `rdrv checkout` wrote
+    #[arg(value_name = "DIR", default_value = ".")]
+    folder: PathBuf,
+}
+
+pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
+    let Workspace { project, ui, .. } = workspace;
+    if Project::around(&host::working_folder()?).is_none() {
+        return Err(Failure::bad_input("there is no project here to keep the patches")
+            .hint("run this in your project, or make one with `rdrv init`"));
+    }
+    let saved = checkout::save(&arguments.folder, project.root())?;
+    let Saved { written, removed, recipe_needs, has_uncommitted_changes } = &saved;
+    if *has_uncommitted_changes {
+        ui.warn("the checkout has changes that are not committed, and so not saved");
+    }
+    for (step, patches) in recipe_needs {
+        ui.warn(&format!("the recipe of `{step}` now needs: patches = {patches}"));
+    }
+    if workspace.options.json {
+        ui.say_json(&saved);
+        return Ok(());
+    }
+    for (verb, files) in [("wrote", written), ("removed", removed)] {
+        files.iter().for_each(|file| {
+            ui.say(format!("{verb} {}", project.shown(&project.root().join(file))))
+        });
+    }
+    if written.is_empty() && removed.is_empty() {
+        ui.say("the patches are up to date");
+    }
+    Ok(())
+}

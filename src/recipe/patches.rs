@@ -1,0 +1,61 @@
+//! Reading the patch files that a recipe names, one by one or by a pattern.
+
+use super::error::Mistake;
+use super::{Project, arguments, text};
+use crate::model::{Diagnostic, Patch, PatchPattern, TreePath};
+use crate::source::patch;
+use crate::store::fs;
+
+#[derive(Default)]
+pub struct Patches {
+    pub files: Vec<Patch>,
+    pub patterns: Vec<PatchPattern>,
+}
+
+impl Patches {
+    /// `within` is the folder of the source that they apply to.
+    pub fn add(&mut self, project: &Project, within: &str, path: &str) -> Result<(), Mistake> {
+        let within = arguments::tree_path(within)?;
+        if !path.contains('*') || project.find(path).is_ok() {
+            self.files.push(read(project, within, path)?);
+            return Ok(());
+        }
+        let (folder, ending) = path
+            .split_once("/*")
+            .filter(|(folder, ending)| !folder.contains('*') && !ending.contains(['*', '/']))
+            .ok_or_else(|| {
+                Mistake::new(
+                    format!("`{path}` is not a pattern of patches"),
+                    "write it as `patches/NAME/VERSION/*.patch`",
+                )
+            })?;
+        let place = project.inside(folder)?;
+        // git keeps no empty folder, so one that is absent holds no patch.
+        if project.root().join(place.as_path()).symlink_metadata().is_ok() {
+            let names = fs::list(&project.root().join(project.find(folder)?.as_path()));
+            let names = names.map_err(|error| Mistake::new(error, "it must be a folder"))?;
+            // As in a shell. Editors and macOS leave such files.
+            for name in names.iter().filter(|it| it.ends_with(ending) && !it.starts_with('.')) {
+                self.files.push(read(project, within.clone(), &format!("{folder}/{name}"))?);
+            }
+        }
+        self.patterns.push(PatchPattern { within, folder: place, ending: ending.to_owned() });
+        Ok(())
+    }
+}
+
+/// A patch as its step's key covers it, however it was saved.
+pub fn plain_patch(bytes: Vec<u8>) -> Vec<u8> {
+    patch::normalise(&text::from_utf16(&bytes).map_or(bytes, String::into_bytes))
+}
+
+fn read(project: &Project, within: TreePath, path: &str) -> Result<Patch, Mistake> {
+    let file = project.find(path)?;
+    let bytes = std::fs::read(project.root().join(file.as_path())).map_err(|error| {
+        let hint = "name each patch file, or all in a folder as `FOLDER/*.patch`";
+        Mistake::new(format!("cannot read `{path}`: {error}"), hint)
+    })?;
+    let patch = Patch::new(file.to_string(), within, plain_patch(bytes));
+    patch::check(&patch).map_err(|error| Mistake::new(&error, error.hint().unwrap_or_default()))?;
+    Ok(patch)
+}

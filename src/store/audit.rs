@@ -1,0 +1,133 @@
+//! Noticing damage to the files that a build or an image is about to use, without reading them
+//! every time.
+//!
+//! No program can change a file and keep its ctime. A tree's folder gets a new ctime whenever it
+//! is found sound, so only the files that are younger than the folder have to be read again.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+
+use super::{Area, Store, StoreError, fs};
+use crate::model::{Blob, Entry, FIXED_TIME, Locked, Mode, Tree, TreeHash};
+
+/// Builds that follow each other this closely share one look at a checkout.
+const FRESH: Duration = Duration::from_secs(10);
+
+/// What this process has seen to be sound.
+#[derive(Default)]
+pub(super) struct Sound {
+    blobs: Mutex<HashSet<Blob>>,
+    checkouts: Mutex<HashMap<TreeHash, Instant>>,
+}
+
+impl Sound {
+    pub fn add_blob(&self, blob: &Blob) {
+        self.blobs.locked().insert(*blob);
+    }
+
+    pub fn add_checkout(&self, tree: TreeHash) {
+        self.checkouts.locked().insert(tree, Instant::now());
+    }
+}
+
+impl Store {
+    pub fn is_audit_due(&self, tree: TreeHash) -> bool {
+        self.sound.checkouts.locked().get(&tree).is_none_or(|last| last.elapsed() > FRESH)
+    }
+
+    /// Fails unless the checkout of `tree` holds that tree.
+    pub fn audit_checkout(&self, tree: TreeHash) -> Result<(), StoreError> {
+        let folder = self.path(Area::Checkouts, tree);
+        if !self.still_holds(&folder, &self.tree(tree)?) {
+            return Err(StoreError::Damaged(folder));
+        }
+        self.sound.add_checkout(tree);
+        Ok(())
+    }
+
+    /// Reads the store's copy of a file, once in a process.
+    pub(super) fn require_sound(&self, blob: &Blob) -> Result<(), StoreError> {
+        let is_known = || self.sound.blobs.locked().contains(blob);
+        if self.has_blob(blob) && (is_known() || has_content(&self.blob_path(blob), blob)) {
+            self.sound.add_blob(blob);
+            return Ok(());
+        }
+        Err(StoreError::Damaged(self.blob_path(blob)))
+    }
+
+    /// For a folder that `write_out` made.
+    pub(super) fn still_holds(&self, folder: &Path, tree: &Tree) -> bool {
+        let changed = |it: &Metadata| (it.ctime(), it.ctime_nsec());
+        let Ok(top) = folder.metadata() else { return false };
+        // A new name in the folder moves its ctime too, and its mtime with it.
+        let audited = (top.mtime() == i64::from(FIXED_TIME)).then(|| changed(&top));
+        let mut doubted = Vec::new();
+        let has_shape = holds(folder, tree, |place, metadata, blob| {
+            if audited.is_none_or(|audited| changed(metadata) >= audited) {
+                doubted.push((place.to_owned(), metadata.clone(), *blob));
+            }
+            true
+        });
+        let is_sound = has_shape
+            && doubted.par_iter().all(|(place, metadata, blob)| {
+                match self.is_stored(metadata, blob) {
+                    true => self.require_sound(blob).is_ok(),
+                    false => has_content(place, blob),
+                }
+            });
+        if is_sound && !doubted.is_empty() {
+            // Without this they are only read again.
+            let _ = fs::set_fixed_time(folder);
+        }
+        is_sound
+    }
+
+    /// Whether a file is a link to the store's own copy.
+    pub(super) fn is_stored(&self, metadata: &Metadata, blob: &Blob) -> bool {
+        self.blob_path(blob).metadata().is_ok_and(|stored| stored.ino() == metadata.ino())
+    }
+}
+
+pub(super) fn has_content(place: &Path, blob: &Blob) -> bool {
+    let is_unreadable = blob.mode.bits() & 0o400 == 0;
+    fs::hash_file(place).map_or(is_unreadable, |(hash, _)| hash == blob.hash)
+}
+
+/// Whether `folder` holds `tree` and nothing else. Files are judged by size, time and mode, and
+/// then by `has_content`.
+pub(super) fn holds(
+    folder: &Path,
+    tree: &Tree,
+    mut has_content: impl FnMut(&Path, &Metadata, &Blob) -> bool,
+) -> bool {
+    let mut missing = tree.iter().count();
+    let walked = fs::walk(folder, |path, place, metadata| {
+        let mode = Mode::new(metadata.mode());
+        let is_same = match tree.get(path) {
+            Some(Entry::Folder(wanted)) => metadata.is_dir() && mode == *wanted,
+            Some(Entry::File(blob)) => {
+                fs::looks_intact(metadata, blob)
+                    && mode == blob.mode
+                    && has_content(place, metadata, blob)
+            }
+            Some(Entry::Symlink(target)) => {
+                fs::read_link(place).is_ok_and(|found| found == *target)
+            }
+            None => false,
+        };
+        if !is_same {
+            return Err(StoreError::Damaged(place.to_owned()));
+        }
+        // A folder that shuts its owner out cannot be looked into, nor changed by mistake.
+        let can_enter = mode.bits() & 0o500 == 0o500;
+        missing -= 1 + if can_enter { 0 } else { tree.below(path).count() };
+        Ok(can_enter)
+    });
+    walked.is_ok() && missing == 0
+}
