@@ -1,0 +1,92 @@
+//! A file that is damaged in the store, even with its size and date kept, is never used.
+
+use crate::support::cache::Cached;
+use crate::support::{Project, project};
+
+const RECIPE: &str = r#"
+lib = derivation(name = "lib", base = BASE, run = "echo sound > /out/file; echo sound > /out/twin")
+v = setting("v", "1")
+
+def app(name, run, **more):
+    return derivation(name = name, flags = {"V": v}, run = run, **({"base": BASE} | more))
+
+targets = {
+    "lib": lib,
+    "input": app("input", "cat /in/lib/* > /out/app", inputs = {"lib": lib}),
+    "base": app("base", "cat /file /twin > /out/app", base = [BASE, lib]),
+    "src": app("src", "cat * > /out/app", src = lib),
+    "image": image(name = "image", layers = [lib], labels = {"v": v}),
+}
+"#;
+
+/// Changes the first byte of each file, and nothing that `stat` shows but its ctime.
+fn damage(project: &Project, files: &str) {
+    project.sh(&format!(
+        "for file in {files}; do touch -r $file ../was; chmod u+w $file; printf X | dd of=$file conv=notrunc status=none
+        case $file in *sha256*) chmod u-w $file; esac; touch -r ../was $file; done"
+    ));
+}
+
+fn expect_noticed_and_mended(project: &Project, line: &str) {
+    project.rdrv(&format!("realise {line}")).exits(1).says(&["damaged", "rdrv verify --repair"]);
+    project.rdrv("verify").exits(1);
+    project.rdrv("verify --repair").succeeds();
+    project.realise(line);
+    project.rdrv("verify").succeeds();
+}
+
+#[test]
+fn it_reaches_no_build_whether_or_not_its_tree_is_checked_out() {
+    const STORED: &str = "$(grep -rlx sound store/blobs)";
+    const COPY: &str = "store/checkouts/*/twin";
+    for (target, first, files) in [
+        ("input", "lib", STORED),
+        ("input", "input", STORED),
+        ("input", "input", COPY),
+        ("base", "base", STORED),
+        ("src", "src", STORED),
+    ] {
+        let project = project!(RECIPE);
+        project.realise(first);
+        damage(&project, files);
+        expect_noticed_and_mended(&project, &format!("{target} --set v=2"));
+        assert_eq!(project.read(&format!("result/{target}/app")), "sound\nsound\n");
+    }
+}
+
+#[test]
+fn it_reaches_no_layer_no_result_and_no_cache() {
+    for target in ["image", "lib"] {
+        let project = project!(RECIPE);
+        project.realise("lib --no-link");
+        damage(&project, "$(grep -rlx sound store/blobs)");
+        expect_noticed_and_mended(&project, target);
+    }
+    let project = Cached::new(project!(RECIPE));
+    project.realise("lib --store ../own");
+    damage(&project, "$(grep -rlx sound ../own/blobs)");
+    project.rdrv(&project.pushing("own", "realise lib")).exits(1).says(&["damaged"]);
+    project.pull("other", "lib").built(&["lib"]);
+}
+
+#[test]
+fn a_layer_that_is_edited_through_result_reaches_no_image() {
+    const LAYER: &str = "$(find result/image/blobs/sha256 -type f | xargs grep -L '{\"')";
+    for line in ["image", "image --set v=2"] {
+        let project = project!(RECIPE);
+        project.realise("image");
+        damage(&project, LAYER);
+        project.rdrv("export image -o archive").exits(1).says(&["damaged"]);
+        expect_noticed_and_mended(&project, line);
+        project.sh("cd result/image/blobs/sha256; for blob in *; do echo \"$blob  $blob\"; done | sha256sum -c");
+    }
+}
+
+#[test]
+fn a_copy_that_is_edited_through_result_is_made_anew() {
+    let project = project!(RECIPE);
+    project.realise("lib");
+    damage(&project, "result/lib/file");
+    project.realise("lib input").built(&["input"]);
+    assert_eq!(project.sh("cat result/lib/file result/input/app"), "sound\n".repeat(3));
+}
