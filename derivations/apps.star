@@ -1,0 +1,173 @@
+"""Your own HIP applications: a CMake project, a Python wheel, and an image of them."""
+
+load("amd/toolchain.star", "BUILD_VENV")
+load("helpers.star", "cmake")
+load("sdk.star", "sdk")
+load("sdk/venv.star", "environment")
+
+_IMAGE_VENV = "/opt/venv"
+
+_CHECK_INSTALLED = """
+if [ -z "$(find /out ! -type d -print -quit)" ]; then
+    echo "the project installed nothing: its CMakeLists.txt needs a line such as install(TARGETS my-program)" >&2
+    exit 1
+fi
+"""
+
+# setuptools takes its build folder from this file; scikit-build-core and meson-python from `build-dir`.
+_PLACE_BUILD_FOLDER = r"""
+printf '[build]\nbuild_base = /tmp/build\n' > "$DIST_EXTRA_CONFIG"
+"""
+
+_BUILD_WHEEL = """
+rm -rf /tmp/dist
+python3 -m build --wheel --no-isolation --outdir /tmp/dist {} -- {}
+"""
+
+_CHECK_LIBRARIES = r"""
+cd /in/apps
+find . -type f \( -perm -u+x -o -name '*.so*' \) -printf '/%P\n' | sort | while IFS= read -r file; do
+    ldd "$file" 2> /dev/null | sed -n 's/^\s*\(.*\) => not found$/\1/p' | sort -u |
+        while read -r library; do echo "$file needs $library"; done
+done > /tmp/missing
+if [ -s /tmp/missing ]; then
+    cat /tmp/missing >&2
+    echo 'the image lacks these: add the project that builds each to `apps`, or its package to `packages`' >&2
+    exit 1
+fi
+"""
+
+_CHECK_REQUIREMENTS = """
+python3 -B -m pip check --disable-pip-version-check --no-cache-dir || {
+    echo 'add what is missing to the `requirements` of the image' >&2
+    exit 1
+}
+"""
+
+def cmake_project(name, arch, src, options = {}, uses = [], patches = [], packages = [], folder = ".", flags = {}, **more):
+    """What the project in `folder` of `src` installs, under usr/local: a tree to stack on a root.
+
+    `uses` are other such trees that it builds against. Other arguments go to `derivation`.
+    """
+    kit = sdk(arch, packages, name)
+    options = {key: _escaped(value) for key, value in _cmake_options(arch, options).items()}
+    phases = cmake(options, source = _quoted(folder), prefix = "/usr/local")
+    return _build(name, arch, src, kit, uses, patches, flags, more, {
+        "configure": "ldconfig\n" + phases["configure"],
+        "build": phases["build"],
+        "install": phases["install"] + _CHECK_INSTALLED,
+    })
+
+def python_wheel(
+        name,
+        arch,
+        src,
+        requirements = ["setuptools"],
+        uses = [],
+        patches = [],
+        packages = [],
+        wheels = [],
+        config_settings = {},
+        folder = ".",
+        flags = {},
+        inputs = {},
+        **more):
+    """A tree with the wheel of the project in `folder` of `src`.
+
+    `requirements` and the trees of `wheels` are installed for the build. The rest is as for `cmake_project`.
+    """
+    kit = sdk(arch, packages, name)
+    venv = environment(BUILD_VENV, name + "-build", kit.python, _listed("requirements", requirements) + ["build"], _listed("wheels", wheels))
+    settings = [_quoted("-C{}={}".format(*it)) for it in ({"build-dir": "/tmp/build"} | config_settings).items()]
+    flags = {
+        "CMAKE_ARGS": " ".join(["-D{}={}".format(*it) for it in _cmake_options(arch, {}).items()]),
+        "DIST_EXTRA_CONFIG": "/tmp/setuptools.cfg",
+        "PATH": "{}/bin:{}".format(BUILD_VENV, kit.flags["PATH"]),
+        "VIRTUAL_ENV": BUILD_VENV,
+    } | flags
+    return _build(name, arch, src, kit, uses, patches, flags, more | {"inputs": inputs | venv.inputs}, {
+        "configure": "ldconfig" + venv.script + _PLACE_BUILD_FOLDER,
+        "build": _BUILD_WHEEL.format(" ".join(settings), _quoted(folder)),
+        "install": "cp /tmp/dist/*.whl /out",
+    })
+
+def app_image(name, arch, apps = [], wheels = [], requirements = [], packages = [], env = {}, components = {}, **more):
+    """The SDK's runtime with the trees `apps`, and with `requirements` and `wheels` in /opt/venv.
+
+    Other arguments go to `image`.
+    """
+    kit = sdk(arch, packages, name)
+    apps, wheels, requirements = _listed("apps", apps), _listed("wheels", wheels), _listed("requirements", requirements)
+    inputs, phases, variables = {}, {"loader": "ldconfig && rm -f /var/cache/ldconfig/aux-cache"}, kit.env
+    if apps:
+        inputs["apps"] = stack(apps)
+        phases["check-libraries"] = _CHECK_LIBRARIES
+    if wheels or requirements:
+        venv = environment(_IMAGE_VENV, name + "-run", kit.python, requirements, wheels, has_bytecode = True)
+        inputs |= venv.inputs
+        phases |= {"venv": venv.script, "check-requirements": _CHECK_REQUIREMENTS}
+        variables = variables | {"PATH": "{}/bin:{}".format(_IMAGE_VENV, kit.env["PATH"]), "VIRTUAL_ENV": _IMAGE_VENV}
+    layers, variables = kit.runtime + apps, variables | env
+    assembly = derivation(
+        name = name + "-assembly",
+        base = layers,
+        inputs = inputs,
+        arch = arch,
+        capture = "/",
+        flags = variables | {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0"},
+        run = phases,
+    )
+    return image(
+        name = name,
+        arch = arch,
+        layers = layers + [assembly],
+        env = variables,
+        components = {"HIP": "gpu"} | components,
+        **({"cmd": ["/bin/bash"], "tags": [arch.replace(";", "-")]} | more)
+    )
+
+def _build(name, arch, src, kit, uses, patches, flags, more, phases):
+    return derivation(
+        name = name,
+        base = kit.base + _listed("uses", uses),
+        src = src,
+        patches = patches,
+        arch = arch,
+        flags = kit.flags | flags,
+        run = phases,
+        **({"memory_per_job": "2G", "resumable": True} | more)
+    )
+
+def _cmake_options(arch, options):
+    """Serves projects that use CMake's HIP language, and those that link C++ to `hip::device`."""
+    usual = {
+        "AMDGPU_TARGETS": arch,
+        "CMAKE_CXX_COMPILER": "/opt/rocm/llvm/bin/clang++",
+        "CMAKE_C_COMPILER": "/opt/rocm/llvm/bin/clang",
+        "CMAKE_HIP_ARCHITECTURES": arch,
+        "CMAKE_HIP_COMPILER": "/opt/rocm/llvm/bin/clang++",
+        "GPU_TARGETS": arch,
+    }
+    for key in options:
+        if not find_all(r"^\w[\w.+:-]*$", key):
+            fail("`{}` is not the name of a CMake variable: write options = {{\"NAME\": \"value\"}}, with no -D".format(key))
+    return usual | {key: _cmake_value(value) for key, value in options.items()}
+
+def _cmake_value(value):
+    if type(value) == "bool":
+        return "ON" if value else "OFF"
+    return ";".join([str(it) for it in value]) if type(value) == "list" else str(value)
+
+def _listed(name, value):
+    if type(value) not in ["list", "tuple"]:
+        fail("{} is a list: put brackets around {}".format(name, repr(value)))
+    return list(value)
+
+def _escaped(text):
+    """For use between the shell's double quotes."""
+    for special in ["\\", "\"", "$", "`"]:
+        text = text.replace(special, "\\" + special)
+    return text
+
+def _quoted(text):
+    return "\"{}\"".format(_escaped(text))

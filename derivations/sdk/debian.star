@@ -1,0 +1,61 @@
+"""The platform of the Debian tracks."""
+
+load("../apt.star", "install")
+load("../debian/base.star", "base")
+load("../debian/rocblas.star", "own_rocblas")
+load("../debian/rocm.star", "kernels", "rocm")
+load("platform.star", "SYSTEM_PATH", "added")
+
+_TOOLS = [
+    "cmake",
+    "g++",
+    "git",
+    "make",
+    "ninja-build",
+    "patch",
+    "pkgconf",
+    "python3-dev",
+    "python3-pip",
+    "python3-venv",
+]
+
+# Wheels are locked before anything is installed, so the recipes have to be told the version.
+_CHECK_PYTHON = """
+version=$(python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')
+if [ "$version" != "$PYTHON_VERSION" ]; then
+    echo "Debian has Python $version, not $PYTHON_VERSION: take it with --set debian_python=$version" >&2
+    exit 1
+fi
+"""
+
+def debian_platform():
+    return struct(python = _python(), path = SYSTEM_PATH, tools = _tools, bare = _bare, own_sdk = _own_sdk)
+
+def _python():
+    return setting("debian_python", "3.14")
+
+def _with_tools(name, below):
+    return install(
+        name = name,
+        on = below(),
+        packages = _TOOLS,
+        flags = {"PYTHON_VERSION": _python()},
+        after = {"check-python": _CHECK_PYTHON},
+    )
+
+def _tools(name, packages):
+    system = once(_with_tools, "build-tools", base)
+    return [system.root] + added(name, system, packages)
+
+def _bare(name, packages):
+    return [base().layer] + added(name, base(), packages + ["python3"])
+
+def _own_sdk(arch, name, packages):
+    system = once(_with_tools, "sdk-tools", rocm)
+    return struct(
+        # No build can run a kernel, so all arches share this, and none waits for a rocBLAS from source.
+        base = [system.root] + added(name + "-build-packages", system, packages),
+        # `final`'s own layers. Python comes with rocminfo.
+        runtime = [base().layer, rocm().layer] + added(name + "-packages", rocm(), packages) +
+                  [kernels(arch)] + own_rocblas(arch),
+    )
