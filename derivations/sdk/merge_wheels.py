@@ -58,7 +58,9 @@ def merge(wheels, root):
     for wheel in sorted(wheels.glob("rocm_sdk_*.whl")):
         own = list(unpack_wheel(wheel, root))
         if wheel.name.startswith("rocm_sdk_devel-") and not own:
-            sys.exit(f"{wheel.name} has no _devel.tar of links: its layout is not known")
+            sys.exit(
+                f"{wheel.name} has no _devel.tar of links: its layout is not known"
+            )
         links += own
     for place, target in links:
         path = root / place

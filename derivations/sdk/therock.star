@@ -8,7 +8,7 @@ load("therock_pins.star", "therock_pins")
 load("venv.star", "environment")
 
 _ADDRESS = github("ROCm/TheRock")
-_PACKAGES = ["automake", "bison", "flex", "gfortran", "libegl-dev", "libtool", "patchelf", "texinfo", "xxd"]
+_PACKAGES = ["automake", "bison", "flex", "gfortran", "libegl-dev", "libtool", "make", "patchelf", "texinfo", "xxd"]
 
 # The rest of what `fetch_sources.py` does: it needs a git checkout, and the network. A folder of
 # patches is called after the name of its submodule. Some patch commands expect `build` in the source.
