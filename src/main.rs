@@ -9,6 +9,7 @@ mod cli;
 mod cluster;
 mod gpu;
 mod image;
+mod import;
 mod inspect;
 mod model;
 mod net;

@@ -38,5 +38,6 @@ pub use project::Project;
 pub use query::brief;
 pub use settings::{Assignment, Settings};
 pub use target::Target;
+pub use text::{TextFile, plain as plain_text};
 pub use track::Track;
 pub use update::Movement;

@@ -16,6 +16,7 @@ mod debian_archives;
 mod git;
 mod golden;
 mod images;
+mod import;
 mod inspect;
 mod jobs;
 mod manual;

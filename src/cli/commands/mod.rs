@@ -7,6 +7,7 @@ mod doctor;
 mod export;
 mod freeze;
 mod gc;
+mod import;
 mod init;
 mod inspect;
 mod job;
@@ -75,6 +76,9 @@ pub enum Command {
     Doctor,
     /// Write out the shipped recipes, or a bundle's, to edit them
     Init(init::Arguments),
+    /// Turn another tool's files into recipes
+    #[command(subcommand)]
+    Import(import::Command),
     /// Print a shell's completion script
     Completions(completions::Arguments),
 }
@@ -143,6 +147,7 @@ impl Command {
             Self::Gc(arguments) => gc::run(&workspace()?, arguments),
             Self::Doctor => doctor::run(&workspace()?),
             Self::Init(arguments) => init::run(options, ui, arguments),
+            Self::Import(command) => import::run(&workspace()?, command),
             Self::Completions(arguments) => {
                 completions::run(ui, arguments);
                 Ok(())

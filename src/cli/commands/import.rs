@@ -1,0 +1,106 @@
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::cli::failure::Failure;
+use crate::cli::host;
+use crate::cli::ui::counted;
+use crate::cli::workspace::Workspace;
+use crate::import::{Finding, Import, Severity};
+use crate::model::Reporter;
+use crate::recipe::{Project, Recipes, Settings, Track, shipped};
+use crate::store::fs::{self, At};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Write recipes for RockBuilder's applications. Outside a project, start one here
+    Rockbuilder {
+        /// An application's .cfg file, or an .apps file that lists several
+        #[arg(value_name = "FILE")]
+        file: PathBuf,
+        /// The folder with RockBuilder's apps/ and changes/ [default: the one around FILE]
+        #[arg(long, value_name = "DIR")]
+        root: Option<PathBuf>,
+        /// Overwrite files that differ
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+pub fn run(workspace: &Workspace<'_>, command: &Command) -> Result<(), Failure> {
+    let Command::Rockbuilder { file, root, force } = command;
+    let (ui, working_folder) = (workspace.ui, host::working_folder()?);
+    let import = Import::read(file, root.as_deref())?;
+    let project = Project::around(&working_folder);
+    let folder = project.as_ref().map_or(working_folder.as_path(), Project::root);
+    let output = import.output(folder, &targets_of_all_tracks(workspace)?)?;
+    if !force {
+        output.refuse_to_overwrite()?;
+    }
+    if project.is_none() {
+        start_project(folder)?;
+        ui.status("Created", "a project with the shipped recipes");
+    }
+    let shown = |path: &PathBuf| match &project {
+        Some(project) => project.shown(&folder.join(path)),
+        None => path.display().to_string(),
+    };
+    let files = Vec::from_iter(output.write()?.iter().map(shown));
+
+    let findings = import.findings();
+    if workspace.options.json {
+        let entry = |it: &&Finding| json!({"file": it.location.file, "line": it.location.line, "kind": it.severity, "message": it.message});
+        ui.say_json(&json!({
+            "files": files,
+            "targets": output.targets,
+            "settings": import.settings(),
+            "findings": Vec::from_iter(findings.iter().map(entry)),
+        }));
+    } else {
+        files.iter().for_each(|file| ui.say(file));
+    }
+    for Finding { severity, location, message } in &findings {
+        let place = format!("{}:{}", location.file, location.line);
+        match severity {
+            Severity::Note => ui.status("Note", format!("{place}: {message}")),
+            _ => ui.warn(&format!("{place}: {}: {message}", severity.label())),
+        }
+    }
+    for patch in output.foreign_patches()? {
+        ui.warn(&format!(
+            "`{}` is not among RockBuilder's patches, and is applied too",
+            shown(&patch)
+        ));
+    }
+    ui.status("Targets", output.targets.join(", "));
+    let open = findings.iter().filter(|it| it.severity == Severity::NotHermetic).count();
+    let first = match open {
+        0 => String::new(),
+        _ => {
+            format!("see to {} under `unresolved` in the recipes, then ", counted(open, "problem"))
+        }
+    };
+    ui.status("Next", format!("{first}`rdrv realise {}.<arch>`", output.targets[0]));
+    Ok(())
+}
+
+/// An imported target must hide none of them.
+fn targets_of_all_tracks(workspace: &Workspace<'_>) -> Result<BTreeSet<String>, Failure> {
+    let mut targets = BTreeSet::new();
+    for name in Track::names(&workspace.project) {
+        let settings = Settings::new(Track::load(&workspace.project, Some(&name))?, &[]);
+        let recipes = Recipes::load(workspace.project.clone(), settings, workspace.ui)?;
+        targets.extend(recipes.targets().keys().cloned());
+    }
+    Ok(targets)
+}
+
+fn start_project(folder: &Path) -> Result<(), Failure> {
+    shipped::init(folder)?;
+    let ignore = folder.join(".gitignore");
+    if fs::read_if_present(&ignore)?.is_none() {
+        std::fs::write(&ignore, "/result\n/store\n").at("write", &ignore)?;
+    }
+    Ok(())
+}

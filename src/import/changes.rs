@@ -1,0 +1,145 @@
+//! An application's patches and copied files.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::ImportError;
+use super::app::App;
+use super::checkout::Checkout;
+use super::finding::{Findings, Severity};
+use super::output::File;
+use crate::model::Location;
+use crate::recipe::plain_text;
+use crate::store::fs::{self, At};
+
+/// The patches of the repository itself, as opposed to a submodule's.
+pub const TOP: &str = ".";
+
+#[derive(Default)]
+pub struct Changes {
+    /// By their paths in the project.
+    pub files: BTreeMap<PathBuf, File>,
+    /// The folders of the source that have patches before hipifying, and after it.
+    pub base: BTreeSet<String>,
+    pub hipified: BTreeSet<String>,
+    pub has_copied_files: bool,
+}
+
+/// RockBuilder's name for the folder of a version: `release_2.7` for `release/2.7-rc1`.
+pub fn patch_dir(version: &str) -> String {
+    version.split('-').next().unwrap_or(version).replace('/', "_")
+}
+
+impl Changes {
+    /// Without `PATCH_DIR` those of every version, since a setting can choose any.
+    pub fn of(
+        app: &App,
+        checkout: &Checkout,
+        findings: &mut Findings,
+    ) -> Result<Self, ImportError> {
+        let mut changes = Self::default();
+        if app.repository.is_none() {
+            return Ok(changes);
+        }
+        let fixed = app.patch_dir.as_deref().map(patch_dir);
+        let is_wanted = |version: &str| fixed.as_ref().is_none_or(|it| it == version);
+        let chosen = fixed.clone().or(app.version.as_deref().map(patch_dir)).unwrap_or_default();
+        let target = Path::new("patches").join(&app.name);
+
+        // The second is where older checkouts keep them.
+        let homes = ["changes/patches", "patches"].map(|it| checkout.root.join(it).join(&app.name));
+        let home = homes.iter().find(|it| it.is_dir()).unwrap_or(&homes[0]);
+        let mut versions = BTreeSet::new();
+        for path in files_in(home)?.into_iter().filter(|it| it.ends_with(".patch")) {
+            let names = Vec::from_iter(path.split('/'));
+            versions.insert(names[0].to_owned());
+            let place = home.join(&path);
+            let (folder, stage) = match &names[..] {
+                [version, ..] if !is_wanted(version) && names.len() > 1 => continue,
+                [_, folder @ .., stage @ ("base" | "hipified"), _] if !folder.is_empty() => {
+                    (folder.join("/"), *stage)
+                }
+                _ => {
+                    let message = "RockBuilder applies only patches in `<version>/<repository>/base` and `hipified`";
+                    findings.add(Severity::Note, &location(&place, 0, ""), message);
+                    continue;
+                }
+            };
+            let file = read(&place)?;
+            let folder = if folder == app.name { TOP.to_owned() } else { folder };
+            if names[0] == chosen {
+                examine(app, &folder, &place, &file, findings);
+            }
+            if stage == "base" { &mut changes.base } else { &mut changes.hipified }.insert(folder);
+            changes.files.insert(target.join(&path), file);
+        }
+        if !versions.is_empty() && !versions.contains(&chosen) {
+            let others = Vec::from_iter(versions).join(", ");
+            let message =
+                format!("no patch is applied: there are none for `{chosen}`, only for {others}");
+            findings.add(Severity::Note, &app.location, message);
+        }
+
+        let home = checkout.root.join("changes/files").join(&app.name);
+        for path in files_in(&home)? {
+            let is_bytecode =
+                path.ends_with(".pyc") || path.split('/').any(|it| it == "__pycache__");
+            let Some((version, inside)) = path.split_once('/').filter(|_| !is_bytecode) else {
+                continue;
+            };
+            if version == "common" || is_wanted(version) {
+                let inside = inside.strip_prefix(&format!("{}/", app.name)).unwrap_or(inside);
+                changes.files.insert(
+                    target.join("files").join(version).join(inside),
+                    read(&home.join(&path))?,
+                );
+                changes.has_copied_files = true;
+            }
+        }
+        Ok(changes)
+    }
+}
+
+/// What a patch does that locking, which reads the source as it was fetched, cannot follow.
+fn examine(app: &App, folder: &str, place: &Path, patch: &File, findings: &mut Findings) {
+    let locked_from = BTreeSet::from_iter(app.needs.wheels.iter().flat_map(|it| it.sources()));
+    for (index, line) in plain_text(&patch.content).lines().enumerate() {
+        let changed = line.strip_prefix("+++ b/").and_then(|it| it.split('\t').next());
+        let changed =
+            changed.map(|it| if folder == TOP { it.to_owned() } else { format!("{folder}/{it}") });
+        if line.starts_with("+Subproject commit ") {
+            let message = "a patch cannot move a submodule; commit that to a fork, and name it as the version";
+            findings.add(Severity::NotHermetic, &location(place, index, line), message);
+        } else if let Some(file) = changed.filter(|it| locked_from.contains(it)) {
+            let message = format!(
+                "wheels are locked from `{file}` without this patch; add what it adds to `wheels`"
+            );
+            findings.add(Severity::Note, &location(place, index, line), message);
+        }
+    }
+}
+
+fn location(file: &Path, index: usize, text: &str) -> Location {
+    Location { file: file.display().to_string(), line: index + 1, column: 1, text: text.to_owned() }
+}
+
+/// Relative paths, sorted. A link counts as what it leads to, as versions often share patches so.
+pub fn files_in(folder: &Path) -> Result<Vec<String>, ImportError> {
+    let mut files = Vec::new();
+    for name in if folder.is_dir() { fs::list(folder)? } else { Vec::new() } {
+        let place = folder.join(&name);
+        let real = place.canonicalize().at("open", &place)?;
+        if real.is_file() {
+            files.push(name);
+        } else if !folder.ancestors().any(|it| it.canonicalize().is_ok_and(|it| it == real)) {
+            files.extend(files_in(&place)?.into_iter().map(|it| format!("{name}/{it}")));
+        }
+    }
+    Ok(files)
+}
+
+fn read(path: &Path) -> Result<File, ImportError> {
+    let is_program = path.metadata().at("read", path)?.permissions().mode() & 0o100 != 0;
+    Ok(File { content: std::fs::read(path).at("read", path)?, is_program })
+}
