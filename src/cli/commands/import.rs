@@ -100,7 +100,7 @@ fn start_project(folder: &Path) -> Result<(), Failure> {
     shipped::init(folder)?;
     let ignore = folder.join(".gitignore");
     if fs::read_if_present(&ignore)?.is_none() {
-        std::fs::write(&ignore, "/result\n/store\n").at("write", &ignore)?;
+        std::fs::write(&ignore, "/checkouts\n/result\n/store\n").at("write", &ignore)?;
     }
     Ok(())
 }
