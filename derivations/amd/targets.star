@@ -1,6 +1,7 @@
 """The targets of the tracks that take ROCm from AMD."""
 
 load("../final.star", "final")
+load("../jax.star", "jax", "jax_wheels")
 load("../migraphx.star", "migraphx")
 load("../ort.star", "ort")
 load("../python_base.star", "python_base_image")
@@ -23,4 +24,6 @@ def amd_targets():
         "torchaudio": torchaudio,
         "selftest": selftest,
         "final": final,
+        "jax-wheels": jax_wheels,
+        "jax": jax,
     }

@@ -84,6 +84,7 @@ def _build(name, wheel, python, arch):
         name = name,
         base = toolchain() + [libraries()],
         src = git(_ADDRESS, commit),
+        patches = ["patches/jax/{}/*.patch".format(jax_settings().version)],
         inputs = bazel_downloads(_ADDRESS, commit, python),
         arch = arch,
         flags = BUILD_FLAGS | {

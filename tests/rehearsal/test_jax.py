@@ -9,6 +9,7 @@ import shutil
 import unittest
 
 from world import jax_wheels, world
+from world.files import write
 from world.inspection import gpu_code, image_config, rebuilt, wheel_files
 from world.jax_sources import BRANCH, NEW_LIBRARY, Sources
 from world.project import Project
@@ -64,8 +65,9 @@ def bazel_steps(names) -> list[str]:
 
 class Published(unittest.TestCase):
     def test_release_takes_the_wheels_of_the_bases_rocm(self):
-        wheels = project().result("jax-wheels.gfx1201")
-        self.assertEqual(names_in(wheels), wheel_set("0.10.2+rocm10.0.0"))
+        own = project()
+        own.rdrv("export", "jax-wheels.gfx1201", "--output-dir", "dist")
+        self.assertEqual(names_in(own.folder / "dist"), wheel_set("0.10.2+rocm10.0.0"))
 
     def test_nightly_takes_the_newest_whole_set_that_is_not_newer_than_the_base(self):
         wheels = project("nightly").result("jax-wheels.gfx1201")
@@ -143,6 +145,13 @@ class FromSource(unittest.TestCase):
         wheels = project("nightly").result("jax-wheels.gfx942+gfx950", FROM_SOURCE, ONE_PYTHON)
         plugin = wheel_files(wheels, "*plugin-0.10.2+rocm.gfx942.gfx950-cp312*")
         self.assertEqual(gpu_code(plugin["jax_rocm10_plugin/kernels.so"]), {"gfx942", "gfx950"})
+
+    def test_a_patch_of_the_projects_reaches_the_wheel(self):
+        own = from_source()
+        patch = "--- /dev/null\n+++ b/jaxlib/tools/plugin/fix.py\n@@ -0,0 +1 @@\n+FIXED = True\n"
+        write(own.folder / "patches/jax/0.10.2/fix.patch", patch)
+        plugin = wheel_files(own.result("jax-wheels.gfx1201", FROM_SOURCE, ONE_PYTHON), "*plugin*")
+        self.assertEqual(plugin["jax_rocm10_plugin/fix.py"], b"FIXED = True\n")
 
     def test_the_lock_holds_what_the_build_needs_and_no_more(self):
         pinned = from_source().plan("jax-wheels.gfx1201", FROM_SOURCE)["choices"]["jax-downloads"]

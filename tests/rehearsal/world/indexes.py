@@ -89,9 +89,16 @@ class Index:
         if audio:
             self.wheel("torchaudio", f"{audio}+{local}", _code("audio", "torchaudio"), ["torch"])
 
-    def wheel(self, name: str, version: str, files: Files | None = None, needs: list[str] = ()):
+    def wheel(
+        self,
+        name: str,
+        version: str,
+        files: Files | None = None,
+        needs: list[str] = (),
+        tag: str = "",
+    ):
         stem = f"{name.replace('-', '_')}-{version}"
-        tag = "py3-none-linux_x86_64" if name.startswith("rocm") else "cp312-cp312-linux_x86_64"
+        tag = tag or ("py3-none" if name.startswith("rocm") else "cp312-cp312") + "-linux_x86_64"
         extras = sorted({need.split('"')[1] for need in needs if "extra ==" in need})
         metadata = ["Metadata-Version: 2.4", f"Name: {name}", f"Version: {version}"]
         metadata += [f"Provides-Extra: {it}" for it in extras]
