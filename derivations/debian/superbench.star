@@ -1,0 +1,92 @@
+"""An image of the benchmarks and tests that Debian builds with rocBLAS, hipBLASLt and RCCL."""
+
+load("../apt.star", "install")
+load("../superbench/arches.star", "arch_list")
+load("base.star", "base")
+load("rocm.star", "has_hipblaslt", "kernels", "rocm")
+
+_HOME = "/opt/superbench"
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+# Each program's package. Debian keeps them in /usr/libexec/rocm/<package>, off PATH.
+_PACKAGES = {
+    "hipblaslt-bench": "libhipblaslt1-bench",
+    "rccl-UnitTests": "librccl1-tests",
+    "rocblas-bench": "librocblas5-bench",
+}
+_SOURCES = ["hipblaslt", "rccl", "rocblas", "rocm-smi-lib"]
+
+# What Debian's RCCL has code for. The image's check fails if it lacks one of them.
+_RCCL_ARCHES = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1101", "gfx1200", "gfx1201"]
+
+# Sid has an RCCL too, of ROCm 5.
+_CHECK_VERSIONS = """
+for package in $PACKAGES; do
+    version=$(dpkg-query --show --showformat '${source:Upstream-Version}' "$package")
+    case $version in
+    "$ROCM_VERSION" | "$ROCM_VERSION".*) ;;
+    *)
+        echo "Debian's $package is of ROCm $version, not $ROCM_VERSION like the rest of the image" >&2
+        exit 1
+    esac
+done
+"""
+
+_LINK = """
+mkdir -p "/out$SB_HOME/bin"
+for program in $PROGRAMS; do
+    test -x "$program"
+    ln -s "$program" "/out$SB_HOME/bin/"
+done
+"""
+
+def superbench(arch):
+    arches, version = arch_list(arch), setting("rocm_version")
+    if version.startswith("6."):
+        fail("Debian has no RCCL for ROCm {}, and two HIP runtimes cannot share a process: use --track debian".format(version))
+    tools = once(_tools)
+    has_rccl = all([it in _RCCL_ARCHES for it in arches])
+    works = {"hipblaslt-bench": has_hipblaslt(arch), "rccl-UnitTests": has_rccl, "rocblas-bench": True}
+    on_gpu = works | {"HIP": True, "RCCL": has_rccl, "hipBLASLt": has_hipblaslt(arch), "rocBLAS": True}
+    return image(
+        name = "superbench",
+        arch = arch,
+        # The first two are those of `final`.
+        layers = [base().layer, rocm().layer, tools.layer, kernels(arch), _links([it for it in works if works[it]])],
+        env = {
+            "LANG": "C.UTF-8",
+            "PATH": "{}/bin:{}:/opt/rocm/bin".format(_HOME, _SYSTEM_PATH),
+            "ROCM_ARCH": arch,
+            "SB_MICRO_PATH": _HOME,
+        },
+        components = {name: "gpu" if is_on_gpu else "cpu" for name, is_on_gpu in on_gpu.items()},
+        cmd = ["/bin/bash"],
+        tags = ["superbench-debian-rocm{}-{}".format(version, "-".join(arches))],
+        labels = {"org.opencontainers.image.description": "Debian's benchmarks and tests for ROCm " + version},
+        notes = [
+            "{} is left off PATH: Debian does not build it for {}.".format(program, " and ".join(arches))
+            for program in works
+            if not works[program]
+        ],
+    )
+
+def _tools():
+    suite, packages = setting("rocm_suite"), _PACKAGES.values()
+    return install(
+        name = "superbench-tools",
+        on = rocm(),
+        packages = packages,
+        prefer = {suite: ["src:" + source for source in _SOURCES]} if suite != setting("debian_suite") else {},
+        flags = {"PACKAGES": " ".join(packages), "ROCM_VERSION": setting("rocm_version")},
+        after = {"check-versions": _CHECK_VERSIONS},
+    )
+
+def _links(programs):
+    """Puts them where SuperBench looks for its tools."""
+    paths = ["/usr/libexec/rocm/{}/{}".format(_PACKAGES[it], it) for it in programs]
+    return derivation(
+        name = "superbench-links",
+        base = once(_tools).root,
+        flags = {"PROGRAMS": " ".join(paths), "SB_HOME": _HOME},
+        run = _LINK,
+    )
