@@ -7,7 +7,7 @@ _RECENT_BUILDS = 7
 
 def nightly_feed():
     build = choose("rocm-feed", _newest_build, setting("nightly_build", ""))
-    return struct(day = build[:8], repository = apt_repository(_FEED + build + "/", "stable", unsigned = True))
+    return struct(build = build, day = build[:8], repository = apt_repository(_FEED + build + "/", "stable", unsigned = True))
 
 def _newest_build(wanted):
     names = [name for link in links(_FEED) for name in find_all(r"\b\d{8}-\d+\b", link)]

@@ -8,6 +8,7 @@ load("../python_base.star", "python_base_image")
 load("../pytorch.star", "pytorch_wheels")
 load("../rocblas.star", "rocblas")
 load("../rocm_base.star", "rocm_base_image")
+load("../superbench.star", "superbench")
 load("../torchaudio.star", "torchaudio")
 load("../torchvision.star", "torchvision")
 load("selftest.star", "selftest")
@@ -26,4 +27,5 @@ def amd_targets():
         "final": final,
         "jax-wheels": jax_wheels,
         "jax": jax,
+        "superbench": superbench,
     }

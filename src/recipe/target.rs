@@ -75,8 +75,9 @@ impl Recipes<'_> {
                 let hint = format!(
                     "ask for `{name}.{example}`, `{name}.local` for this machine's GPUs, or `{name}.all`"
                 );
-                return Err(Mistake::new(format!("the target `{name}` needs an arch"), hint)
-                    .at(self.targets_location.clone()));
+                let message =
+                    format!("the target `{name}` needs an arch, as a sandbox has no GPU to detect");
+                return Err(Mistake::new(message, hint).at(self.targets_location.clone()));
             }
             (Some("all"), true) if self.served()?.is_empty() => {
                 return Err(self.unserved(format!("`{typed}` stands for no target")));

@@ -1,0 +1,1 @@
+int results() { return 0; }

@@ -1,0 +1,1 @@
+"""ROCm ships this module as files, and not as a wheel."""

@@ -1,0 +1,1 @@
+const char *mpi_origin(void) { return "Open MPI"; }

@@ -1,0 +1,4 @@
+#!/bin/sh
+set -eu
+autoconf && automake && libtoolize
+install configure.in configure

@@ -1,0 +1,1 @@
+"""SuperBench takes this package from git."""

@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25.2)
+project(hipblaslt CXX)
+
+foreach(name BUILD_TESTING BUNDLE_PYTHON_DEPS ENABLE_BLIS ENABLE_DEVICE ENABLE_ROCROLLER)
+    option(HIPBLASLT_${name} "" ON)
+    if(HIPBLASLT_${name})
+        message(FATAL_ERROR "HIPBLASLT_${name} needs the network, or hours")
+    endif()
+endforeach()
+find_package(hip REQUIRED)
+find_package(msgpack-cxx CONFIG REQUIRED)
+find_program(FORTRAN gfortran REQUIRED)
+add_subdirectory(../../shared/origami origami)
+
+add_library(hipblaslt SHARED library/host.cpp)
+set_target_properties(hipblaslt PROPERTIES SOVERSION 1)
+
+add_executable(hipblaslt-bench clients/bench.cpp)
+set_target_properties(hipblaslt-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY clients)
+target_compile_options(hipblaslt-bench PRIVATE -nogpuinc -nogpulib)
+target_link_libraries(hipblaslt-bench PRIVATE hipblaslt hip::device)

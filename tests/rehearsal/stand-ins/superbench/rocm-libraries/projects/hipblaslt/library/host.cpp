@@ -1,0 +1,1 @@
+// The image must load the base's library in place of this one.

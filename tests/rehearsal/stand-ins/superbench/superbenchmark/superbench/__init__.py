@@ -1,0 +1,6 @@
+import importlib
+
+
+def main():
+    for name in ["amdsmi", "colorlog", "natsort", "psshlib", "torch", "torchvision"]:
+        print(importlib.import_module(name).__name__)

@@ -1,0 +1,5 @@
+#include "kernel.cpp"
+
+extern "C" int puts(const char *);
+
+int main() { puts("cudaMemcpy"); }

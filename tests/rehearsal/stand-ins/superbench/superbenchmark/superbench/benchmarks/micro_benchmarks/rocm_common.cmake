@@ -1,0 +1,5 @@
+string(REPLACE " " ";" wanted "$ENV{AMDGPU_TARGETS}")
+if(NOT wanted OR NOT wanted STREQUAL GPU_TARGETS)
+    message(FATAL_ERROR "hipcc would look for a GPU")
+endif()
+list(APPEND CMAKE_PREFIX_PATH $ENV{ROCM_PATH})
