@@ -90,7 +90,7 @@ fn targets_of_all_tracks(workspace: &Workspace<'_>) -> Result<BTreeSet<String>, 
     let mut targets = BTreeSet::new();
     for name in Track::names(&workspace.project) {
         let settings = Settings::new(Track::load(&workspace.project, Some(&name))?, &[]);
-        let recipes = Recipes::load(workspace.project.clone(), settings, workspace.ui)?;
+        let recipes = Recipes::load(workspace.project.clone(), settings, Vec::new(), workspace.ui)?;
         targets.extend(recipes.targets().keys().cloned());
     }
     Ok(targets)
