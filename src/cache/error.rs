@@ -1,5 +1,5 @@
 use super::signing::PublicKey;
-use crate::model::{Diagnostic, Interrupted};
+use crate::model::{ByteSize, Diagnostic, Interrupted};
 use crate::net::NetError;
 use crate::store::StoreError;
 
@@ -44,6 +44,10 @@ pub enum Flaw {
     Missing(String),
     #[error("`{0}` does not match its hash, so it has been altered or damaged")]
     Damaged(String),
+    #[error("`{0}` is not a tree, or has a path that leads out of it")]
+    Unsafe(String),
+    #[error("`{0}` stands for more than {1}, which is the limit")]
+    TooLarge(String, ByteSize),
 }
 
 impl From<Interrupted> for CacheError {

@@ -15,7 +15,8 @@ use super::entry::{Content, Entry};
 use super::error::{CacheError, Flaw};
 use super::pack::{LARGEST_COMPRESSED, Pack, Piece, packs_of};
 use super::{Caches, Remote};
-use crate::model::{Blob, BlobHash, Locked, Task, Tree, TreeHash};
+use crate::model::limits::MOST_BYTES;
+use crate::model::{Blob, BlobHash, ByteSize, Locked, Task, Tree, TreeHash};
 use crate::store::fs::At;
 use crate::store::{Staging, StoreError};
 
@@ -96,10 +97,21 @@ fn manifest(remote: &Remote<'_>, hash: TreeHash) -> Result<Tree, CacheError> {
         .and_then(|reader| hasher.update_reader(reader).map(|it| TreeHash::from(it.finalize())))
         .ok()
         == Some(hash);
+    if hasher.count() == LARGEST_MANIFEST {
+        return Err(Flaw::TooLarge(name.to_string(), ByteSize(LARGEST_MANIFEST)).into());
+    }
+    if !is_sound {
+        return Err(Flaw::Damaged(name.to_string()).into());
+    }
     let mut bytes = Vec::new();
-    let tree = is_sound
-        .then(|| open().ok()?.read_to_end(&mut bytes).ok().and_then(|_| Tree::decode(&bytes).ok()));
-    Ok(tree.flatten().ok_or_else(|| Flaw::Damaged(name.to_string()))?)
+    let read = open().and_then(|mut reader| reader.read_to_end(&mut bytes));
+    match read.ok().and_then(|_| Tree::decode(&bytes).ok()) {
+        None => Err(Flaw::Unsafe(name.to_string()).into()),
+        Some(tree) if tree.size() > MOST_BYTES => {
+            Err(Flaw::TooLarge(name.to_string(), ByteSize(MOST_BYTES)).into())
+        }
+        Some(tree) => Ok(tree),
+    }
 }
 
 fn wanted(tree: &Tree, is_in_store: impl Fn(&Blob) -> bool) -> Wanted {

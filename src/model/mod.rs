@@ -5,6 +5,7 @@ mod capture;
 mod diagnostic;
 mod graph;
 mod hash;
+pub mod limits;
 mod manifest;
 mod patch;
 mod path;

@@ -107,7 +107,7 @@ impl Tree {
 
     /// The sum of its files' sizes.
     pub fn size(&self) -> u64 {
-        self.files().map(|(_, blob)| blob.size).sum()
+        self.files().map(|(_, blob)| blob.size).fold(0, u64::saturating_add)
     }
 
     /// Everything inside `folder`, at any depth.

@@ -9,7 +9,9 @@ use reqwest::{Method, StatusCode, header};
 use url::Url;
 
 use super::{Net, NetError, Request, Silence, successful};
+use crate::model::limits::{Excess, MOST_BYTES};
 use crate::model::{Sha256, Sha256Writer, Task};
+use crate::store::StoreError;
 use crate::store::fs::At;
 
 struct Download<'a> {
@@ -81,6 +83,9 @@ impl<'a> Download<'a> {
     ) -> Result<(), NetError> {
         let mut buffer = vec![0; 256 << 10];
         while let count @ 1.. = read(&mut buffer)? {
+            if total.unwrap_or(0).max(self.file.size()) > MOST_BYTES {
+                return Err(StoreError::from(Excess::Bytes).into());
+            }
             self.file.write_all(&buffer[..count]).at("write", self.path)?;
             self.task.bytes(self.file.size(), total);
             self.task.go_on()?;

@@ -3,6 +3,7 @@
 //! A name from an archive goes into a manifest and never reaches the file system, so no archive
 //! can write outside its tree.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
@@ -10,8 +11,15 @@ use std::path::Path;
 use tar::EntryType;
 
 use super::SourceError;
-use crate::model::{Entry, Mode, Task, Tree, TreeHash, TreePath};
+use crate::model::limits::{Excess, Tally};
+use crate::model::{ByteSize, Entry, Mode, Task, Tree, TreeHash, TreePath};
 use crate::store::{Staging, Store, StoreError};
+
+/// The tar reader holds a member's long name and attributes in memory, whatever size they claim.
+const LONGEST_HEADERS: u64 = 16 << 20;
+const LONGEST_PADDING: u64 = 1 << 30;
+/// Files up to this size are hashed before they are written, so that repeats cost no disk.
+const SMALL: u64 = 64 << 10;
 
 pub struct Unpacker<'a> {
     pub staging: &'a Staging<'a>,
@@ -76,12 +84,16 @@ impl Unpacker<'_> {
 
     /// What a tar file holds, in its order.
     pub fn members(&self, stream: impl BufRead) -> io::Result<Vec<(TreePath, Member)>> {
-        let mut members = Vec::new();
-        let mut archive = tar::Archive::new(decompressed(stream)?);
+        let (mut members, mut tally) = (Vec::new(), Tally::default());
+        let ration = Cell::new(Ration::of(0, LONGEST_HEADERS));
+        let mut archive = tar::Archive::new(Rationed(decompressed(stream)?, &ration));
         for member in archive.entries()? {
             self.task.go_on()?;
             let mut member = member?;
             let kind = member.header().entry_type();
+            tally.add_bytes(member.size())?;
+            let is_attributes = kind.is_pax_global_extensions() || kind.is_pax_local_extensions();
+            ration.set(Ration::of(if is_attributes { 0 } else { member.size() }, LONGEST_HEADERS));
             if kind == EntryType::XGlobalHeader {
                 continue;
             }
@@ -93,8 +105,10 @@ impl Unpacker<'_> {
                 ));
             }
             let Some(path) = self.path(&member.path_bytes())? else { continue };
+            tally.add(&path, kind.is_dir())?;
             let mode = Mode::new(member.header().mode()?);
             let target = member.link_name_bytes().unwrap_or_default().into_owned();
+            tally.add_name(&target)?;
             let entry = match kind {
                 EntryType::Directory => Entry::Folder(mode),
                 EntryType::Symlink => Entry::Symlink(target.into()),
@@ -112,11 +126,12 @@ impl Unpacker<'_> {
             members.push((path, Member::Own(entry)));
         }
         // The compressor's own checksum comes after the end of the archive.
+        ration.set(Ration::of(0, LONGEST_PADDING));
         io::copy(&mut archive.into_inner(), &mut io::sink()).map(|_| members)
     }
 
     fn zip(&self, file: BufReader<File>, tree: &mut Tree) -> io::Result<()> {
-        let mut archive = zip::ZipArchive::new(file)?;
+        let (mut archive, mut tally) = (zip::ZipArchive::new(file)?, Tally::default());
         for index in 0..archive.len() {
             self.task.go_on()?;
             let mut member = archive.by_index(index)?;
@@ -124,11 +139,14 @@ impl Unpacker<'_> {
             let name: Vec<u8> =
                 member.name_raw().iter().map(|&b| if b == b'\\' { b'/' } else { b }).collect();
             let Some(path) = self.path(&name)? else { continue };
+            tally.add(&path, name.ends_with(b"/"))?;
+            tally.add_bytes(member.size())?;
             let entry = if name.ends_with(b"/") {
                 Entry::Folder(Mode::FOLDER)
             } else if member.is_symlink() {
                 let mut target = Vec::new();
                 member.by_ref().take(4096).read_to_end(&mut target)?;
+                tally.add_name(&target)?;
                 Entry::Symlink(target.into())
             } else {
                 let (size, mode) = (member.size(), Mode::portable(member.unix_mode().unwrap_or(0)));
@@ -152,13 +170,46 @@ impl Unpacker<'_> {
         size: u64,
         mode: Mode,
     ) -> io::Result<Entry> {
-        let mut writer = self.staging.writer(mode)?;
-        if io::copy(&mut from.take(size.saturating_add(1)), &mut writer)? != size {
-            return Err(invalid(format!(
-                "`{path}` does not have the size that the archive states"
-            )));
+        let mut from = from.take(size.saturating_add(1));
+        let blob = if size <= SMALL {
+            let mut content = Vec::with_capacity(size as usize + 1);
+            from.read_to_end(&mut content)?;
+            self.staging.add_bytes(&content, mode)?
+        } else {
+            let mut writer = self.staging.writer(mode)?;
+            io::copy(&mut from, &mut writer)?;
+            writer.finish()?
+        };
+        match blob.size == size {
+            true => Ok(Entry::File(blob)),
+            false => {
+                Err(invalid(format!("`{path}` does not have the size that the archive states")))
+            }
         }
-        Ok(Entry::File(writer.finish()?))
+    }
+}
+
+/// Fails once it has given what its cell allows: some content, and some bytes beside that.
+struct Rationed<'a, R>(R, &'a Cell<Ration>);
+
+#[derive(Clone, Copy)]
+struct Ration {
+    left: u64,
+    spare: u64,
+}
+
+impl Ration {
+    fn of(content: u64, spare: u64) -> Self {
+        Self { left: content.saturating_add(spare), spare }
+    }
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (count, Ration { left, spare }) = (self.0.read(buffer)?, self.1.get());
+        let left = left.checked_sub(count as u64).ok_or(Excess::Headers(ByteSize(spare)))?;
+        self.1.set(Ration { left, spare });
+        Ok(count)
     }
 }
 

@@ -5,6 +5,7 @@ use super::git::GitError;
 use super::oci::OciError;
 use super::wheels::WheelError;
 use crate::cache::ReleaseError;
+use crate::model::limits::Excess;
 use crate::model::{Diagnostic, Interrupted, Sha256, TreeError};
 use crate::net::NetError;
 use crate::sandbox::SandboxError;
@@ -43,6 +44,12 @@ pub enum SourceError {
 impl From<TreeError> for SourceError {
     fn from(error: TreeError) -> Self {
         Self::Store(error.into())
+    }
+}
+
+impl From<Excess> for SourceError {
+    fn from(excess: Excess) -> Self {
+        Self::Store(excess.into())
     }
 }
 

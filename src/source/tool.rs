@@ -9,6 +9,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::{SourceError, Sources, oci};
+use crate::model::limits::{Excess, MOST_NAME_BYTES};
 use crate::model::{Memo, Source, Task, TreeHash};
 use crate::sandbox::{Isolation, Mount, Program, Sandbox, Spec, detach};
 use crate::store::fs::{self, At};
@@ -85,7 +86,9 @@ impl Sources<'_> {
         let mut pause = Duration::from_millis(1);
         let status = loop {
             let ended = child.try_wait().map_err(missing)?;
-            if let Err(error) = tick() {
+            // A few git objects can stand for billions of files.
+            let is_endless = stdout.metadata().is_ok_and(|it| it.len() > MOST_NAME_BYTES);
+            if let Err(error) = if is_endless { Err(Excess::Names.into()) } else { tick() } {
                 let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
                 let _ = child.wait();
                 return Err(error);

@@ -1,6 +1,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use crate::model::limits::Excess;
 use crate::model::{Diagnostic, Interrupted, TreeError, TreePath};
 
 #[derive(Debug, thiserror::Error)]
@@ -19,6 +20,8 @@ pub enum StoreError {
     SpecialFile(TreePath),
     #[error("`{}` is in the way: it is not a link that rdrv made", .0.display())]
     ResultInTheWay(PathBuf),
+    #[error(transparent)]
+    Excess(#[from] Excess),
     #[error(transparent)]
     Tree(#[from] TreeError),
     #[error(transparent)]
@@ -39,6 +42,7 @@ impl Diagnostic for StoreError {
             Self::Damaged(_) => "run `rdrv verify --repair`, then try again",
             Self::SpecialFile(_) => "remove it, or leave it out",
             Self::ResultInTheWay(_) => "move it away",
+            Self::Excess(excess) => return excess.hint(),
             Self::MalformedWork | Self::Tree(_) | Self::Interrupted(_) => return None,
         };
         Some(hint.to_owned())
@@ -53,6 +57,12 @@ impl Diagnostic for StoreError {
 impl From<StoreError> for io::Error {
     fn from(error: StoreError) -> Self {
         Self::other(error)
+    }
+}
+
+impl From<Excess> for io::Error {
+    fn from(excess: Excess) -> Self {
+        StoreError::from(excess).into()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Adding a tree: its new files gather in a scratch folder, and are moved in together.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -11,19 +12,20 @@ use rayon::prelude::*;
 use super::fs::{self, At};
 use super::locks::Gate;
 use super::{Area, Lease, Scratch, Store, StoreError, stored_mode};
-use crate::model::{Blob, Locked, Mode, Tree, TreeHash};
+use crate::model::{Blob, BlobHash, Locked, Mode, Tree, TreeHash};
 
 pub struct Staging<'s> {
     pub(super) store: &'s Store,
     scratch: Scratch,
     next_name: AtomicU64,
     files: Mutex<Vec<(Blob, PathBuf)>>,
+    added_as_bytes: Mutex<HashSet<Blob>>,
 }
 
 impl Store {
     pub fn stage(&self) -> Result<Staging<'_>, StoreError> {
-        let (next_name, files) = Default::default();
-        Ok(Staging { store: self, scratch: self.scratch()?, next_name, files })
+        let (next_name, files, added_as_bytes) = Default::default();
+        Ok(Staging { store: self, scratch: self.scratch()?, next_name, files, added_as_bytes })
     }
 
     /// Adds a tree whose files all come from trees that this store has handed out.
@@ -74,9 +76,15 @@ impl Staging<'_> {
     }
 
     pub fn add_bytes(&self, bytes: &[u8], mode: Mode) -> Result<Blob, StoreError> {
-        let mut writer = self.writer(mode)?;
-        writer.write_all(bytes).at("write", self.scratch.path())?;
-        writer.finish()
+        let blob = Blob { hash: BlobHash::of(bytes), size: bytes.len() as u64, mode };
+        if !self.added_as_bytes.locked().contains(&blob) {
+            let path = self.fresh_path();
+            let mut file = File::create_new(&path).at("create", &path)?;
+            file.write_all(bytes).at("write", &path)?;
+            seal(&path, mode)?;
+            self.added_as_bytes.locked().insert(self.keep(blob, path));
+        }
+        Ok(blob)
     }
 
     /// Takes over a file in one of the store's scratch folders, without copying it.

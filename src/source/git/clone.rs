@@ -3,10 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 
 use super::GitError;
 use super::remote::{Remote, may_pass};
-use crate::model::{Blob, Commit, Mode, TreePath};
+use crate::model::limits::Tally;
+use crate::model::{Blob, Commit, Locked, Mode, TreePath};
 use crate::source::SourceError;
 use crate::source::tool::Output;
 use crate::store::fs::{self, At};
@@ -117,6 +119,7 @@ impl<'a> Clone<'a> {
         &self,
         items: &[&Item],
         staging: &Staging<'_>,
+        tally: &Mutex<Tally>,
         mut on_small: impl FnMut(&Item, &[u8]),
     ) -> Result<Vec<Blob>, SourceError> {
         const SMALL: u64 = 4096;
@@ -135,6 +138,7 @@ impl<'a> Clone<'a> {
             let size = head.trim_end().rsplit(' ').next().and_then(|size| size.parse().ok());
             let size: u64 =
                 size.ok_or_else(|| io::Error::other(format!("git lacks `{}`", item.path)))?;
+            tally.locked().add_bytes(size)?;
             let (mut writer, mut start) = (staging.writer(Mode::portable(item.mode))?, Vec::new());
             stream.by_ref().take(size.min(SMALL)).read_to_end(&mut start)?;
             let rest = stream.by_ref().take(size.saturating_sub(SMALL));

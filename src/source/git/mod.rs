@@ -6,6 +6,7 @@ mod lfs;
 mod remote;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Mutex;
 
 pub use error::GitError;
 pub use remote::{LEAKING_VARIABLES, as_url};
@@ -13,7 +14,8 @@ pub use remote::{LEAKING_VARIABLES, as_url};
 use self::clone::{Clone, Item};
 use self::remote::Remote;
 use super::{SourceError, Sources};
-use crate::model::{Commit, Entry, Mode, Task, Tree, TreeHash, TreePath, side_by_side};
+use crate::model::limits::{DEEPEST_SUBMODULE, Excess, Tally};
+use crate::model::{Commit, Entry, Locked, Mode, Task, Tree, TreeHash, TreePath, side_by_side};
 use crate::store::Staging;
 
 const LINK: u32 = 0o120_000;
@@ -61,7 +63,9 @@ pub fn fetch(
     let staging = sources.store.stage()?;
     let paths = paths.map_or_else(|| vec![TreePath::root()], <[_]>::to_vec);
     let wanted = Wanted { address: address.to_owned(), commit: commit.clone(), paths };
-    let tree = Export { sources, staging: &staging, with_submodules, task }.tree(&wanted)?;
+    let export =
+        Export { sources, staging: &staging, with_submodules, task, tally: Mutex::default() };
+    let tree = export.tree(&wanted, 0)?;
     Ok(staging.commit(&tree)?)
 }
 
@@ -77,10 +81,15 @@ struct Export<'a> {
     staging: &'a Staging<'a>,
     with_submodules: bool,
     task: &'a dyn Task,
+    /// Of the repository and all its submodules.
+    tally: Mutex<Tally>,
 }
 
 impl Export<'_> {
-    fn tree(&self, wanted: &Wanted) -> Result<Tree, SourceError> {
+    fn tree(&self, wanted: &Wanted, depth: usize) -> Result<Tree, SourceError> {
+        if depth > DEEPEST_SUBMODULE {
+            return Err(Excess::Submodules.into());
+        }
         let remote = Remote { sources: self.sources, address: &wanted.address, task: self.task };
         let clone = Clone::open(remote)?;
         clone.fetch(&wanted.commit, wanted.paths.iter().any(TreePath::is_root))?;
@@ -89,6 +98,9 @@ impl Export<'_> {
             .iter()
             .filter(|item| wanted.covers(item))
             .partition(|item| item.mode == SUBMODULE);
+        for item in modules.iter().chain(&files) {
+            self.tally.locked().add(&item.path, false)?;
+        }
         let instructions =
             items.iter().filter(|it| [MODULES, LFS_CONFIG, ATTRIBUTES].contains(&it.path.name()));
         clone.complete(&wanted.commit, files.iter().copied().chain(instructions))?;
@@ -118,7 +130,7 @@ impl Export<'_> {
         }
         let parts =
             side_by_side(&modules, |module| match wanted.submodule(module, &described)? {
-                Some(wanted) => self.tree(&wanted),
+                Some(wanted) => self.tree(&wanted, depth + 1),
                 None => Ok(Tree::default()),
             });
         for (module, part) in modules.iter().zip(parts) {
@@ -141,10 +153,13 @@ impl Export<'_> {
         pointers: &mut BTreeMap<TreePath, lfs::Pointer>,
     ) -> Result<Tree, SourceError> {
         let mut targets = HashMap::new();
-        let blobs = clone.read(files, self.staging, |item, content| match item.mode {
-            LINK => drop(targets.insert(item.path.clone(), content.into())),
-            _ => pointers.extend(lfs::Pointer::parse(content).map(|it| (item.path.clone(), it))),
-        })?;
+        let blobs =
+            clone.read(files, self.staging, &self.tally, |item, content| match item.mode {
+                LINK => drop(targets.insert(item.path.clone(), content.into())),
+                _ => {
+                    pointers.extend(lfs::Pointer::parse(content).map(|it| (item.path.clone(), it)))
+                }
+            })?;
         let mut tree = Tree::default();
         for (item, blob) in files.iter().zip(blobs) {
             let entry = targets.remove(&item.path).map_or(Entry::File(blob), Entry::Symlink);
