@@ -1,7 +1,7 @@
 //! Frozen targets: the evaluated graph, every source, and the project that they came from.
 //!
 //! Building one runs the graph alone, so it never depends on how a later rdrv evaluates recipes.
-//! `docs/escape-hatch.md` gives the format.
+//! `docs/formats.md` gives the format.
 
 mod graph;
 mod project;

@@ -1,4 +1,4 @@
-//! Remote caches: signed records, manifests and packs on dumb storage. `docs/caches.md` gives the
+//! Remote caches: signed records, manifests and packs on dumb storage. `docs/formats.md` gives the
 //! format, and the rules that let pushes and `gc` run side by side.
 //!
 //! A cache is never needed, so what goes wrong with one is a warning, and the caller moves on.
@@ -167,7 +167,8 @@ impl<'a> Caches<'a> {
                 Err(CacheError::Store(error)) => return Err(error),
                 Err(error) => {
                     self.reporter.go_on()?;
-                    let is_damaged = matches!(error, CacheError::Flaw(Flaw::Damaged(_)));
+                    let is_damaged =
+                        matches!(error, CacheError::Flaw(Flaw::Damaged(_) | Flaw::TooLarge(..)));
                     remote.doubt(slot, if is_damaged { Doubt::Damaged } else { Doubt::Incomplete });
                     remote.complain(self.reporter, step, &error);
                 }

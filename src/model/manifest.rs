@@ -1,4 +1,4 @@
-//! A tree's canonical bytes, whose BLAKE3 is its hash. `docs/store.md` gives the format.
+//! A tree's canonical bytes, whose BLAKE3 is its hash. `docs/formats.md` gives the format.
 
 use super::tree::Entries;
 use super::{Blob, Entry, Mode, Tree, TreeHash, TreePath};

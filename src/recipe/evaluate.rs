@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use starlark::environment::{FrozenModule, Globals, Module};
 use starlark::eval::{Evaluator, FileLoader};
@@ -18,7 +19,7 @@ use super::builtins::{self, Context, TreeValue};
 use super::draft::DraftId;
 use super::error::{Mistake, RecipeError};
 use super::project::MAIN;
-use super::{EditedSource, Project, Settings, Target, arguments};
+use super::{EditedSource, Project, Settings, Target, arguments, nesting};
 use crate::model::{Location, Reporter};
 
 const DIALECT: Dialect = Dialect { enable_f_strings: true, ..Dialect::Extended };
@@ -26,7 +27,10 @@ const DIALECT: Dialect = Dialect { enable_f_strings: true, ..Dialect::Extended }
 /// Far above what any real recipe needs; a runaway one is stopped within seconds.
 const MOST_TICKS: u64 = 100_000_000;
 const MOST_HEAP: usize = 1 << 30;
+/// For loading, and for each round. One tick may stand for much work, such as a sort.
+const MOST_TIME: Duration = Duration::from_secs(30);
 
+const RUNAWAY_HINT: &str = "look for a loop that runs away; long work belongs in a derivation";
 const TARGETS_HINT: &str = "end the file with a dict such as `targets = {\"hello\": hello}`";
 
 pub struct Recipes<'r> {
@@ -85,6 +89,7 @@ impl<'r> Recipes<'r> {
     pub(super) fn draft(&self, targets: &[Target]) -> Vec<Result<DraftId, Blocked>> {
         self.context.drafts.borrow_mut().truncate(self.drafts_of_files);
         self.context.printed.borrow_mut().begin_round();
+        self.context.began.set(Instant::now());
         Module::with_temp_heap(|module| {
             targets.iter().map(|it| self.draft_in(&module, it)).collect()
         })
@@ -164,7 +169,9 @@ fn evaluator<'v, 'a>(
     let mut eval = Evaluator::new(module);
     eval.extra = Some(context);
     eval.set_print_handler(printer);
-    eval.set_check_cancelled(Box::new(|| printer.0.go_on().is_err()));
+    eval.set_check_cancelled(Box::new(|| {
+        printer.0.go_on().is_err() || context.began.get().elapsed() > MOST_TIME
+    }));
     let limited =
         eval.set_max_tick_count(MOST_TICKS).and_then(|()| eval.set_max_heap_size(MOST_HEAP));
     limited.map_err(|error| explain(starlark::Error::new_other(error)))?;
@@ -231,6 +238,7 @@ impl Loader<'_> {
                 ));
             }
         };
+        nesting::check(&file, &DIALECT)?;
         let ast = AstModule::parse(&file.name, file.text.clone(), &DIALECT)
             .map_err(|error| file.unfinished_merge("").unwrap_or_else(|| explain(error)))?;
         ast.statement().visit_expr(|expression| self.declare_settings(&ast, expression));
@@ -305,6 +313,11 @@ fn explain(error: starlark::Error) -> Mistake {
         ErrorKind::Native(cause) if let Some(mistake) = cause.downcast_ref::<Mistake>() => {
             return mistake.clone().at(locations);
         }
+        ErrorKind::Other(cause) if cause.to_string() == "Evaluation cancelled" => {
+            let message = format!("the recipes have run for more than {} s", MOST_TIME.as_secs());
+            return Mistake::new(message, RUNAWAY_HINT).at(locations);
+        }
+        ErrorKind::Other(cause) if cause.to_string().contains(" limit of ") => RUNAWAY_HINT,
         ErrorKind::Parser(_) => {
             "recipes are Starlark: Python's syntax, without `import`, `class`, `while` and `try`"
         }

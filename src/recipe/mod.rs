@@ -15,6 +15,7 @@ mod error;
 mod evaluate;
 mod facts;
 mod lock;
+mod nesting;
 mod own_files;
 mod patches;
 mod pin;

@@ -1,4 +1,4 @@
-//! Running commands in one root, cut off from the host. `docs/sandbox.md` says what they can see.
+//! Running commands in one root, cut off from the host. `docs/security.md` says what they can see.
 //!
 //! Namespaces can only be entered by a process with one thread, so rdrv runs itself again as a
 //! *helper*. The helper makes the namespaces and forks the sandbox's first process, *init*, which

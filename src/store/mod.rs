@@ -1,5 +1,5 @@
-//! The local store: blobs, trees, records, locks and garbage collection. `docs/store.md` gives
-//! the layout and the rules that let processes share it.
+//! The local store: blobs, trees, records, locks and garbage collection. `docs/formats.md` gives
+//! the layout, and `docs/concepts.md` the rules that let processes share it.
 
 mod adopt;
 mod audit;

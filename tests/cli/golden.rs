@@ -49,7 +49,7 @@ targets = {
     insta::assert_snapshot!(lines);
 }
 
-/// Worked out from `docs/store.md` alone, with nothing of rdrv's but BLAKE3.
+/// Worked out from `docs/formats.md` alone, with nothing of rdrv's but BLAKE3.
 #[test]
 fn hashes_follow_from_the_documented_formats() {
     let project = Project::new("targets = {\"files\": local(\"files\")}");

@@ -26,14 +26,20 @@ const MAKE_IMAGE: &str = "
 
 fn with_image() -> (Project, Daemon, String) {
     let project = Project::new(RECIPE);
-    let registry = Daemon::registry(&project, true);
     project.sh(&format!("umask 022; {MAKE_IMAGE}"));
+    let (registry, copy) = registry_for(&project);
+    (project, registry, copy)
+}
+
+/// With the command that, followed by `:TAG`, makes `layout:1` the project's `team/base`.
+pub fn registry_for(project: &Project) -> (Daemon, String) {
+    let registry = Daemon::registry(project, true);
     project.mirror(&[("docker.io/", &format!("127.0.0.1:{}/hub/", registry.port))]);
     let copy = format!(
         "skopeo --insecure-policy copy -q --dest-tls-verify=false --authfile ../home/.docker/config.json oci:layout:1 docker://127.0.0.1:{}/hub/team/base",
         registry.port
     );
-    (project, registry, copy)
+    (registry, copy)
 }
 
 #[test]

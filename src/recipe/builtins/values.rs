@@ -5,6 +5,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::fmt;
+use std::time::Instant;
 
 use allocative::Allocative;
 use starlark::values::{
@@ -29,12 +30,15 @@ pub struct Context {
     /// What becomes of the answers to a recipe's questions. `None` while it may not ask any.
     pub asking: Cell<Option<Keeping>>,
     pub printed: RefCell<Printed>,
+    /// When loading, or this round, began.
+    pub began: Cell<Instant>,
 }
 
 impl Context {
     pub fn new(project: Project, settings: Settings, edited: Vec<EditedSource>) -> Self {
         let (drafts, repositories, answers, asking, printed) = Default::default();
-        Self { project, settings, edited, drafts, repositories, answers, asking, printed }
+        let began = Cell::new(Instant::now());
+        Self { project, settings, edited, drafts, repositories, answers, asking, printed, began }
     }
 }
 

@@ -113,6 +113,15 @@ impl Project {
         project
     }
 
+    /// Its target `it` unpacks the file `archive`, which the test is to make.
+    pub fn unpacking(options: &str) -> Self {
+        let project = Self::empty();
+        let url = url::Url::from_file_path(project.root.join("archive")).unwrap();
+        let main = format!("targets = {{\"it\": url(\"{url}\", unpack = True{options})}}");
+        project.write("derivations/main.star", main);
+        project
+    }
+
     pub fn with_busybox(main: &str) -> Self {
         let project = Self::new(&format!("BASE = local(\"rootfs\")\n{main}"));
         fs::create_dir_all(project.root.join("rootfs/bin")).unwrap();

@@ -1,0 +1,53 @@
+//! A store, a lock and a cache as the first release wrote them, with the project that they came from.
+//!
+//! The file must never be made again: it stands for what users keep.
+
+use crate::support::Project;
+
+fn opened() -> Project {
+    let project = Project::empty();
+    project.write("../format-1.tar.gz", include_bytes!("fixtures/format-1.tar.gz"));
+    project.sh("tar -xpzf ../format-1.tar.gz --no-same-owner");
+    project
+}
+
+#[track_caller]
+fn has_the_files(project: &Project) {
+    let expected = "built/made:by a build\ncloned/code:int one;\nfetched/greeting:hello\n";
+    assert_eq!(project.sh("cd result/files; grep -r . | sort"), expected);
+}
+
+#[test]
+fn a_store_of_format_1_opens_whole() {
+    let project = opened();
+    project.rdrv("verify").succeeds();
+    project.rdrv("gc").succeeds();
+    let run = project.realise("files image --locked --offline").built(&[]);
+    assert_eq!(run.steps("fetched"), [""; 0]);
+    has_the_files(&project);
+    project.rdrv("log files --step built").succeeds().says(&["building"]);
+    project.rdrv("why files --set flag=2").succeeds().says(&["FLAG"]);
+}
+
+#[test]
+fn a_cache_of_format_1_opens_whole() {
+    let project = opened();
+    let cache = url::Url::from_file_path(project.root.join("cache")).unwrap();
+    let reading =
+        format!("--store ../empty --cache {cache} --trust {}", project.read("key.pub").trim());
+    project.realise(&format!("files image --locked {reading}")).built(&[]).warns(0);
+    has_the_files(&project);
+    project.sh("rm -r result");
+    project.realise(&format!("files --from kept {reading}")).warns(0);
+    has_the_files(&project);
+}
+
+#[test]
+fn a_lock_of_format_1_answers_every_question_as_before() {
+    let project = opened();
+    let plan =
+        project.rdrv("plan pinned --locked --offline --json --store ../empty").succeeds().json();
+    let steps = plan["steps"].as_array().unwrap().iter();
+    let keys = String::from_iter(steps.map(|it| format!("{} {}\n", it["name"], it["key"])));
+    assert_eq!(keys, project.read("keys"));
+}
