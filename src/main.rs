@@ -19,6 +19,10 @@ mod sandbox;
 mod source;
 mod store;
 
+/// Evaluating recipes is mostly small allocations, and takes a fifth longer with the C library's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     cli::main()
 }

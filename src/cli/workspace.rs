@@ -1,5 +1,6 @@
 //! What most commands start with: the project, its store, and the graph of some targets.
 
+use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
@@ -120,13 +121,14 @@ impl<'a> Workspace<'a> {
         if let Some(from) = &self.options.from {
             return self.with_frozen_work(from, typed, use_it);
         }
-        let recipes = self.recipes()?;
+        // The process ends soon after, and frees them faster whole.
+        let recipes = ManuallyDrop::new(self.recipes()?);
         let targets = self.expand(&recipes, typed)?;
         let jobs = self.jobs(&recipes)?;
         self.with_pinner(&recipes, |pinner| {
             let Sources { store, net, .. } = pinner.sources;
             let caches = caches::open(self.options, &self.config, store, net, self.ui)?;
-            let evaluated = pinner.evaluate(targets)?;
+            let evaluated = ManuallyDrop::new(pinner.evaluate(targets)?);
             let origin = Origin::Recipes(pinner, &evaluated);
             use_it(&self.work(origin, &evaluated.targets, pinner.sources, &caches, jobs))
         })

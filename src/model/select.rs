@@ -1,54 +1,9 @@
 //! Taking a part of a tree.
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::tree::Entries;
-use super::{Diagnostic, Entry, Mode, Tree, TreeError, TreePath};
-
-/// Glob patterns. `*` stays within one name, `**` spans folders, and a pattern that matches a
-/// folder matches all that is in it.
-#[derive(Clone, Debug, Default, Serialize)]
-#[serde(transparent)]
-pub struct Patterns {
-    texts: Vec<String>,
-    #[serde(skip)]
-    set: GlobSet,
-}
-
-impl Patterns {
-    pub fn new(texts: Vec<String>) -> Result<Self, globset::Error> {
-        let mut set = GlobSetBuilder::new();
-        for text in &texts {
-            let relative = text.trim_start_matches("./").trim_matches('/');
-            let relative = if matches!(relative, "" | ".") { "*" } else { relative };
-            set.add(GlobBuilder::new(relative).literal_separator(true).build()?);
-        }
-        Ok(Self { texts, set: set.build()? })
-    }
-
-    pub fn matches(&self, path: &TreePath) -> bool {
-        !self.set.is_empty() && path.as_path().ancestors().any(|path| self.set.is_match(path))
-    }
-
-    fn first_unmatched<'a>(&self, paths: impl Iterator<Item = &'a TreePath>) -> Option<&String> {
-        let mut unmatched: Vec<usize> = (0..self.texts.len()).collect();
-        for path in paths {
-            if unmatched.is_empty() {
-                break;
-            }
-            let matched = self.set.matches(path.as_path());
-            unmatched.retain(|index| !matched.contains(index));
-        }
-        self.texts.get(*unmatched.first()?)
-    }
-}
-
-impl<'de> Deserialize<'de> for Patterns {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::new(Vec::deserialize(deserializer)?).map_err(serde::de::Error::custom)
-    }
-}
+use super::{Diagnostic, Entry, Mode, Patterns, Tree, TreeError, TreePath};
 
 /// The arguments of `select`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

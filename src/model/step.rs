@@ -227,9 +227,21 @@ impl<T> Action<T> {
 
     /// Each input, as often as it is named.
     pub fn inputs(&self) -> Vec<&T> {
-        let mut inputs = Vec::new();
-        self.map(|input| inputs.push(input));
-        inputs
+        match self {
+            Self::Source(_) => Vec::new(),
+            Self::Derivation(build) => {
+                build.base.iter().chain(&build.src).chain(build.inputs.values()).collect()
+            }
+            Self::Stack { trees } => trees.iter().collect(),
+            Self::UnpackDebs { debs: tree }
+            | Self::Select { tree, .. }
+            | Self::ForArch { tree, .. }
+            | Self::Layer { tree }
+            | Self::Check(Check { tree, .. }) => vec![tree],
+            Self::Image(image) => {
+                image.layers.iter().chain([&image.rootfs]).chain(&image.report).collect()
+            }
+        }
     }
 }
 

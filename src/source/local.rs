@@ -121,7 +121,7 @@ pub fn fetch(store: &Store, snapshot: &Snapshot, task: &dyn Task) -> Result<Tree
     let staging = store.stage()?;
     let distinct: HashMap<&Blob, &TreePath> =
         snapshot.tree.files().map(|(path, blob)| (blob, path)).collect();
-    distinct.into_par_iter().try_for_each(|(blob, path)| {
+    let copy = |(blob, path): (&Blob, &TreePath)| {
         task.go_on()?;
         if staging.reuse(blob) {
             return Ok(());
@@ -132,6 +132,7 @@ pub fn fetch(store: &Store, snapshot: &Snapshot, task: &dyn Task) -> Result<Tree
         let mut file = io::BufReader::with_capacity(fs::buffer_size(blob.size), file);
         io::copy(&mut file, &mut copy).at("read", &place)?;
         if copy.finish()? == *blob { Ok(()) } else { Err(SourceError::Changed(place)) }
-    })?;
+    };
+    store.writing_back(|| distinct.into_par_iter().try_for_each(copy))?;
     Ok(staging.commit(&snapshot.tree)?)
 }

@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
-use regex::Regex;
+use regex::bytes::{Captures, Regex, RegexBuilder};
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
@@ -17,7 +18,7 @@ use crate::recipe::error::Mistake;
 
 thread_local! {
     /// Compiling one takes far longer than running it on a version or a file name.
-    static COMPILED: RefCell<HashMap<String, Regex>> = RefCell::default();
+    static COMPILED: RefCell<HashMap<(String, bool), Regex>> = RefCell::default();
 }
 
 #[starlark_module]
@@ -47,20 +48,30 @@ pub fn functions(builder: &mut GlobalsBuilder) {
 
     fn find_all<'v>(pattern: &str, text: &str, heap: Heap<'v>) -> anyhow::Result<Vec<Value<'v>>> {
         COMPILED.with_borrow_mut(|compiled| {
-            if !compiled.contains_key(pattern) {
-                let wrong = |error| {
-                    Mistake::new(error, "patterns are those of Rust's `regex`, with no look-around")
+            let is_ascii = pattern.is_ascii() && text.is_ascii();
+            let regex = match compiled.entry((pattern.to_owned(), is_ascii)) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => place.insert(compile(pattern, is_ascii)?),
+            };
+            let value = |found: Captures<'_>| {
+                let group = |number| {
+                    found.get(number).and_then(|it| text.get(it.range())).unwrap_or_default()
                 };
-                compiled.insert(pattern.to_owned(), Regex::new(pattern).map_err(wrong)?);
-            }
-            let value = |found: regex::Captures<'_>| {
-                let group = |number| found.get(number).map_or("", |it| it.as_str());
                 match found.len() {
                     count @ ..=2 => heap.alloc(group(count - 1)),
                     count => heap.alloc(AllocTuple((1..count).map(group))),
                 }
             };
-            Ok(compiled[pattern].captures_iter(text).map(value).collect())
+            let is_whole = |found: &Captures<'_>| text.get(found.get_match().range()).is_some();
+            Ok(regex.captures_iter(text.as_bytes()).filter(is_whole).map(value).collect())
         })
     }
+}
+
+/// On ASCII, Unicode's tables change no match, and `\d` or `\w` compile many times slower with them.
+fn compile(pattern: &str, is_ascii: bool) -> Result<Regex, Mistake> {
+    let plain = is_ascii.then(|| RegexBuilder::new(pattern).unicode(false).build().ok()).flatten();
+    plain.map_or_else(|| Regex::new(pattern), Ok).map_err(|error| {
+        Mistake::new(error, "patterns are those of Rust's `regex`, with no look-around")
+    })
 }
