@@ -180,6 +180,7 @@ impl<'a> Workspace<'a> {
             deadline: options.deadline.map(|time| Deadline::after(ui.started, time)),
             starts_afresh: options.fresh,
             bases: Memo::default(),
+            underlays: Memo::default(),
         };
         Work { options, ui, project, origin, targets, choices: &evaluated.choices, realiser }
     }

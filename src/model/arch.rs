@@ -1,7 +1,7 @@
 //! GPU arches by name. What is known about each of them is in `gpu`.
 
 use std::collections::BTreeSet;
-use std::fmt;
+use std::fmt::{self, Write};
 use std::str::FromStr;
 
 /// An AMD GPU target such as `gfx90a`. Safe in a path or an image tag.
@@ -70,7 +70,12 @@ impl ArchSet {
     }
 
     pub fn joined(&self, separator: &str) -> String {
-        self.iter().map(|arch| arch.to_string()).collect::<Vec<_>>().join(separator)
+        let mut text = String::with_capacity(8 * self.0.len());
+        for arch in self.iter() {
+            let before = if text.is_empty() { "" } else { separator };
+            let _ = write!(text, "{before}{arch}");
+        }
+        text
     }
 }
 

@@ -1,6 +1,7 @@
 //! Steps, and the documents whose hashes are their keys.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -253,28 +254,40 @@ impl<T: Serialize> Action<T> {
         let mut json = serde_json::to_value(self).expect("an action has only text as map keys");
         json["version"] = self.version().into();
         json.sort_all_objects();
-        Document(json)
+        json.into()
     }
 }
 
 /// All that decides a step's output, as JSON with sorted keys.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Document(Value);
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(from = "Value")]
+pub struct Document(Arc<Value>);
+
+impl From<Value> for Document {
+    fn from(json: Value) -> Self {
+        Self(json.into())
+    }
+}
+
+impl Serialize for Document {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.json().serialize(serializer)
+    }
+}
 
 impl Document {
     /// A frozen release is no step, but a cache holds it under a record too.
     pub fn of_release(name: &str) -> Self {
-        Self(serde_json::json!({"kind": "release", "name": name}))
+        serde_json::json!({"kind": "release", "name": name}).into()
     }
 
     pub fn key(&self) -> Key {
-        Key::of(self.0.to_string().as_bytes())
+        Key::of(&serde_json::to_vec(self).expect("JSON can be written as JSON"))
     }
 
     /// Every value that could be a tree's hash, and so the trees of all its inputs.
     pub fn hashes(&self) -> Vec<TreeHash> {
-        let (mut hashes, mut pending) = (Vec::new(), vec![&self.0]);
+        let (mut hashes, mut pending) = (Vec::new(), vec![self.json()]);
         while let Some(value) = pending.pop() {
             match value {
                 Value::Array(items) => pending.extend(items),

@@ -91,7 +91,12 @@ impl Realiser<'_> {
                 if derivation.is_incremental {
                     shelf.keep(&attempt, derivation.run.len(), BUILD_FOLDERS)?;
                 }
-                Ok(Built::Output(tree.inspect(|_| task.done())?, cost()))
+                let output = Built::Output(tree.inspect(|_| task.done())?, cost());
+                // The next step may need the room of a long one.
+                if !derivation.is_long() {
+                    store.remove_soon(attempt);
+                }
+                Ok(output)
             }
             Verdict::Ended(ending) => {
                 let (phase, log_end) = (before.phase + ending.program, log.into_last_lines());

@@ -62,6 +62,7 @@ impl Container {
         env.extend(self.env);
         let spec = Spec {
             root: store.checkout(self.root)?.into(),
+            underlay: None,
             isolation: Isolation::Container,
             mounts,
             env: env.into_iter().collect(),

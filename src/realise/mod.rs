@@ -55,6 +55,8 @@ pub struct Realiser<'a> {
     pub starts_afresh: bool,
     /// The one tree of each list that builds have as their base.
     pub bases: Memo<Vec<TreeHash>, TreeHash>,
+    /// The tree that holds just these mount points.
+    pub underlays: Memo<Vec<String>, TreeHash>,
 }
 
 /// What became of one step. The key is unknown where an input was not made, and there is a tree

@@ -52,7 +52,7 @@ impl Realiser<'_> {
             for _ in 0..if self.caches.is_pushing() { UPLOADERS } else { 0 } {
                 scope.spawn(|| uploader.work(self));
             }
-            let recorder = Recorder::start(scope, self.sources.store);
+            let recorder = Recorder::start(scope, self);
             let (attempted, uploader) = (HashMap::new(), &uploader);
             let mut run = Run {
                 realiser: self,
@@ -123,7 +123,7 @@ impl<'env> Run<'_, 'env> {
                 continue;
             }
             match scheduler.is_running().then(|| receiver.recv().ok()).flatten() {
-                Some((result, job, grant)) => self.finish(&mut scheduler, job, &grant, result)?,
+                Some((result, job, grant)) => self.finish(&mut scheduler, job, &grant, result),
                 None => return Ok(scheduler.into_fates()),
             }
         }
@@ -140,11 +140,11 @@ impl<'env> Run<'_, 'env> {
         match (self.attempted.get(&job.key).cloned(), supply) {
             (Some(Err(outcome)), _) => scheduler.end(job.id, outcome, None),
             (Some(Ok(record)), _) | (None, Supply::Store(record)) => {
-                self.accept(scheduler, &job, record, Outcome::Present)?
+                self.accept(scheduler, &job, record, Outcome::Present)
             }
             (None, Supply::Cache(record)) => {
                 self.realiser.sources.store.add_note(&record)?;
-                self.realiser.remember(job.id, &record)?;
+                self.recorder.remember(job.id, record.clone());
                 let tree = record.tree;
                 self.upload(scheduler, &job, record, false);
                 scheduler.offer(Job { offered: Some(tree), ..job }, tree);
@@ -175,17 +175,15 @@ impl<'env> Run<'_, 'env> {
         job: &Job,
         record: Record,
         outcome: Outcome,
-    ) -> Result<(), StoreError> {
+    ) {
         if job.offered.is_some_and(|offered| offered != record.tree) {
             // Another step of this key has been made meanwhile, and differently.
             self.attempted.insert(job.key, Ok(record));
-            self.withdraw(scheduler, job);
-            return Ok(());
+            return self.withdraw(scheduler, job);
         }
-        self.realiser.remember(job.id, &record)?;
+        self.recorder.remember(job.id, record.clone());
         scheduler.end(job.id, outcome, Some(record.tree));
         self.upload(scheduler, job, record, true);
-        Ok(())
     }
 
     fn withdraw(&mut self, scheduler: &mut Scheduler<'_>, job: &Job) {
@@ -216,7 +214,7 @@ impl<'env> Run<'_, 'env> {
         job: Job,
         grant: &Grant,
         result: Result<Executed<'env>, StepError>,
-    ) -> Result<(), StoreError> {
+    ) {
         let realiser = self.realiser;
         let outcome = match result {
             Ok(Executed::Made { record, lock, outcome }) => {
@@ -224,15 +222,12 @@ impl<'env> Run<'_, 'env> {
                 self.attempted.insert(job.key, Ok(record.clone()));
                 return self.accept(scheduler, &job, record, outcome);
             }
-            Ok(Executed::Withdrawn) => {
-                self.withdraw(scheduler, &job);
-                return Ok(());
-            }
+            Ok(Executed::Withdrawn) => return self.withdraw(scheduler, &job),
             Ok(Executed::Stopped { cause: Cause::Memory(overrun), .. }) => {
                 match realiser.demand_after(&job, grant, overrun) {
                     Some(demand) => {
                         scheduler.require(Job { demand, is_retry: true, ..job });
-                        return Ok(());
+                        return;
                     }
                     None => self.fail(&job, StepError::Memory(overrun)),
                 }
@@ -244,7 +239,6 @@ impl<'env> Run<'_, 'env> {
         };
         self.attempted.insert(job.key, Err(outcome));
         scheduler.end(job.id, outcome, None);
-        Ok(())
     }
 
     fn fail(&mut self, job: &Job, error: StepError) -> Outcome {

@@ -57,7 +57,11 @@ impl Realiser<'_> {
         jobs: &[Job],
         precedence: Precedence,
     ) -> Result<Vec<Supply>, StoreError> {
-        self.for_each(jobs, |job| self.supply(job, precedence)).into_iter().collect()
+        let steps = Vec::from_iter(jobs.iter().map(|job| (job.key, &job.document)));
+        let stored = Vec::from_iter(jobs.iter().zip(self.sources.store.records(&steps)?));
+        let supply =
+            |(job, record): &(&Job, Option<Record>)| self.supply(job, record.clone(), precedence);
+        self.for_each(&stored, supply).into_iter().collect()
     }
 
     /// On threads only where the work makes requests: starting them costs more than reading the store.
@@ -69,9 +73,13 @@ impl Realiser<'_> {
         }
     }
 
-    fn supply(&self, job: &Job, precedence: Precedence) -> Result<Supply, StoreError> {
-        let store = self.sources.store;
-        let own = match (store.record(job.key)?, store.note(job.key)?, &job.action) {
+    fn supply(
+        &self,
+        job: &Job,
+        stored: Option<Record>,
+        precedence: Precedence,
+    ) -> Result<Supply, StoreError> {
+        let own = match (stored, self.sources.store.note(job.key)?, &job.action) {
             (Some(record), Some(note), _) if note.tree != record.tree => Supply::Cache(note),
             (Some(record), ..) => Supply::Store(record),
             (

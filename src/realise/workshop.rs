@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use super::execute::stack;
 use super::{Realiser, StepError};
 use crate::image::SYSTEM_PATH;
-use crate::model::{Derivation, FIXED_TIME, TreeHash, TreePath};
+use crate::model::{Derivation, Entry, FIXED_TIME, Mode, Tree, TreeError, TreeHash, TreePath};
 use crate::sandbox::{Isolation, Mount, Program, Sandbox, Spec};
 use crate::source::patch;
 use crate::store::fs::{self, At};
-use crate::store::{Scanned, Scratch, Store};
+use crate::store::{Scanned, Scratch, Store, StoreError};
 
 /// Where the phases' scripts are, inside the sandbox.
 pub const SCRIPTS: &str = "/in/.run";
@@ -88,8 +88,10 @@ impl Workshop {
         }
         mounts.push(Mount::read_only(scripts, SCRIPTS));
 
+        let underlay = checkout(realiser.underlay(derivation)?)?;
         let spec = Spec {
             root: checkout(base)?.into(),
+            underlay: Some(underlay.into()),
             isolation: Isolation::Build,
             mounts,
             env: environment(derivation, jobs),
@@ -115,7 +117,7 @@ impl Workshop {
         sandbox: &Sandbox,
         capture: Option<&TreePath>,
     ) -> Result<TreeHash, StepError> {
-        let staging = store.stage()?;
+        let staging = store.stage_in(&self.folders);
         let tree = match capture {
             None => {
                 staging.adopt_all(Scanned::folder(&self.folders.join("out"))?, &TreePath::root())?
@@ -137,6 +139,25 @@ impl Workshop {
             }
         };
         Ok(staging.commit(&tree)?)
+    }
+}
+
+impl Realiser<'_> {
+    fn underlay(&self, derivation: &Derivation<TreeHash>) -> Result<TreeHash, StoreError> {
+        let inputs = derivation.inputs.keys().map(|name| format!("/in/{name}"));
+        let out = derivation.capture.is_none().then_some("/out");
+        let fixed = MOUNT_POINTS.into_iter().chain([SCRIPTS]).chain(out).map(str::to_owned);
+        let (store, points) = (self.sources.store, Vec::from_iter(fixed.chain(inputs)));
+        self.underlays.get(points.clone(), || {
+            let mut tree = Tree::default();
+            for point in &points {
+                tree.insert(
+                    TreePath::parse(point).map_err(TreeError::from)?,
+                    Entry::Folder(Mode::FOLDER),
+                )?;
+            }
+            store.add_tree(&tree)
+        })
     }
 }
 

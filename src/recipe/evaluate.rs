@@ -1,8 +1,9 @@
 //! Running the Starlark: loading `main.star`, and calling a target's function.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Component, Path, PathBuf};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use starlark::environment::{FrozenModule, Globals, Module};
@@ -18,6 +19,7 @@ use super::answers::{Blocked, Keeping};
 use super::builtins::{self, Context, TreeValue};
 use super::draft::DraftId;
 use super::error::{Mistake, RecipeError};
+use super::lock::Lock;
 use super::project::MAIN;
 use super::{EditedSource, Project, Settings, Target, arguments, nesting};
 use crate::model::{Location, Reporter};
@@ -44,6 +46,8 @@ pub struct Recipes<'r> {
     drafts_of_files: usize,
     /// The recipe files, relative to the project.
     pub(super) files: Vec<PathBuf>,
+    /// The lock, read while the recipes were loaded. For the first reader alone, as it may then change.
+    pub(super) early_lock: Cell<Option<JoinHandle<Result<Lock, RecipeError>>>>,
 }
 
 impl<'r> Recipes<'r> {
@@ -53,6 +57,9 @@ impl<'r> Recipes<'r> {
         edited: Vec<EditedSource>,
         reporter: &'r dyn Reporter,
     ) -> Result<Self, RecipeError> {
+        let (path, place) = (settings.track.lock.clone(), project.clone());
+        let early_lock =
+            std::thread::Builder::new().spawn(move || place.read_lock(&path)).ok().into();
         let context = Context::new(project, settings, edited);
         let (loaded, loading, targets_location) = Default::default();
         let loader = Loader {
@@ -69,7 +76,16 @@ impl<'r> Recipes<'r> {
         let drafts_of_files = context.drafts.borrow().iter().count();
         let targets = targets_of(&main, &context.project)
             .map_err(|mistake| mistake.at(targets_location.clone()))?;
-        Ok(Self { context, reporter, main, targets, targets_location, drafts_of_files, files })
+        Ok(Self {
+            context,
+            reporter,
+            main,
+            targets,
+            targets_location,
+            drafts_of_files,
+            files,
+            early_lock,
+        })
     }
 
     pub fn project(&self) -> &Project {

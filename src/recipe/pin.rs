@@ -176,13 +176,13 @@ impl Pinner<'_> {
     }
 
     pub(super) fn read_lock(&self) -> Result<Lock, RecipeError> {
-        let project = self.recipes.project();
-        let path = project.lock_to_read(self.lock_path());
-        Lock::read(&path, project.shown(&path))
+        self.recipes.early_lock.take();
+        self.recipes.project().read_lock(self.lock_path())
     }
 
     fn known_answers(&self) -> Result<Lock, RecipeError> {
-        let mut lock = self.read_lock()?;
+        let early = self.recipes.early_lock.take().and_then(|reader| reader.join().ok());
+        let mut lock = early.unwrap_or_else(|| self.read_lock())?;
         if let Some(text) = self.earlier {
             lock.0
                 .extend(Lock::parse(&TextFile::decode("the release's lock".to_owned(), text)?)?.0);

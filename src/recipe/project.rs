@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::error::{Mistake, RecipeError};
+use super::lock::Lock;
 use super::shipped;
 use super::text::TextFile;
 use crate::model::TreePath;
@@ -59,9 +60,10 @@ impl Project {
     }
 
     /// Outside a project, a lock that comes with the recipes serves until the user has their own.
-    pub(super) fn lock_to_read(&self, own: &Path) -> PathBuf {
+    pub(super) fn read_lock(&self, own: &Path) -> Result<Lock, RecipeError> {
         let beside_track = self.root.join(TRACKS).join(own.file_name().unwrap_or_default());
-        if !own.exists() && beside_track.exists() { beside_track } else { own.to_owned() }
+        let path = if !own.exists() && beside_track.exists() { &beside_track } else { own };
+        Lock::read(path, self.shown(path))
     }
 
     /// A path as messages show it.

@@ -16,6 +16,7 @@ mod signals;
 mod spec;
 mod terminal;
 
+use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
@@ -31,6 +32,7 @@ use crate::store::{Scratch, Store};
 /// The hidden subcommand that runs the helper.
 pub const HELPER_COMMAND: &str = "__sandbox";
 
+const UNDERLAY: &str = "underlay";
 const SPEC_FILE: &str = "spec";
 const REPORT_FILE: &str = "report";
 
@@ -41,15 +43,17 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn prepare(scratch: Scratch, spec: &Spec) -> Result<Self, SandboxError> {
+        // The mount options then hold no path of the user's, which could need escaping.
+        let link = |folder: &OsStr, name: &str| {
+            fs::create_link(folder.as_encoded_bytes(), &scratch.join(name))
+        };
         for (number, lower) in spec.overlays().enumerate() {
-            let folder = scratch.join(number.to_string());
-            fs::create_folder(&folder, 0o755)?;
-            for part in ["upper", "work", "merged"] {
-                fs::create_folder(&folder.join(part), 0o755)?;
+            link(lower, &format!("{number}.lower"))?;
+            for part in ["upper", "work"] {
+                fs::create_folder(&scratch.join(format!("{number}.{part}")), 0o755)?;
             }
-            // The mount options then hold no path of the user's, which could need escaping.
-            std::os::unix::fs::symlink(lower, folder.join("lower")).at("create", &folder)?;
         }
+        spec.underlay.iter().try_for_each(|folder| link(folder, UNDERLAY))?;
         let path = scratch.join(SPEC_FILE);
         std::fs::write(&path, serde_json::to_vec(spec).at("write", &path)?).at("write", &path)?;
         Ok(Self { scratch })
@@ -57,7 +61,7 @@ impl Sandbox {
 
     /// The folder that holds what the commands change in an overlay. The root's has the number 0.
     pub fn changes(&self, overlay: usize) -> PathBuf {
-        self.scratch.join(format!("{overlay}/upper"))
+        self.scratch.join(format!("{overlay}.upper"))
     }
 
     /// Runs on the user's own input and output, passing signals on.
@@ -102,6 +106,7 @@ pub fn probe(store: &Store) -> Result<(), SandboxError> {
     let root = store.scratch()?;
     let spec = Spec {
         root: root.path().into(),
+        underlay: None,
         isolation: Isolation::Build,
         mounts: Vec::new(),
         env: Vec::new(),

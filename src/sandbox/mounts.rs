@@ -16,8 +16,8 @@ use rustix::mount::{
 };
 
 use super::error::{During, SetupError, Stage};
-use super::kernel;
 use super::spec::{Isolation, Mount, Spec};
+use super::{UNDERLAY, kernel};
 
 const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
 
@@ -55,7 +55,7 @@ pub fn enter_root(spec: &Spec) -> Result<(), SetupError> {
     rustix::mount::mount_change("/", private)
         .during(Stage::Namespaces, "make its mounts private")?;
 
-    let root = mount_overlay(0)?;
+    let root = mount_overlay(0, spec.underlay.is_some())?;
     let mut mounts = system_mounts(spec.isolation)?;
     let mut overlays = 0;
     for mount in &spec.mounts {
@@ -63,7 +63,7 @@ pub fn enter_root(spec: &Spec) -> Result<(), SetupError> {
             Mount::Bind { source, target, is_writable } => bind(source, target, *is_writable)?,
             Mount::Overlay { target, .. } => {
                 overlays += 1;
-                bind(mount_overlay(overlays)?, target, true)?
+                bind(mount_overlay(overlays, false)?, target, true)?
             }
         });
     }
@@ -82,11 +82,13 @@ pub fn enter_root(spec: &Spec) -> Result<(), SetupError> {
     Ok(())
 }
 
-fn mount_overlay(number: usize) -> Result<PathBuf, SetupError> {
-    let merged = PathBuf::from(format!("{number}/merged"));
+fn mount_overlay(number: usize, has_underlay: bool) -> Result<PathBuf, SetupError> {
+    // On top of its own work folder, which spares one.
+    let merged = PathBuf::from(format!("{number}.work"));
+    let below = if has_underlay { format!(":{UNDERLAY}") } else { String::new() };
     // `volatile` skips every sync: the store syncs what it keeps, and the rest is thrown away.
     let options = format!(
-        "lowerdir={number}/lower,upperdir={number}/upper,workdir={number}/work,userxattr,volatile"
+        "lowerdir={number}.lower{below},upperdir={number}.upper,workdir={number}.work,userxattr,volatile"
     );
     let options = std::ffi::CString::new(options).during(Stage::Overlay, "mount an overlay")?;
     rustix::mount::mount("overlay", &merged, "overlay", MountFlags::empty(), options.as_c_str())

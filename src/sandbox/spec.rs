@@ -10,6 +10,8 @@ use super::error::SetupError;
 pub struct Spec {
     /// The folder seen as `/`, under an overlay.
     pub root: OsString,
+    /// A folder to lay below it, with the mount points that each sandbox would else make on disk.
+    pub underlay: Option<OsString>,
     pub isolation: Isolation,
     /// Mounted in order, after `/proc` and `/dev`.
     pub mounts: Vec<Mount>,
@@ -70,8 +72,8 @@ impl Program {
 }
 
 impl Spec {
-    /// The lower folder of each overlay, the root's first. Overlay `n` lives in folder `n` of the
-    /// sandbox's scratch folder.
+    /// The lower folder of each overlay, the root's first. The folders of overlay `n` are
+    /// `n.lower`, `n.upper` and `n.work` in the sandbox's scratch folder.
     pub(super) fn overlays(&self) -> impl Iterator<Item = &OsString> {
         std::iter::once(&self.root).chain(self.mounts.iter().filter_map(|mount| match mount {
             Mount::Overlay { lower, .. } => Some(lower),

@@ -135,6 +135,7 @@ impl Sources<'_> {
         );
         let spec = Spec {
             root: self.store.checkout(image)?.into(),
+            underlay: None,
             isolation: Isolation::Container,
             mounts,
             env,

@@ -157,7 +157,7 @@ impl Store {
 
     /// Keeps a tree that another opening of the store has made.
     pub fn hold(&self, tree: TreeHash) -> Result<(), StoreError> {
-        self.session.lease(Lease::Tree(tree))
+        self.session.lease([Lease::Tree(tree)])
     }
 
     /// Streams a file's content, and fails at its end if it does not match its hash.

@@ -1,20 +1,61 @@
 //! Records: which tree a key gave.
 
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
 use super::fs::At;
 use super::locks::Gate;
 use super::{Area, Lease, Store, StoreError, fs};
-use crate::model::{Key, Record};
+use crate::model::{Cost, Document, Key, Record, TreeHash};
+
+/// A record but for its document, which is most of it, and which whoever knows the key has.
+#[derive(Deserialize)]
+struct Brief {
+    name: String,
+    key: Key,
+    tree: TreeHash,
+    #[serde(rename = "document")]
+    _document: IgnoredAny,
+    #[serde(flatten)]
+    cost: Cost,
+}
 
 impl Store {
     /// The record for `key`, if the store holds it and its tree. From now on `gc` leaves the key
     /// alone, whether it has a record yet or not.
     pub fn record(&self, key: Key) -> Result<Option<Record>, StoreError> {
+        Ok(self.leased(&[key], |_| self.read_record(key))?.pop().flatten())
+    }
+
+    /// The same for many steps, in far less time.
+    pub fn records(&self, steps: &[(Key, &Document)]) -> Result<Vec<Option<Record>>, StoreError> {
+        let keys = Vec::from_iter(steps.iter().map(|(key, _)| *key));
+        self.leased(&keys, |index| {
+            let (wanted, document) = steps[index];
+            let brief =
+                self.read_json::<Brief>(Area::Records, wanted)?.filter(|it| it.key == wanted);
+            Ok(brief.map(|Brief { name, key, tree, cost, .. }| Record {
+                name,
+                key,
+                tree,
+                document: document.clone(),
+                cost,
+            }))
+        })
+    }
+
+    fn leased(
+        &self,
+        keys: &[Key],
+        read: impl Fn(usize) -> Result<Option<Record>, StoreError>,
+    ) -> Result<Vec<Option<Record>>, StoreError> {
         let _gate = Gate::shared(&self.root)?;
-        self.session.lease(Lease::Key(key))?;
-        let record =
-            self.read_record(key)?.filter(|record| self.path(Area::Trees, record.tree).exists());
-        record.iter().try_for_each(|record| self.session.lease(Lease::Tree(record.tree)))?;
-        Ok(record)
+        let has_tree = |record: &Record| self.path(Area::Trees, record.tree).exists();
+        let records = (0..keys.len()).map(|index| Ok(read(index)?.filter(has_tree)));
+        let records: Vec<_> = records.collect::<Result<_, StoreError>>()?;
+        let trees = records.iter().flatten().map(|record| Lease::Tree(record.tree));
+        self.session.lease(keys.iter().copied().map(Lease::Key).chain(trees))?;
+        Ok(records)
     }
 
     /// A cache's record of a tree that was never downloaded. With these, later runs find the keys

@@ -14,7 +14,7 @@ impl Store {
     pub fn saved_work(&self, key: Key) -> Result<Option<Record>, StoreError> {
         let _gate = Gate::shared(&self.root)?;
         let saved = self.read_record_in(Area::Saved, key)?;
-        saved.iter().try_for_each(|saved| self.session.lease(Lease::Tree(saved.tree)))?;
+        saved.iter().try_for_each(|saved| self.session.lease([Lease::Tree(saved.tree)]))?;
         Ok(saved)
     }
 

@@ -7,15 +7,18 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::fs::{self, At};
 use super::{Area, Store, StoreError};
-use crate::model::{Key, TreeHash};
+use crate::model::{Key, Locked, TreeHash};
 
 const LEASES: &str = "leases";
+const MOST_REMOVERS: usize = 16;
 const WRITE_BACK_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct Session {
@@ -24,6 +27,7 @@ pub(super) struct Session {
     leases: File,
     next_name: AtomicU64,
     has_written: AtomicBool,
+    removers: Mutex<Vec<JoinHandle<()>>>,
 }
 
 /// Something that `gc` must leave alone while its session lives.
@@ -47,8 +51,8 @@ impl Session {
             let leases = path.join(LEASES);
             let leases =
                 File::options().append(true).create(true).open(&leases).at("create", &leases)?;
-            let (next_name, has_written) = Default::default();
-            return Ok(Self { path, folder, leases, next_name, has_written });
+            let (next_name, has_written, removers) = Default::default();
+            return Ok(Self { path, folder, leases, next_name, has_written, removers });
         }
     }
 
@@ -57,12 +61,12 @@ impl Session {
     }
 
     /// The caller holds the gate.
-    pub fn lease(&self, lease: Lease) -> Result<(), StoreError> {
-        let line = match lease {
+    pub fn lease(&self, leases: impl IntoIterator<Item = Lease>) -> Result<(), StoreError> {
+        let lines = String::from_iter(leases.into_iter().map(|lease| match lease {
             Lease::Key(key) => format!("key {key}\n"),
             Lease::Tree(tree) => format!("tree {tree}\n"),
-        };
-        (&self.leases).write_all(line.as_bytes()).at("write", &self.path.join(LEASES))
+        }));
+        (&self.leases).write_all(lines.as_bytes()).at("write", &self.path.join(LEASES))
     }
 
     /// Call before putting unsynced data where other processes will trust it: from here on, a
@@ -82,6 +86,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        self.removers.locked().drain(..).for_each(|thread| _ = thread.join());
         // What cannot be synced or removed now is left to the next process.
         if !*self.has_written.get_mut() || self.sync().is_ok() {
             let _ = fs::remove(&self.path);
@@ -114,6 +119,18 @@ impl Store {
         let path = self.session.fresh_path();
         fs::create_folder(&path, 0o755)?;
         Ok(Scratch(path))
+    }
+
+    /// Removes folders while the caller goes on. On a disk that discards freed blocks, that is mostly waiting.
+    pub fn remove_soon(&self, folders: impl Send + 'static) {
+        let mut removers = self.session.removers.locked();
+        removers.retain(|thread| !thread.is_finished());
+        if removers.len() < MOST_REMOVERS {
+            removers.extend(std::thread::Builder::new().spawn(|| drop(folders)));
+        } else {
+            drop(removers);
+            drop(folders);
+        }
     }
 
     /// Has the disk write while `work` fills it, so that the sync before the record finds little

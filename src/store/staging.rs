@@ -16,7 +16,8 @@ use crate::model::{Blob, BlobHash, Locked, Mode, Tree, TreeHash};
 
 pub struct Staging<'s> {
     pub(super) store: &'s Store,
-    scratch: Scratch,
+    folder: PathBuf,
+    _own_folder: Option<Scratch>,
     next_name: AtomicU64,
     files: Mutex<Vec<(Blob, PathBuf)>>,
     added_as_bytes: Mutex<HashSet<Blob>>,
@@ -24,8 +25,18 @@ pub struct Staging<'s> {
 
 impl Store {
     pub fn stage(&self) -> Result<Staging<'_>, StoreError> {
+        let scratch = self.scratch()?;
+        Ok(self.staging(scratch.path().to_owned(), Some(scratch)))
+    }
+
+    /// In a folder that has no name which is a number.
+    pub fn stage_in<'s>(&'s self, scratch: &'s Scratch) -> Staging<'s> {
+        self.staging(scratch.path().to_owned(), None)
+    }
+
+    fn staging(&self, folder: PathBuf, _own_folder: Option<Scratch>) -> Staging<'_> {
         let (next_name, files, added_as_bytes) = Default::default();
-        Ok(Staging { store: self, scratch: self.scratch()?, next_name, files, added_as_bytes })
+        Staging { store: self, folder, _own_folder, next_name, files, added_as_bytes }
     }
 
     /// Adds a tree whose files all come from trees that this store has handed out.
@@ -38,7 +49,7 @@ impl Store {
         let hash = TreeHash::of(&manifest);
         self.session.will_write()?;
         let _gate = Gate::shared(&self.root)?;
-        self.session.lease(Lease::Tree(hash))?;
+        self.session.lease([Lease::Tree(hash)])?;
         files.par_iter().try_for_each(|(blob, staged)| self.move_in(blob, staged))?;
         let path = self.path(Area::Trees, hash);
         if fs::read_if_present(&path)?.as_ref() != Some(&manifest) {
@@ -66,7 +77,7 @@ impl Store {
 impl Staging<'_> {
     /// A name in the scratch folder that is not in use.
     pub fn fresh_path(&self) -> PathBuf {
-        self.scratch.join(self.next_name.fetch_add(1, Ordering::Relaxed).to_string())
+        self.folder.join(self.next_name.fetch_add(1, Ordering::Relaxed).to_string())
     }
 
     pub fn writer(&self, mode: Mode) -> Result<BlobWriter<'_>, StoreError> {

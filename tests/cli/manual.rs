@@ -57,15 +57,23 @@ fn every_link_in_the_manual_leads_somewhere_and_every_page_is_listed() {
     let read = |page: &Path| std::fs::read_to_string(page).unwrap();
     let anchor = |line: &str| {
         let title = line.strip_prefix('#')?.trim_start_matches('#').trim().to_lowercase();
-        Some(title.replace(' ', "-").replace(|it: char| !it.is_alphanumeric() && !"-_".contains(it), ""))
+        Some(
+            title
+                .replace(' ', "-")
+                .replace(|it: char| !it.is_alphanumeric() && !"-_".contains(it), ""),
+        )
     };
     let pages = Vec::from_iter(repository("docs").read_dir().unwrap().map(|it| it.unwrap().path()));
-    let (readme, links) = (repository("README.md"), regex::Regex::new(r"\]\(([\w./-]*)(?:#([^)]*))?\)").unwrap());
+    let (readme, links) =
+        (repository("README.md"), regex::Regex::new(r"\]\(([\w./-]*)(?:#([^)]*))?\)").unwrap());
     let mut broken = Vec::new();
     for page in pages.iter().chain([&readme]) {
         for link in links.captures_iter(&read(page)) {
-            let target = if link[1].is_empty() { page.clone() } else { page.with_file_name(&link[1]) };
-            let has_section = |name: regex::Match<'_>| read(&target).lines().filter_map(anchor).any(|it| it == name.as_str());
+            let target =
+                if link[1].is_empty() { page.clone() } else { page.with_file_name(&link[1]) };
+            let has_section = |name: regex::Match<'_>| {
+                read(&target).lines().filter_map(anchor).any(|it| it == name.as_str())
+            };
             if !target.exists() || !link.get(2).is_none_or(has_section) {
                 broken.push(format!("{}: {}", page.display(), &link[0]));
             }

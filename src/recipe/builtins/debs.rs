@@ -16,8 +16,8 @@ use crate::source::debian::{Question, Repository};
 #[starlark_module]
 pub fn functions(builder: &mut GlobalsBuilder) {
     fn debs<'v>(
-        #[starlark(require = named)] name: &str,
-        #[starlark(require = named)] packages: List<String>,
+        name: &str,
+        packages: List<String>,
         #[starlark(require = named, default = NoneOr::None)] suite: NoneOr<String>,
         #[starlark(require = named, default = NoneOr::None)] on: NoneOr<&'v TreeValue>,
         #[starlark(require = named, default = List::default())] repositories: List<

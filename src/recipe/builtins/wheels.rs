@@ -22,9 +22,9 @@ const SERIES: &str = "two numbers, such as \"3.12\"";
 #[starlark_module]
 pub fn functions(builder: &mut GlobalsBuilder) {
     fn wheels<'v>(
-        #[starlark(require = named)] name: &str,
-        #[starlark(require = named)] requirements: List<&str>,
-        #[starlark(require = named, default = NoneOr::None)] python: NoneOr<&str>,
+        name: &str,
+        requirements: List<&str>,
+        #[starlark(default = NoneOr::None)] python: NoneOr<&str>,
         #[starlark(require = named, default = NoneOr::None)] glibc: NoneOr<&str>,
         #[starlark(require = named, default = NoneOr::None)] index: NoneOr<&str>,
         #[starlark(require = named, default = Dict::default())] indexes: Dict<&str>,
