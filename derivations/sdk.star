@@ -2,12 +2,13 @@
 
 load("sdk/debian.star", "debian_platform")
 load("sdk/foreign.star", "foreign_sdk")
+load("sdk/host.star", "host_rocm")
 load("sdk/therock.star", "therock_rocm")
 load("sdk/ubuntu.star", "ubuntu_platform")
 load("sdk/wheels.star", "wheels_rocm")
 
 # Each takes a platform and an arch, and gives a tree with ROCm in opt/rocm.
-_FOREIGN = {"wheels": wheels_rocm, "therock": therock_rocm}
+_FOREIGN = {"system": host_rocm, "wheels": wheels_rocm, "therock": therock_rocm}
 
 def sdk(arch, packages = [], name = "sdk"):
     """What builds and images for `arch` stand on, with more of the OS's `packages`.

@@ -59,6 +59,7 @@ def therock_rocm(platform, arch):
         name = "therock",
         base = tools + _patchelf(tools, pins["patchelf"]),
         src = git(_ADDRESS, commit),
+        patches = ["patches/therock/{}/*.patch".format(ref)],
         inputs = venv.inputs | _downloads(pins["archives"]),
         arch = arch,
         flags = {
