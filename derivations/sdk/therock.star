@@ -3,7 +3,7 @@
 load("../amd/toolchain.star", "BUILD_VENV", "with_deep_stack")
 load("../amd/upstream.star", "commit_of", "github")
 load("../amd/versions.star", "line_of")
-load("../helpers.star", "bounded_make", "cmake")
+load("../helpers.star", "bounded_make", "cmake", "transformed")
 load("therock_pins.star", "therock_pins")
 load("venv.star", "environment")
 
@@ -11,14 +11,18 @@ _ADDRESS = github("ROCm/TheRock")
 _PACKAGES = ["automake", "bison", "flex", "gfortran", "libegl-dev", "libtool", "make", "patchelf", "texinfo", "xxd"]
 
 # The rest of what `fetch_sources.py` does: it needs a git checkout, and the network. A folder of
-# patches is called after the name of its submodule. Some patch commands expect `build` in the source.
-_PREPARE = r"""
+# patches is called after the name of its submodule.
+_APPLY_OWN_PATCHES = r"""
 for folder in patches/amd-mainline/*/; do
     path=$(git config --file .gitmodules "submodule.$(basename "$folder").path") || continue
     for patch in "$PWD/$folder"*.patch; do
         [ ! -e "$patch" ] || git -C "$path" apply --whitespace=nowarn "$patch"
     done
 done
+"""
+
+# Some of its patch commands expect `build` in the source.
+_PREPARE = r"""
 printf %s "$FETCHING_LISTS" | xargs --no-run-if-empty --delimiter '\n' \
     sed -i -E '/^\s*#/! s#(\bURL\s+"?|\bset\(\w+\s+"?)https://#\1/in/downloads/#'
 ln -sfT /tmp/build build
@@ -58,7 +62,7 @@ def therock_rocm(platform, arch):
     return derivation(
         name = "therock",
         base = tools + _patchelf(tools, pins["patchelf"]),
-        src = git(_ADDRESS, commit),
+        src = transformed("therock-sources", tools, git(_ADDRESS, commit), _APPLY_OWN_PATCHES),
         patches = ["patches/therock/{}/*.patch".format(ref)],
         inputs = venv.inputs | _downloads(pins["archives"]),
         arch = arch,
