@@ -48,6 +48,8 @@ def _sdk(arch, packages, name):
             "PYTORCH_ROCM_ARCH": arch,
             "HIP_PLATFORM": "amd",
             "LIBRARY_PATH": "/opt/rocm/lib",
+            # In the order of CMake's own search. If a second configure finds another `hipcc`, it drops its cache.
+            "PATH": "/opt/rocm/bin:" + platform.path,
             "PYTHONDONTWRITEBYTECODE": "1",
             "ROCM_HOME": "/opt/rocm",
         },
