@@ -15,8 +15,10 @@ fi
 """
 
 # setuptools takes its build folder from this file; scikit-build-core and meson-python from `build-dir`.
+# Under `--source` the folder is kept, and setuptools would pack its copies of files that have since gone.
 _PLACE_BUILD_FOLDER = r"""
-printf '[build]\nbuild_base = /tmp/build\n' > "$DIST_EXTRA_CONFIG"
+printf '[build]\nbuild_base = /tmp/build/setuptools\n' > "$DIST_EXTRA_CONFIG"
+[ ! -e /tmp/build/setuptools ] || find /tmp/build/setuptools -path '/tmp/build/setuptools/lib*' -type f ! -name '*.so' -delete
 """
 
 _BUILD_WHEEL = """

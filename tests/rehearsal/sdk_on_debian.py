@@ -98,6 +98,27 @@ class OnDebian(unittest.TestCase):
         library = wheel_files(wheel, "kernels-1-*.whl")["kernels/libscale.so"]
         self.assertEqual(gpu_code(library), {"gfx908", "gfx90a"})
 
+    def test_a_wheel_follows_the_edits_to_its_checkout(self):
+        self.project.rdrv("checkout", "wheel.gfx1201")
+        checkout, dist = self.project.folder / "checkouts/wheel", self.project.folder / "dist"
+        edited = "--source=wheel=checkouts/wheel"
+
+        def exported(*flags: str) -> set[str]:
+            self.project.rdrv("export", "wheel.gfx1201", f"--output-dir={dist}", edited, *flags)
+            return {it for it in wheel_files(dist, "scale-1.0-*.whl") if it.endswith(".py")}
+
+        write(checkout / "setup.cfg", "[options]\npackages = extras\n")
+        write(checkout / "extras/old.py", f"# {self.project.folder}\n")
+        self.assertEqual(exported("--fresh"), {"extras/old.py"})
+
+        (checkout / "extras/old.py").rename(checkout / "extras/new.py")
+        module = checkout / "module.c"
+        write(module, module.read_text().replace("FromDouble(", "FromDouble(1 + "))
+        self.assertEqual(exported(), {"extras/new.py"})
+        script = "import scale; print(scale.scale(2))"
+        said = self.project.rdrv("run", "app.gfx1201", edited, "--", "python3", "-c", script)
+        self.assertEqual(said, "7.0\n")
+
     def test_a_wheel_whose_build_lacks_a_requirement_fails(self):
         text = '[build-system]\nrequires = ["setuptools", "cython"]\n'
         write(self.project.folder / "wheel/pyproject.toml", text)

@@ -51,7 +51,9 @@ class System(Case):
         shutil.copytree(world().rocm, home / "core-10.0", symlinks=True)
         write(home / "core-7.9/bin/hipcc", "too old")
         (home / "bin").symlink_to("/etc/alternatives/rocm-bin")
-        values = {"sdk": "system", "sdk_home": home}
+        link = self.project.folder / "rocm"
+        link.symlink_to(home)
+        values = {"sdk": "system", "sdk_home": link}
         self.assertEqual(library_code(self.project, "gfx1201", **values), {"gfx1201"})
 
         def waits() -> bool:
@@ -113,13 +115,16 @@ class Wheels(Case):
 
 class TheRock(Case):
     def test_it_is_built_offline_with_its_patches_downloads_and_pins(self):
+        state = "compiler/amd-llvm/state.txt"
+        patch = f"--- a/{state}\n+++ b/{state}\n@@ -1 +1 @@\n-mended\n+mended again\n"
+        write(self.project.folder / "patches/therock/therock-10.0/0001-Ours.patch", patch)
         notes = self.project.result("sdk-files.gfx1201", "--set=sdk=therock") / "share/therock"
         self.assertEqual(
             {path.stem: path.read_text() for path in notes.glob("*.txt")},
             {
                 "notes": "downloaded\npatched\n",
                 "patchelf": "the pinned patchelf\n",
-                "state": "mended\n",
+                "state": "mended again\n",
                 "targets": "gfx1201",
             },
         )
