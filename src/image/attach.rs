@@ -5,10 +5,8 @@ use serde_json::{Value, json};
 
 use super::{ImageError, Layout, canonical_json};
 use crate::model::{Sha256, side_by_side};
-use crate::net::{NetError, Registry};
+use crate::net::{INDEX, MANIFEST, NetError, Registry};
 
-const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
-const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 const EMPTY: &str = "application/vnd.oci.empty.v1+json";
 
 pub struct Attachment {

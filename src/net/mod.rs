@@ -17,7 +17,7 @@ pub use credentials::CredentialFiles;
 pub use error::{NetError, shown};
 pub use mirrors::Mirrors;
 pub use page::Link;
-pub use registry::{Registry, RepositoryName};
+pub use registry::{INDEX, MANIFEST, Registry, RepositoryName};
 pub use request::{Request, read_body, successful, unless_missing};
 use reqwest::Certificate;
 use reqwest::blocking::Client;

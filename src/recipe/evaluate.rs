@@ -1,38 +1,27 @@
-//! Running the Starlark: loading `main.star`, and calling a target's function.
+//! The loaded recipes, and calling a target's function.
 
-use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Component, Path, PathBuf};
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use starlark::environment::{FrozenModule, Globals, Module};
-use starlark::eval::{Evaluator, FileLoader};
-use starlark::syntax::{AstModule, Dialect};
+use starlark::ErrorKind;
+use starlark::environment::{FrozenModule, Module};
 use starlark::values::dict::DictRef;
 use starlark::values::{Value, ValueLike};
-use starlark::{ErrorKind, PrintHandler};
-use starlark_syntax::syntax::ast::{AstExpr, AstLiteral, ExprP, StmtP};
-use starlark_syntax::syntax::module::AstModuleFields;
 
 use super::answers::{Blocked, Keeping};
-use super::builtins::{self, Context, TreeValue};
+use super::builtins::{Context, TreeValue};
 use super::draft::DraftId;
 use super::error::{Mistake, RecipeError};
+use super::interpreter::{Printer, evaluator, explain};
+use super::load::{Loaded, load};
 use super::lock::Lock;
 use super::project::MAIN;
-use super::{EditedSource, Project, Settings, Target, arguments, nesting};
+use super::{EditedSource, Project, Settings, Target, arguments};
 use crate::model::{Location, Reporter};
 
-const DIALECT: Dialect = Dialect { enable_f_strings: true, ..Dialect::Extended };
-
-/// Far above what any real recipe needs; a runaway one is stopped within seconds.
-const MOST_TICKS: u64 = 100_000_000;
-const MOST_HEAP: usize = 1 << 30;
-/// For loading, and for each round. One tick may stand for much work, such as a sort.
-const MOST_TIME: Duration = Duration::from_secs(30);
-
-const RUNAWAY_HINT: &str = "look for a loop that runs away; long work belongs in a derivation";
 const TARGETS_HINT: &str = "end the file with a dict such as `targets = {\"hello\": hello}`";
 
 pub struct Recipes<'r> {
@@ -61,18 +50,7 @@ impl<'r> Recipes<'r> {
         let early_lock =
             std::thread::Builder::new().spawn(move || place.read_lock(&path)).ok().into();
         let context = Context::new(project, settings, edited);
-        let (loaded, loading, targets_location) = Default::default();
-        let loader = Loader {
-            context: &context,
-            reporter,
-            globals: builtins::globals(),
-            loaded,
-            loading,
-            targets_location,
-        };
-        let main = loader.module(Path::new(MAIN))?;
-        let targets_location = loader.targets_location.into_inner();
-        let files = loader.loaded.into_inner().into_keys().collect();
+        let Loaded { main, files, targets_location } = load(&context, reporter)?;
         let drafts_of_files = context.drafts.borrow().iter().count();
         let targets = targets_of(&main, &context.project)
             .map_err(|mistake| mistake.at(targets_location.clone()))?;
@@ -175,176 +153,4 @@ fn targets_of(main: &FrozenModule, project: &Project) -> Result<BTreeMap<String,
             Ok((name, takes_arch))
         })
         .collect()
-}
-
-fn evaluator<'v, 'a>(
-    module: &'a Module<'v>,
-    context: &'a Context,
-    printer: &'a Printer<'a>,
-) -> Result<Evaluator<'v, 'a, 'a>, Mistake> {
-    let mut eval = Evaluator::new(module);
-    eval.extra = Some(context);
-    eval.set_print_handler(printer);
-    eval.set_check_cancelled(Box::new(|| {
-        printer.0.go_on().is_err() || context.began.get().elapsed() > MOST_TIME
-    }));
-    let limited =
-        eval.set_max_tick_count(MOST_TICKS).and_then(|()| eval.set_max_heap_size(MOST_HEAP));
-    limited.map_err(|error| explain(starlark::Error::new_other(error)))?;
-    Ok(eval)
-}
-
-struct Printer<'a>(&'a dyn Reporter, &'a Context);
-
-impl PrintHandler for Printer<'_> {
-    fn println(&self, text: &str) -> starlark::Result<()> {
-        if self.1.printed.borrow_mut().is_new(text) {
-            self.0.print(text);
-        }
-        Ok(())
-    }
-}
-
-struct Loader<'a> {
-    context: &'a Context,
-    reporter: &'a dyn Reporter,
-    globals: Globals,
-    loaded: RefCell<HashMap<PathBuf, FrozenModule>>,
-    /// The files being evaluated, each loaded by the one before.
-    loading: RefCell<Vec<PathBuf>>,
-    targets_location: RefCell<Option<Location>>,
-}
-
-impl Loader<'_> {
-    fn module(&self, path: &Path) -> Result<FrozenModule, Mistake> {
-        if let Some(module) = self.loaded.borrow().get(path) {
-            return Ok(module.clone());
-        }
-        if let Some(start) = self.loading.borrow().iter().position(|it| it == path) {
-            let circle: Vec<_> =
-                self.loading.borrow()[start..].iter().map(|it| it.display().to_string()).collect();
-            let message =
-                format!("recipes load each other: {} -> {}", circle.join(" -> "), path.display());
-            return Err(Mistake::new(message, "move what they share into a file of its own"));
-        }
-        let ast = self.parse(path)?;
-        self.loading.borrow_mut().push(path.to_owned());
-        let module = Module::with_temp_heap(|module| {
-            let printer = Printer(self.reporter, self.context);
-            let mut eval = evaluator(&module, self.context, &printer)?;
-            eval.set_loader(self);
-            eval.eval_module(ast, &self.globals).map_err(explain)?;
-            drop(eval);
-            module.freeze().map_err(|error| explain(error.into()))
-        })?;
-        self.loading.borrow_mut().pop();
-        self.loaded.borrow_mut().insert(path.to_owned(), module.clone());
-        Ok(module)
-    }
-
-    fn parse(&self, path: &Path) -> Result<AstModule, Mistake> {
-        let project = &self.context.project;
-        let file = match project.read(project.find(&path.to_string_lossy())?.as_path()) {
-            Ok(Some(file)) => file,
-            Err(RecipeError::Mistake(mistake)) => return Err(mistake),
-            _ => {
-                return Err(Mistake::new(
-                    format!("cannot read `{}`", path.display()),
-                    "check that it is a file that you may read",
-                ));
-            }
-        };
-        nesting::check(&file, &DIALECT)?;
-        let ast = AstModule::parse(&file.name, file.text.clone(), &DIALECT)
-            .map_err(|error| file.unfinished_merge("").unwrap_or_else(|| explain(error)))?;
-        ast.statement().visit_expr(|expression| self.declare_settings(&ast, expression));
-        if path == Path::new(MAIN) {
-            let mut at = 0;
-            let mut look = |statement: &starlark_syntax::syntax::ast::AstStmt| {
-                if matches!(&statement.node, StmtP::Assign(assign) if ast.codemap().source_span(assign.lhs.span) == "targets")
-                {
-                    at = statement.span.begin().get() as usize;
-                }
-            };
-            look(ast.statement());
-            ast.statement().visit_stmt(look);
-            self.targets_location.replace(Some(file.locate(at)));
-        }
-        Ok(ast)
-    }
-
-    /// Finds the settings in the text, because evaluating one target does not run every call.
-    fn declare_settings(&self, ast: &AstModule, expression: &AstExpr) {
-        if let ExprP::Call(function, arguments) = &expression.node
-            && matches!(&function.node, ExprP::Identifier(name) if name.ident == "setting")
-        {
-            let argument = |position: usize, name: &str| {
-                let named = arguments.args.iter().find(|it| it.name() == Some(name));
-                named
-                    .or(arguments.args.get(position).filter(|it| it.name().is_none()))
-                    .map(|it| it.expr())
-            };
-            let name = match argument(0, "name").map(|it| &it.node) {
-                Some(ExprP::Literal(AstLiteral::String(name))) => Some(name.as_str()),
-                _ => None,
-            };
-            let default = argument(1, "default").map(|it| ast.codemap().source_span(it.span));
-            self.context.settings.declare(name, default);
-        }
-        expression.visit_expr(|inner| self.declare_settings(ast, inner));
-    }
-}
-
-impl FileLoader for Loader<'_> {
-    /// A path is relative to the file that loads it.
-    fn load(&self, name: &str) -> starlark::Result<FrozenModule> {
-        let mut path = self
-            .loading
-            .borrow()
-            .last()
-            .and_then(|file| file.parent())
-            .map(Path::to_owned)
-            .unwrap_or_default();
-        for part in Path::new(name).components() {
-            match part {
-                Component::CurDir => {}
-                Component::ParentDir if path.file_name().is_some() => drop(path.pop()),
-                part => path.push(part),
-            }
-        }
-        self.module(&path).map_err(starlark::Error::new_native)
-    }
-}
-
-/// Gives Starlark's error its place, the calls that led there, and a hint.
-fn explain(error: starlark::Error) -> Mistake {
-    const MOST_CALLERS: usize = 8;
-    let callers =
-        error.call_stack().frames.iter().rev().filter_map(|frame| frame.location.as_ref());
-    let mut locations: Vec<_> =
-        error.span().into_iter().chain(callers).map(builtins::location).collect();
-    locations.dedup_by(|a, b| (&a.file, a.line) == (&b.file, b.line));
-    locations.truncate(MOST_CALLERS);
-    let hint = match error.kind() {
-        ErrorKind::Native(cause) if let Some(mistake) = cause.downcast_ref::<Mistake>() => {
-            return mistake.clone().at(locations);
-        }
-        ErrorKind::Other(cause) if cause.to_string() == "Evaluation cancelled" => {
-            let message = format!("the recipes have run for more than {} s", MOST_TIME.as_secs());
-            return Mistake::new(message, RUNAWAY_HINT).at(locations);
-        }
-        ErrorKind::Other(cause) if cause.to_string().contains(" limit of ") => RUNAWAY_HINT,
-        ErrorKind::Parser(_) => {
-            "recipes are Starlark: Python's syntax, without `import`, `class`, `while` and `try`"
-        }
-        ErrorKind::Scope(_) => "define the name above, or `load` it from the file that does",
-        ErrorKind::Fail(_) => {
-            "the recipe refuses these settings or this arch; `rdrv list` shows the choices"
-        }
-        ErrorKind::StackOverflow(_) => {
-            "a function calls itself without end, or a step needs itself"
-        }
-        _ => "check the values on this line; docs/recipes.md gives each function's arguments",
-    };
-    Mistake::new(error.without_diagnostic(), hint).at(locations)
 }

@@ -14,6 +14,8 @@ mod edited;
 mod error;
 mod evaluate;
 mod facts;
+mod interpreter;
+mod load;
 mod lock;
 mod nesting;
 mod own_files;

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{Backend, Kind, Name, Stat, is_hash};
 use crate::model::Sha256;
-use crate::net::{Net, NetError, Registry, RepositoryName, Silence};
+use crate::net::{MANIFEST, Net, NetError, Registry, RepositoryName, Silence};
 
 const CONFIG: &[u8] = b"{}";
 /// A smaller object also stands in its manifest, so that reading a record takes one request.
@@ -93,7 +93,7 @@ impl Backend for Oci<'_> {
         let created = jiff::Timestamp::try_from(SystemTime::now()).unwrap_or_default();
         let manifest = json!({
             "schemaVersion": 2,
-            "mediaType": "application/vnd.oci.image.manifest.v1+json",
+            "mediaType": MANIFEST,
             "config": {
                 "mediaType": "application/vnd.rdrv.cache.v1+json",
                 "digest": format!("sha256:{}", Sha256::of(CONFIG)),

@@ -22,8 +22,8 @@ use super::{Net, NetError, Request, Silence, read_body, successful, unless_missi
 use crate::model::{Locked, Sha256};
 use crate::store::StoreError;
 
-const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
-const INDEX: &str = "application/vnd.oci.image.index.v1+json";
+pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+pub const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 /// A registry hides the kinds of manifest that a client does not ask for.
 const ACCEPTED: &str = "application/vnd.oci.image.manifest.v1+json, \
     application/vnd.oci.image.index.v1+json, \

@@ -1,0 +1,80 @@
+//! Starlark's evaluator with our limits, and its errors in our form.
+
+use std::time::Duration;
+
+use starlark::environment::Module;
+use starlark::eval::Evaluator;
+use starlark::{ErrorKind, PrintHandler};
+
+use super::builtins::{self, Context};
+use super::error::Mistake;
+use crate::model::Reporter;
+
+/// Far above what any real recipe needs; a runaway one is stopped within seconds.
+const MOST_TICKS: u64 = 100_000_000;
+const MOST_HEAP: usize = 1 << 30;
+/// For loading, and for each round. One tick may stand for much work, such as a sort.
+const MOST_TIME: Duration = Duration::from_secs(30);
+
+const RUNAWAY_HINT: &str = "look for a loop that runs away; long work belongs in a derivation";
+
+pub fn evaluator<'v, 'a>(
+    module: &'a Module<'v>,
+    context: &'a Context,
+    printer: &'a Printer<'a>,
+) -> Result<Evaluator<'v, 'a, 'a>, Mistake> {
+    let mut eval = Evaluator::new(module);
+    eval.extra = Some(context);
+    eval.set_print_handler(printer);
+    eval.set_check_cancelled(Box::new(|| {
+        printer.0.go_on().is_err() || context.began.get().elapsed() > MOST_TIME
+    }));
+    let limited =
+        eval.set_max_tick_count(MOST_TICKS).and_then(|()| eval.set_max_heap_size(MOST_HEAP));
+    limited.map_err(|error| explain(starlark::Error::new_other(error)))?;
+    Ok(eval)
+}
+
+pub struct Printer<'a>(pub &'a dyn Reporter, pub &'a Context);
+
+impl PrintHandler for Printer<'_> {
+    fn println(&self, text: &str) -> starlark::Result<()> {
+        if self.1.printed.borrow_mut().is_new(text) {
+            self.0.print(text);
+        }
+        Ok(())
+    }
+}
+
+/// Gives Starlark's error its place, the calls that led there, and a hint.
+pub fn explain(error: starlark::Error) -> Mistake {
+    const MOST_CALLERS: usize = 8;
+    let callers =
+        error.call_stack().frames.iter().rev().filter_map(|frame| frame.location.as_ref());
+    let mut locations: Vec<_> =
+        error.span().into_iter().chain(callers).map(builtins::location).collect();
+    locations.dedup_by(|a, b| (&a.file, a.line) == (&b.file, b.line));
+    locations.truncate(MOST_CALLERS);
+    let hint = match error.kind() {
+        ErrorKind::Native(cause) if let Some(mistake) = cause.downcast_ref::<Mistake>() => {
+            return mistake.clone().at(locations);
+        }
+        ErrorKind::Other(cause) if cause.to_string() == "Evaluation cancelled" => {
+            let message = format!("the recipes have run for more than {} s", MOST_TIME.as_secs());
+            return Mistake::new(message, RUNAWAY_HINT).at(locations);
+        }
+        ErrorKind::Other(cause) if cause.to_string().contains(" limit of ") => RUNAWAY_HINT,
+        ErrorKind::Parser(_) => {
+            "recipes are Starlark: Python's syntax, without `import`, `class`, `while` and `try`"
+        }
+        ErrorKind::Scope(_) => "define the name above, or `load` it from the file that does",
+        ErrorKind::Fail(_) => {
+            "the recipe refuses these settings or this arch; `rdrv list` shows the choices"
+        }
+        ErrorKind::StackOverflow(_) => {
+            "a function calls itself without end, or a step needs itself"
+        }
+        _ => "check the values on this line; docs/recipes.md gives each function's arguments",
+    };
+    Mistake::new(error.without_diagnostic(), hint).at(locations)
+}
