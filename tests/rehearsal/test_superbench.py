@@ -15,6 +15,8 @@ from world.superbench_sources import DOCKER, MLC, OPENMPI, archive, project, scr
 
 TARGET = "superbench.gfx942+gfx950"
 VENV = "/opt/venv-torch/lib/python3.12/site-packages"
+RECIPES = {"debian": "debian/superbench", "nightly": "superbench", "release": "superbench"}
+NO_GPU = "a sandbox has no GPU to detect"
 
 outside_ci = unittest.skipUnless(os.environ.get("REHEARSE_ALL"), "slow: set REHEARSE_ALL=1")
 
@@ -70,7 +72,9 @@ class Image(unittest.TestCase):
         self.assertEqual(output, ["hipMemcpy", "validated", "mlc", "docker", "DOCA"])
 
     def test_sb_finds_what_its_setup_py_asks_for(self):
-        self.assertEqual(shell("sb"), "amdsmi colorlog natsort psshlib torch torchvision".split())
+        # antlr4 and tcping have no wheels.
+        modules = ["amdsmi", "antlr4", "natsort", "psshlib", "tcping", "torch", "torchvision"]
+        self.assertEqual(shell("sb"), modules)
 
     def test_the_gpu_code_is_for_both_arches(self):
         programs = ["all_reduce_perf", "gpu_copy", "hipblaslt-bench", "rocblas-bench"]
@@ -198,20 +202,17 @@ class BadInput(Refusal):
 
 
 class NoArch(Refusal):
-    REASON = "a sandbox has no GPU to detect"
-    RECIPES = {"debian": "debian/superbench", "nightly": "superbench", "release": "superbench"}
-
     def test_the_command_line_is_refused_before_anything_is_locked(self):
-        for track in self.RECIPES:
+        for track in RECIPES:
             own = world().project(track)
             for target, arch in [("superbench", ""), ("superbench.", ""), ("superbench", " ;")]:
                 with self.subTest(track=track, target=target, ROCM_ARCH=arch):
-                    self.assert_refused(own, 2, self.REASON, "realise", target, ROCM_ARCH=arch)
+                    self.assert_refused(own, 2, NO_GPU, "realise", target, ROCM_ARCH=arch)
                     self.assertFalse(own.lock.exists())
 
     def test_a_recipe_that_passes_an_empty_list_is_refused(self):
-        for track, recipe in self.RECIPES.items():
+        for track, recipe in RECIPES.items():
             with self.subTest(track):
                 own = with_target(world().project(track), recipe, 'superbench("")')
-                self.assert_refused(own, 2, self.REASON, "realise", "mine")
+                self.assert_refused(own, 2, NO_GPU, "realise", "mine")
                 self.assertFalse(own.lock.exists())

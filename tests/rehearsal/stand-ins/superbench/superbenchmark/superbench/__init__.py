@@ -2,5 +2,5 @@ import importlib
 
 
 def main():
-    for name in ["amdsmi", "colorlog", "natsort", "psshlib", "torch", "torchvision"]:
+    for name in ["amdsmi", "antlr4", "natsort", "psshlib", "tcping", "torch", "torchvision"]:
         print(importlib.import_module(name).__name__)
