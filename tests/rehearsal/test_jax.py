@@ -8,6 +8,7 @@ import json
 import shutil
 import unittest
 
+from slow import outside_ci
 from world import jax_wheels, world
 from world.files import write
 from world.inspection import gpu_code, image_config, rebuilt, wheel_files
@@ -95,11 +96,13 @@ class Published(unittest.TestCase):
             ],
         )
 
+    @outside_ci
     def test_an_arch_that_the_wheels_lack_fails_the_check(self):
         result = project().attempt("realise", "jax.gfx1100")
         self.assertEqual(result.returncode, 1)
         self.assertRegex(result.stderr, "xla_rocm_plugin.so.*gfx1100")
 
+    @outside_ci
     def test_wheels_of_another_rocm_than_the_bases_are_refused(self):
         base = "--set=base_image=rocm/dev-ubuntu-26.04:10.0.0-full"
         result = project("nightly").attempt("realise", "jax.gfx1201", base)
@@ -121,13 +124,18 @@ class FromSource(unittest.TestCase):
         plugins = [f"jax-plugin-{abi}.gfx1201" for abi in ABIS]
         self.assertEqual(bazel_steps(_locked_from_source()[1]), ["jax-pjrt.gfx1201", *plugins])
 
-    def test_other_pythons_and_the_image_build_nothing_again(self):
+    def assert_bazel_did_not_run(self, outcomes: dict[str, str]):
+        self.assertEqual(outcomes["jax-pjrt.gfx1201"], "present")
+        self.assertEqual(bazel_steps(rebuilt(outcomes)), [])
+
+    def test_other_pythons_build_nothing_again(self):
+        fewer = ["jax-wheels.gfx1201", FROM_SOURCE, "--set=jax_pythons=3.14"]
+        self.assert_bazel_did_not_run(from_source().realise(*fewer))
+
+    @outside_ci
+    def test_the_image_takes_the_wheels_that_are_built(self):
         own = from_source()
-        fewer = own.realise("jax-wheels.gfx1201", FROM_SOURCE, "--set=jax_pythons=3.14")
-        image = own.realise("jax.gfx1201", FROM_SOURCE)
-        for outcomes in [fewer, image]:
-            self.assertEqual(outcomes["jax-pjrt.gfx1201"], "present")
-            self.assertEqual(bazel_steps(rebuilt(outcomes)), [])
+        self.assert_bazel_did_not_run(own.realise("jax.gfx1201", FROM_SOURCE))
         self.assertIn(
             "jax-rocm10-plugin==0.10.2+rocm.gfx1201",
             own.rdrv("run", "jax.gfx1201", FROM_SOURCE, "--", "sh", "-ec", USE_JAX),
@@ -141,6 +149,7 @@ class FromSource(unittest.TestCase):
         self.assertEqual(gpu_code(plugin["jax_rocm10_plugin/kernels.so"]), {"gfx1201"})
         self.assertEqual(plugin["jax_rocm10_plugin/commit"].decode(), sources().commit)
 
+    @outside_ci
     def test_nightly_builds_for_two_arches_at_once(self):
         wheels = project("nightly").result("jax-wheels.gfx942+gfx950", FROM_SOURCE, ONE_PYTHON)
         plugin = wheel_files(wheels, "*plugin-0.10.2+rocm.gfx942.gfx950-cp312*")

@@ -2,10 +2,10 @@
 
 import base64
 import functools
-import os
 import shutil
 import unittest
 
+from slow import outside_ci
 from world import world
 from world.files import write
 from world.inspection import gpu_code, image_config, rebuilt
@@ -17,8 +17,6 @@ TARGET = "superbench.gfx942+gfx950"
 VENV = "/opt/venv-torch/lib/python3.12/site-packages"
 RECIPES = {"debian": "debian/superbench", "nightly": "superbench", "release": "superbench"}
 NO_GPU = "a sandbox has no GPU to detect"
-
-outside_ci = unittest.skipUnless(os.environ.get("REHEARSE_ALL"), "slow: set REHEARSE_ALL=1")
 
 
 @functools.cache
@@ -98,6 +96,7 @@ class Image(unittest.TestCase):
         )
         self.assertEqual(shell("ls /usr/local/bin | grep docker"), ["docker"])
 
+    @outside_ci
     def test_a_changed_benchmark_rebuilds_no_other_tool(self):
         folder = "superbench/benchmarks/micro_benchmarks/ib_validation_performance"
         superbench_world().sources.superbench(
