@@ -32,11 +32,12 @@ for package in $PACKAGES; do
 done
 """
 
+# Where SuperBench looks for its tools.
 _LINK = """
-mkdir -p "/out$SB_HOME/bin"
+mkdir -p "$SB_HOME/bin"
 for program in $PROGRAMS; do
     test -x "$program"
-    ln -s "$program" "/out$SB_HOME/bin/"
+    ln -s "$program" "$SB_HOME/bin/"
 done
 """
 
@@ -44,49 +45,45 @@ def superbench(arch):
     arches, version = arch_list(arch), setting("rocm_version")
     if version.startswith("6."):
         fail("Debian has no RCCL for ROCm {}, and two HIP runtimes cannot share a process: use --track debian".format(version))
-    tools = once(_tools)
     has_rccl = all([it in _RCCL_ARCHES for it in arches])
     works = {"hipblaslt-bench": has_hipblaslt(arch), "rccl-UnitTests": has_rccl, "rocblas-bench": True}
-    on_gpu = works | {"HIP": True, "RCCL": has_rccl, "hipBLASLt": has_hipblaslt(arch), "rocBLAS": True}
+    programs = [it for it in works if works[it]]
+    libraries = ["HIP", "rocBLAS"] + (["RCCL"] if has_rccl else []) + (["hipBLASLt"] if has_hipblaslt(arch) else [])
     return image(
         name = "superbench",
         arch = arch,
         # The first two are those of `final`.
-        layers = [base().layer, rocm().layer, tools.layer, kernels(arch), _links([it for it in works if works[it]])],
+        layers = [base().layer, rocm().layer, once(_tools, tuple(programs)), kernels(arch)],
         env = {
             "LANG": "C.UTF-8",
             "PATH": "{}/bin:{}:/opt/rocm/bin".format(_HOME, _SYSTEM_PATH),
             "ROCM_ARCH": arch,
             "SB_MICRO_PATH": _HOME,
         },
-        components = {name: "gpu" if is_on_gpu else "cpu" for name, is_on_gpu in on_gpu.items()},
+        components = {name: "gpu" for name in libraries + programs},
         cmd = ["/bin/bash"],
         tags = ["superbench-debian-rocm{}-{}".format(version, "-".join(arches))],
         labels = {"org.opencontainers.image.description": "Debian's benchmarks and tests for ROCm " + version},
         notes = [
-            "{} is left off PATH: Debian does not build it for {}.".format(program, " and ".join(arches))
+            "{} is left out: Debian does not build it for {}.".format(program, " and ".join(arches))
             for program in works
             if not works[program]
         ],
     )
 
-def _tools():
-    suite, packages = setting("rocm_suite"), _PACKAGES.values()
+def _tools(programs):
+    """A layer, which all arches with the same programs share."""
+    suite, packages = setting("rocm_suite"), [_PACKAGES[it] for it in programs]
     return install(
-        name = "superbench-tools",
+        name = "-".join(["superbench"] + [it.split("-")[0] for it in programs]),
         on = rocm(),
         packages = packages,
         prefer = {suite: ["src:" + source for source in _SOURCES]} if suite != setting("debian_suite") else {},
-        flags = {"PACKAGES": " ".join(packages), "ROCM_VERSION": setting("rocm_version")},
-        after = {"check-versions": _CHECK_VERSIONS},
-    )
-
-def _links(programs):
-    """Puts them where SuperBench looks for its tools."""
-    paths = ["/usr/libexec/rocm/{}/{}".format(_PACKAGES[it], it) for it in programs]
-    return derivation(
-        name = "superbench-links",
-        base = once(_tools).root,
-        flags = {"PROGRAMS": " ".join(paths), "SB_HOME": _HOME},
-        run = _LINK,
-    )
+        flags = {
+            "PACKAGES": " ".join(packages),
+            "PROGRAMS": " ".join(["/usr/libexec/rocm/{}/{}".format(_PACKAGES[it], it) for it in programs]),
+            "ROCM_VERSION": setting("rocm_version"),
+            "SB_HOME": _HOME,
+        },
+        after = {"check-versions": _CHECK_VERSIONS, "link": _LINK},
+    ).layer
