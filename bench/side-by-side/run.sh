@@ -128,6 +128,12 @@ growth() {
     grows "10 times the files" add
 }
 
-(($#)) || set -- steps tree growth
-for part in "$@"; do "$part"; done
+for part in ${*:-steps tree growth}; do
+    case $part in
+        steps) steps ;;
+        tree) tree ;;
+        growth) growth ;;
+        *) echo "There is no part called $part." >&2 && exit 2 ;;
+    esac
+done
 exit "$missed"
