@@ -128,7 +128,8 @@ growth() {
     grows "10 times the files" add
 }
 
-for part in ${*:-steps tree growth}; do
+(($#)) || set -- steps tree growth
+for part in "$@"; do
     case $part in
         steps) steps ;;
         tree) tree ;;
