@@ -41,6 +41,9 @@ def rocm_variables(variables):
 
 def variables_of(app, sdk_flags, arch):
     """All that the commands of `app` see: RockBuilder's variables, then each line of its `env`."""
+
+    # RockBuilder leaves this one to each application, and Triton's builds fail with it.
+    sdk_flags = {name: value for name, value in sdk_flags.items() if name != "CMAKE_PREFIX_PATH"}
     variables = venv_variables(sdk_flags if app.uses_sdk else {}) | {
         "RCB_AMDGPU_BASE_TARGETS": arch,
         "RCB_AMDGPU_TARGETS": arch,
@@ -56,6 +59,7 @@ def variables_of(app, sdk_flags, arch):
         "RCB_SAFE_CPU_JOB_COUNT_COMPILE": _JOBS,
         "RCB_SAFE_CPU_JOB_COUNT_LINK": _JOBS,
         "RCB_SRC_DIR": _HOME + "/src_apps",
+        "RCB_THEROCK_SANITIZER": "NONE",
         "ROCM_HOME": _ROCM,
         "ROCM_HOME_BIN_DIR": _ROCM + "/bin",
         "ROCM_HOME_LIB_DIR": _ROCM + "/lib",

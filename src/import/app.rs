@@ -11,6 +11,8 @@ use crate::model::{Location, nearest};
 use crate::source::git;
 
 pub const SECTION: &str = "app_info";
+/// The application by which RockBuilder builds its own SDK.
+const SDK: &str = "therock";
 
 /// In the order in which they run. Each has the key `CMD_` and its name.
 const PHASES: [&str; 9] = [
@@ -103,6 +105,20 @@ impl App {
         if let Some(entry) = keys.for_linux("CMD_CLEAN") {
             let message = format!("`{}` is left out: every build starts clean", entry.key);
             keys.findings.add(Severity::Note, &entry.location, message);
+        }
+        if name == SDK {
+            if let Some(entry) = keys.entry("ROCM_SDK_INSTALL_DIR_BASENAME") {
+                let message = format!("`{}` is left out: the SDK is in /opt/rocm", entry.key);
+                keys.findings.add(Severity::Note, &entry.location, message);
+            }
+            let message = "RockBuilder's scripts for TheRock download its sources; build the SDK with `--set sdk=therock`";
+            keys.findings.add(Severity::NotHermetic, &section.location, message);
+        }
+        let installs = |it: &(&str, _)| ["cmake_config", "install", "post_install"].contains(&it.0);
+        if repository.is_some() && !needs.installs_python && !phases.iter().any(installs) {
+            let message =
+                "there is no `CMD_INSTALL`, and what stays in the source ends with the build";
+            keys.findings.add(Severity::Note, &section.location, message);
         }
         keys.report_unread(ini);
         Ok(Some(Self {

@@ -15,6 +15,8 @@ use crate::store::fs::{self, At};
 
 /// The patches of the repository itself, as opposed to a submodule's.
 pub const TOP: &str = ".";
+/// The folder of the files that every version gets.
+const COMMON: &str = "common";
 
 #[derive(Default)]
 pub struct Changes {
@@ -32,47 +34,55 @@ pub fn patch_dir(version: &str) -> String {
 }
 
 impl Changes {
-    /// Without `PATCH_DIR` those of every version, since a setting can choose any.
     pub fn of(
         app: &App,
         checkout: &Checkout,
         findings: &mut Findings,
     ) -> Result<Self, ImportError> {
         let mut changes = Self::default();
-        if app.repository.is_none() {
-            return Ok(changes);
+        if app.repository.is_some() {
+            changes.add_patches(app, &checkout.homes("patches", &app.name), findings)?;
+            changes.add_copied_files(app, &checkout.homes("files", &app.name))?;
         }
-        let fixed = app.patch_dir.as_deref().map(patch_dir);
-        let is_wanted = |version: &str| fixed.as_ref().is_none_or(|it| it == version);
-        let chosen = fixed.clone().or(app.version.as_deref().map(patch_dir)).unwrap_or_default();
-        let target = Path::new("patches").join(&app.name);
+        Ok(changes)
+    }
 
-        // The second is where older checkouts keep them.
-        let homes = ["changes/patches", "patches"].map(|it| checkout.root.join(it).join(&app.name));
-        let home = homes.iter().find(|it| it.is_dir()).unwrap_or(&homes[0]);
-        let mut versions = BTreeSet::new();
-        for path in files_in(home)?.into_iter().filter(|it| it.ends_with(".patch")) {
-            let names = Vec::from_iter(path.split('/'));
-            versions.insert(names[0].to_owned());
-            let place = home.join(&path);
-            let (folder, stage) = match &names[..] {
-                [version, ..] if !is_wanted(version) && names.len() > 1 => continue,
-                [_, folder @ .., stage @ ("base" | "hipified"), _] if !folder.is_empty() => {
-                    (folder.join("/"), *stage)
+    fn add_patches(
+        &mut self,
+        app: &App,
+        homes: &[PathBuf],
+        findings: &mut Findings,
+    ) -> Result<(), ImportError> {
+        let (chosen, mut versions) = (chosen_version(app), BTreeSet::new());
+        for (rank, home) in homes.iter().enumerate() {
+            for path in files_in(home)?.into_iter().filter(|it| it.ends_with(".patch")) {
+                let (names, place) = (Vec::from_iter(path.split('/')), home.join(&path));
+                if let [version, _, ..] = names[..] {
+                    versions.insert(version.to_owned());
+                    let is_replaced = homes[..rank].iter().any(|it| it.join(version).is_dir());
+                    if is_replaced || !is_wanted(app, version) {
+                        continue;
+                    }
                 }
-                _ => {
-                    let message = "RockBuilder applies only patches in `<version>/<repository>/base` and `hipified`";
-                    findings.add(Severity::Note, &location(&place, 0, ""), message);
-                    continue;
+                let (folder, stage) = match &names[..] {
+                    [_, folder @ .., "base", _] if !folder.is_empty() => (folder, &mut self.base),
+                    [_, folder @ .., "hipified", _] if !folder.is_empty() => {
+                        (folder, &mut self.hipified)
+                    }
+                    _ => {
+                        let message = "RockBuilder applies only patches in `<version>/<repository>/base` and `hipified`";
+                        findings.add(Severity::Note, &location(&place, 0, ""), message);
+                        continue;
+                    }
+                };
+                let (file, folder) = (read(&place)?, folder.join("/"));
+                let folder = if folder == app.name { TOP.to_owned() } else { folder };
+                if names[0] == chosen {
+                    examine(app, &folder, &place, &file, findings);
                 }
-            };
-            let file = read(&place)?;
-            let folder = if folder == app.name { TOP.to_owned() } else { folder };
-            if names[0] == chosen {
-                examine(app, &folder, &place, &file, findings);
+                stage.insert(folder);
+                self.files.insert(Path::new("patches").join(&app.name).join(&path), file);
             }
-            if stage == "base" { &mut changes.base } else { &mut changes.hipified }.insert(folder);
-            changes.files.insert(target.join(&path), file);
         }
         if !versions.is_empty() && !versions.contains(&chosen) {
             let others = Vec::from_iter(versions).join(", ");
@@ -80,25 +90,41 @@ impl Changes {
                 format!("no patch is applied: there are none for `{chosen}`, only for {others}");
             findings.add(Severity::Note, &app.location, message);
         }
+        Ok(())
+    }
 
-        let home = checkout.root.join("changes/files").join(&app.name);
-        for path in files_in(&home)? {
+    fn add_copied_files(&mut self, app: &App, homes: &[PathBuf]) -> Result<(), ImportError> {
+        let chosen = chosen_version(app);
+        let has_chosen = |it: &&PathBuf| it.join(COMMON).is_dir() || it.join(&chosen).is_dir();
+        let Some(home) = homes.iter().find(has_chosen).or(homes.iter().find(|it| it.is_dir()))
+        else {
+            return Ok(());
+        };
+        for path in files_in(home)? {
             let is_bytecode =
                 path.ends_with(".pyc") || path.split('/').any(|it| it == "__pycache__");
             let Some((version, inside)) = path.split_once('/').filter(|_| !is_bytecode) else {
                 continue;
             };
-            if version == "common" || is_wanted(version) {
+            if version == COMMON || is_wanted(app, version) {
                 let inside = inside.strip_prefix(&format!("{}/", app.name)).unwrap_or(inside);
-                changes.files.insert(
-                    target.join("files").join(version).join(inside),
-                    read(&home.join(&path))?,
-                );
-                changes.has_copied_files = true;
+                let target = PathBuf::from_iter(["patches", &app.name, "files", version, inside]);
+                self.files.insert(target, read(&home.join(&path))?);
+                self.has_copied_files = true;
             }
         }
-        Ok(changes)
+        Ok(())
     }
+}
+
+/// The folder whose changes apply unless a setting says otherwise.
+fn chosen_version(app: &App) -> String {
+    app.patch_dir.as_deref().or(app.version.as_deref()).map(patch_dir).unwrap_or_default()
+}
+
+/// Without `PATCH_DIR` every version is, since a setting can choose any.
+fn is_wanted(app: &App, version: &str) -> bool {
+    app.patch_dir.as_deref().is_none_or(|it| patch_dir(it) == version)
 }
 
 /// What a patch does that locking, which reads the source as it was fetched, cannot follow.

@@ -13,25 +13,29 @@ pub const LIST: &str = "apps";
 const KEY: &str = "APP_LIST";
 
 pub struct Checkout {
-    pub root: PathBuf,
+    root: PathBuf,
+    /// The user's own folder like `changes/`.
+    own_changes: Option<PathBuf>,
 }
 
 impl Checkout {
-    pub fn around(file: &Path, given: Option<&Path>) -> Result<Self, ImportError> {
-        if let Some(root) = given {
-            let hint = "`--root` names the folder that holds RockBuilder's `apps/` and `changes/`";
-            let missing = || ImportError::new(format!("`{}` is no folder", root.display()), hint);
-            return root.is_dir().then(|| Self { root: root.to_owned() }).ok_or_else(missing);
-        }
-        let folder = file.parent().unwrap_or(file);
-        let real = folder.join(".").canonicalize().unwrap_or_default();
-        let above = match folder.file_name() {
-            Some(_) => folder.parent().unwrap_or(folder).to_owned(),
-            None => folder.join(".."),
-        };
-        let is_below = real.ends_with("apps")
-            || !folder.join("changes").is_dir() && above.join("changes").is_dir();
-        Ok(Self { root: if is_below { above } else { folder.to_owned() } })
+    pub fn around(
+        file: &Path,
+        root: Option<&Path>,
+        own_changes: Option<&Path>,
+    ) -> Result<Self, ImportError> {
+        let hint = "`--root` names the folder that holds RockBuilder's `apps/` and `changes/`";
+        let root = root.map_or_else(|| Ok(root_around(file)), |it| existing(it, hint))?;
+        let hint = "`--changes` or RCB__USER_CHANGES_ROOT_DIR names the folder that holds your `patches/` and `files/`";
+        Ok(Self { root, own_changes: own_changes.map(|it| existing(it, hint)).transpose()? })
+    }
+
+    /// Where the `patches` or `files` of `app` may be. The first that has a version's counts.
+    pub fn homes(&self, kind: &str, app: &str) -> Vec<PathBuf> {
+        // Older checkouts have no `changes/`.
+        let older = (kind == "patches").then(|| self.root.clone());
+        let roots = [self.own_changes.clone(), Some(self.root.join("changes")), older];
+        roots.into_iter().flatten().map(|it| it.join(kind).join(app)).collect()
     }
 
     /// The files that `list` names, in its order.
@@ -68,6 +72,23 @@ impl Checkout {
                 .at([line.location.clone()])
         })
     }
+}
+
+fn existing(folder: &Path, hint: &str) -> Result<PathBuf, ImportError> {
+    let missing = || ImportError::new(format!("`{}` is no folder", folder.display()), hint);
+    folder.is_dir().then(|| folder.to_owned()).ok_or_else(missing)
+}
+
+fn root_around(file: &Path) -> PathBuf {
+    let folder = file.parent().unwrap_or(file);
+    let real = folder.join(".").canonicalize().unwrap_or_default();
+    let above = match folder.file_name() {
+        Some(_) => folder.parent().unwrap_or(folder).to_owned(),
+        None => folder.join(".."),
+    };
+    let is_below = real.ends_with("apps")
+        || !folder.join("changes").is_dir() && above.join("changes").is_dir();
+    if is_below { above } else { folder.to_owned() }
 }
 
 fn names(list: &Ini, findings: &mut Findings) -> Result<Vec<Line>, ImportError> {

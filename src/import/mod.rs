@@ -45,9 +45,14 @@ struct Imported {
 }
 
 impl Import {
-    /// `root` is RockBuilder's own folder, where it is not the one around `file`.
-    pub fn read(file: &Path, root: Option<&Path>) -> Result<Self, ImportError> {
-        let (ini, checkout) = (Ini::read(file)?, Checkout::around(file, root)?);
+    /// `root` is RockBuilder's own folder, where it is not the one around `file`. The
+    /// patches and files in `changes` take the place of RockBuilder's.
+    pub fn read(
+        file: &Path,
+        root: Option<&Path>,
+        changes: Option<&Path>,
+    ) -> Result<Self, ImportError> {
+        let (ini, checkout) = (Ini::read(file)?, Checkout::around(file, root, changes)?);
         let mut findings = Findings::default();
         let is_list = ini.section(app::SECTION).is_none() && ini.section(checkout::LIST).is_some();
         let (file_name, stem) = (ini.file_name(), ini.stem());

@@ -12,7 +12,8 @@ use super::{Import, Imported};
 
 const LIBRARY: &str = "../rockbuilder.star";
 /// The shipped recipes give `<name>_version` a meaning of their own.
-const SHIPPED_VERSIONS: [&str; 6] = ["jax", "ort", "pytorch", "rocm", "sdk", "superbench"];
+const SHIPPED_VERSIONS: [&str; 9] =
+    ["doca", "docker", "jax", "openmpi", "ort", "pytorch", "rocm", "sdk", "superbench"];
 
 pub struct TargetNames {
     pub all: String,

@@ -14,7 +14,7 @@ pub const SOURCE: &str = "/src";
 pub const HOME: &str = "/tmp/rockbuilder";
 
 /// Their values are the recipe's to give, so a reference to one stays as it is.
-const ALWAYS: [&str; 16] = [
+const ALWAYS: [&str; 17] = [
     "PATH",
     "RCB_AMDGPU_BASE_TARGETS",
     "RCB_AMDGPU_TARGETS",
@@ -25,6 +25,7 @@ const ALWAYS: [&str; 16] = [
     "RCB_PYTHON_PATH",
     "RCB_SAFE_CPU_JOB_COUNT_COMPILE",
     "RCB_SAFE_CPU_JOB_COUNT_LINK",
+    "RCB_THEROCK_SANITIZER",
     "ROCM_HOME",
     "ROCM_HOME_BIN_DIR",
     "ROCM_HOME_LIB_DIR",
@@ -33,7 +34,7 @@ const ALWAYS: [&str; 16] = [
     "PWD",
 ];
 const WITH_SDK: [&str; 16] = [
-    "CMAKE_PREFIX_PATH",
+    "HCC_AMDGPU_TARGET",
     "HIP_PLATFORM",
     "LIBRARY_PATH",
     "PYTORCH_ROCM_ARCH",

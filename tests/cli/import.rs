@@ -89,6 +89,21 @@ fn files_saved_on_windows_import_the_same() {
 }
 
 #[test]
+fn a_users_own_changes_replace_those_of_the_same_version() {
+    let mut project = beside_demo();
+    project.write("../rb/changes/patches/saxpy/v2/saxpy/base/theirs.patch", "");
+    project.write("../own/patches/saxpy/v1.0/saxpy/base/own.patch", "");
+    project.write("../own/files/saxpy/v1.0/saxpy/own.h", "");
+    project.rdrv(&format!("{DEMO} --changes ../none")).exits(2).says(&["`../none` is no folder"]);
+    project.env.push(("RCB__USER_CHANGES_ROOT_DIR".into(), "../own".into()));
+    project.rdrv(DEMO).succeeds();
+    assert_eq!(
+        Vec::from_iter(project.sh("cd patches/saxpy; find . -type f | sort").lines()),
+        ["./files/v1.0/own.h", "./v1.0/saxpy/base/own.patch", "./v2/saxpy/base/theirs.patch"]
+    );
+}
+
+#[test]
 fn nothing_is_overwritten_unasked() {
     let project = beside_demo();
     project.rdrv(DEMO).succeeds();
@@ -179,6 +194,10 @@ CMD_INSTALL = pip install -e "python[fast, gpu]"
     let json = project.rdrv("import rockbuilder ../rb/apps/odd.cfg --json").succeeds().json();
     assert_eq!(json["findings"][0]["kind"], "ineffective");
     assert_eq!(json["findings"][0]["line"], 2);
+
+    import(&project, "therock", "REPO_URL = https://example.org/a.git\nCMD_BUILD = make")
+        .succeeds()
+        .says(&["therock.cfg:1: not hermetic", "sdk=therock", "there is no `CMD_INSTALL`"]);
 }
 
 #[test]
@@ -327,7 +346,8 @@ fn pip_lines_become_locked_wheels() {
             wheel
                 .start_file("a-1.dist-info/METADATA", zip::write::SimpleFileOptions::default())
                 .unwrap();
-            writeln!(wheel, "Metadata-Version: 2.1").unwrap();
+            // No index has it: an earlier application installs it.
+            writeln!(wheel, "Metadata-Version: 2.1\nRequires-Dist: first.app").unwrap();
             project.write(&format!("../index/{name}/{file}"), wheel.finish().unwrap().into_inner());
         }
         let links = files.map(|it| format!("<a href=\"{it}\">{it}</a>"));

@@ -22,6 +22,14 @@ pub enum Command {
         /// The folder with RockBuilder's apps/ and changes/ [default: the one around FILE]
         #[arg(long, value_name = "DIR")]
         root: Option<PathBuf>,
+        /// Your own patches/ and files/, which take the place of those in changes/
+        #[arg(
+            long,
+            env = "RCB__USER_CHANGES_ROOT_DIR",
+            hide_env_values = true,
+            value_name = "DIR"
+        )]
+        changes: Option<PathBuf>,
         /// Overwrite files that differ
         #[arg(long)]
         force: bool,
@@ -29,9 +37,9 @@ pub enum Command {
 }
 
 pub fn run(workspace: &Workspace<'_>, command: &Command) -> Result<(), Failure> {
-    let Command::Rockbuilder { file, root, force } = command;
+    let Command::Rockbuilder { file, root, changes, force } = command;
     let (ui, working_folder) = (workspace.ui, host::working_folder()?);
-    let import = Import::read(file, root.as_deref())?;
+    let import = Import::read(file, root.as_deref(), changes.as_deref())?;
     let project = Project::around(&working_folder);
     let folder = project.as_ref().map_or(working_folder.as_path(), Project::root);
     let output = import.output(folder, &targets_of_all_tracks(workspace)?)?;
