@@ -91,8 +91,13 @@ impl Import {
         self.apps.iter().filter_map(|it| recipes::version_setting(&it.app)).collect()
     }
 
-    /// What to write into the project at `root`, whose targets are `taken`.
-    pub fn output(&self, root: &Path, taken: &BTreeSet<String>) -> Result<Output, ImportError> {
+    /// What to write into the project at `root`, whose targets are `taken`. Where they are unknown,
+    /// only the names that an earlier import of this file gave can be used.
+    pub fn output(
+        &self,
+        root: &Path,
+        taken: Option<&BTreeSet<String>>,
+    ) -> Result<Output, ImportError> {
         Output::of(self, root, taken)
     }
 }

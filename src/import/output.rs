@@ -41,7 +41,7 @@ impl Output {
     pub(super) fn of(
         import: &Import,
         root: &Path,
-        taken: &BTreeSet<String>,
+        taken: Option<&BTreeSet<String>>,
     ) -> Result<Self, ImportError> {
         if root.join(MAIN).exists() && !root.join(LIBRARY).exists() {
             return Err(ImportError::new(
@@ -133,14 +133,15 @@ impl Output {
 fn target_names(
     import: &Import,
     kind: &str,
-    taken: &BTreeSet<String>,
+    taken: Option<&BTreeSet<String>>,
     earlier: &str,
 ) -> Result<TargetNames, ImportError> {
     let is_own = |name: &str| earlier.contains(&format!("\n    {}: ", text(name)));
     let mut given = BTreeSet::new();
     let mut first_free = |names: [String; 2]| {
-        let is_free =
-            |name: &&String| !given.contains(*name) && (!taken.contains(*name) || is_own(name));
+        let is_free = |name: &&String| {
+            !given.contains(*name) && (taken.is_some_and(|it| !it.contains(*name)) || is_own(name))
+        };
         let name = names.iter().find(is_free).cloned().ok_or_else(|| {
             let message =
                 format!("the project has the targets `{}` and `{}` already", names[0], names[1]);

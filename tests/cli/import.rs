@@ -115,6 +115,7 @@ fn nothing_is_overwritten_unasked() {
     project.rdrv(DEMO).exits(2).says(&["`derivations/imported/saxpy.cfg.star`", "--force"]);
     assert!(project.read("derivations/imported/saxpy.cfg.star").contains("Debug"));
     assert!(!project.has("derivations/imported/prelude.cfg.star"));
+    project.rdrv("import rockbuilder ../rb/apps/prelude.cfg").exits(2).says(&["cannot find"]);
 
     project.write("patches/saxpy/v1.0/saxpy/base/0002-own.patch", "");
     project.rdrv(&format!("{DEMO} --force")).succeeds().says(&["0002-own.patch` is not among"]);
@@ -250,7 +251,7 @@ CMD_INSTALL = RCB_CALLBACK__DELETE_APP_SRC_SUBDIR gone
 CMD_BUILD = make general
 CMD_BUILD_LINUX = false
     mkdir gone kept $RCB_APP_BUILD_DIR/dist; touch $RCB_APP_BUILD_DIR/dist/a-1.whl
-CMD_POST_CONFIG = make '$A|$B|$RCB_APP_VERSION|$COUNT' $ARCH "$(printenv COUNT)" 5%%
+CMD_POST_CONFIG = make '$A|$B|$RCB_APP_VERSION|$COUNT' $ARCH "$(env | grep ^COUNT=)" 5%%
 CMD_CONFIG = ./configure.py
 CMD_CMAKE_CONFIG = -DGPUS=$RCB_AMDGPU_TARGETS
     $RCB_APP_SRC_DIR
@@ -382,7 +383,7 @@ other = ["unasked"]
         format!(
             "[app_info]\nREPO_URL = {HOST}own.git\nAPP_VERSION = main\nCMD_EXEC_DIR = $RCB_APP_SRC_DIR/needs\n\
             CMD_BUILD = pip install 'named<2' -r a.txt\n cd ../py && pip install '.[all]'\n\
-            CMD_INSTALL = for set in $(printenv PIP_FIND_LINKS); do echo $(ls $set | cut -d- -f1,2); done > /opt/sets"
+            CMD_INSTALL = for set in $PIP_FIND_LINKS; do echo $(ls $set | cut -d- -f1,2); done > /opt/sets"
         ),
     );
     project.write("../rb/apps/set.apps", "[apps]\napp_list = first-app\n own");

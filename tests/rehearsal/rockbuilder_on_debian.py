@@ -15,6 +15,7 @@ from world.project import Project
 from world.servers import Web
 
 _FIXTURES = CHECKOUT / "tests/cli/fixtures/rockbuilder"
+_CHANGES = "copied base submodule hipified"
 
 # Nothing of the build is there but the library and the exported wheel.
 _IMPORT_WHEEL = '''
@@ -78,12 +79,14 @@ class OnDebian(unittest.TestCase):
         project.rdrv("export", f"demo.{arch}", "--output-dir", "wheels", "--locked", *options)
         self.assertEqual([it.name.split("-")[0] for it in wheels.iterdir()], ["pysaxpy"])
         changes = project.result(f"imported.{arch}", *options) / "changes"
-        self.assertEqual(changes.read_text(), "copied base submodule hipified\n")
+        self.assertEqual(changes.read_text(), _CHANGES + "\n")
 
     def test_track(self):
         self.check("gfx1100+gfx1201")
         for name in ["idna", "six", "toml"]:
             self.assertIn(f"{name}-", self.project.lock.read_text())
+        script = "python -c 'import pysaxpy; print(pysaxpy.changes())'"
+        self.assertEqual(self.project.shell("demo-image.gfx1100+gfx1201", script), _CHANGES)
 
     def test_system(self):
         self.check("gfx1201", "sdk=system", f"sdk_home={self.installed_rocm()}")

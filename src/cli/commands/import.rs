@@ -42,7 +42,11 @@ pub fn run(workspace: &Workspace<'_>, command: &Command) -> Result<(), Failure> 
     let import = Import::read(file, root.as_deref(), changes.as_deref())?;
     let project = Project::around(&working_folder);
     let folder = project.as_ref().map_or(working_folder.as_path(), Project::root);
-    let output = import.output(folder, &targets_of_all_tracks(workspace)?)?;
+    let output = match targets_of_all_tracks(workspace) {
+        Ok(taken) => import.output(folder, Some(&taken))?,
+        // An imported recipe may be missing or spoilt, which importing again mends.
+        Err(failure) => import.output(folder, None).map_err(|_| failure)?,
+    };
     if !force {
         output.refuse_to_overwrite()?;
     }
