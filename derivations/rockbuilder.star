@@ -32,6 +32,7 @@ def app(
         needs_git = False,
         uses_sdk = True,
         packages = [],
+        inputs = {},
         wheels = [],
         provides = [],
         env = [],
@@ -51,6 +52,7 @@ def app(
         needs_git = needs_git,
         uses_sdk = uses_sdk,
         packages = packages,
+        inputs = inputs,
         wheels = wheels,
         provides = provides,
         env = env,
@@ -104,7 +106,7 @@ def _layer(app, earlier, their_layers, arch):
     kit = _sdk_for(earlier + [app], arch)
     variables = variables_of(app, kit.flags, arch)
     code = git(app.repository, app.version or "HEAD") if app.repository else None
-    inputs = _tools(kit) | locked_wheels(
+    wheel_sets = _tools(kit) | locked_wheels(
         app,
         python = kit.python,
         provided = [name for it in earlier for name in it.provides],
@@ -116,12 +118,12 @@ def _layer(app, earlier, their_layers, arch):
         "base": kit.base + [_venv(kit)] + their_layers,
         "flags": flags_of(variables) | {
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-            "PIP_FIND_LINKS": " ".join(["/in/" + name for name in inputs]),
+            "PIP_FIND_LINKS": " ".join(["/in/" + name for name in wheel_sets]),
             "PIP_NO_INDEX": "1",
             # Bytecode of whatever a build happens to import would end up in its layer.
             "PYTHONDONTWRITEBYTECODE": "1",
         },
-        "inputs": inputs,
+        "inputs": wheel_sets | app.inputs,
     }
     src = stack([code] + _copied(app.files)) if app.files else code
     patches = app.patches

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::variables::{HOME, regex};
 
-const NETWORK: &str = "needs the network; add what it fetches as an application or a copied file";
+const NETWORK: &str = "needs the network; give the recipe what it fetches, as `inputs`";
 
 /// Why the program cannot do its job in a build.
 pub fn problem_of_program(program: &str, arguments: &[String]) -> Option<String> {

@@ -331,6 +331,13 @@ fn changes_apply_in_order_and_follow_the_version() {
 
     project.edit("derivations/imported/user.cfg.star", "/opt/user", "/opt/moved");
     project.realise("set.gfx900").built(&["stack:user.gfx900", "user.gfx900"]);
+
+    project.write("download/text", "given");
+    let recipe = "derivations/imported/user.cfg.star";
+    project.edit(recipe, "APP = app(", "APP = app(inputs = {'download': local('download')},");
+    project.edit(recipe, "/opt/lib", "/in/download/text");
+    project.realise("user.gfx900");
+    assert_eq!(project.read("result/user.gfx900/opt/moved"), "given\n");
 }
 
 #[test]
