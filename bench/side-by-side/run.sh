@@ -34,7 +34,7 @@ seconds() { cut -d ' ' -f 1 "$1" | middle; }
 memory() { cut -d ' ' -f 2 "$1" | middle; }
 repeated() {
     hyperfine --shell none --warmup 3 --runs 40 --style none --export-json repeat.json "${@:2}"
-    jq --raw-output '.results[0].times[] | "\(.) 0"' repeat.json > "$1"
+    jq --raw-output '.results[0] | .times[]? // .measurements[].time_wall_clock.value | "\(.) 0"' repeat.json > "$1"
 }
 # Prints our time against another, beside the most that it may be.
 against() {
