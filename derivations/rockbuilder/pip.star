@@ -33,16 +33,19 @@ def locked_wheels(app, python, provided, read_file, expand):
             found.requirements.extend(build_requirements(partial(_within, read_file, run.backend)))
 
         wanted = [it for it in found.requirements if _project_name(it) not in provided and _is_in_an_index(app, it)]
-        skipped = [name for name in provided if name in [_project_name(it) for it in found.requirements]]
         if wanted:
-            question = found.question | {"overrides": _overrides(found.constraints)} | run.question
+            question = found.question | {"overrides": _overrides(found.constraints), "provided": provided} | run.question
             if question.get("index"):
                 question["index"] = expand(question["index"])
-
-            # In another list the application follows others, and so asks another question.
-            name = "-without-".join(["{}-{}".format(app.name, number + 1)] + skipped)[:100]
+            name = _name_in_lock(app, number + 1, provided)
             sets["wheels-{}".format(number + 1)] = wheels(name = name, python = python, requirements = wanted, **question)
     return sets
+
+def _name_in_lock(app, number, provided):
+    """In another list the application follows others, and so asks another question."""
+    others = "-without-" + "+".join(provided) if provided else ""
+    name = "{}-{}{}".format(app.name, number, others)
+    return name if len(name) <= 100 else "{}-{}".format(name[:88], hash(name))
 
 def _project_name(requirement):
     return "-".join(find_all("[a-z0-9]+", "".join(find_all(r"^\s*([a-z0-9._-]+)", requirement.lower()))))

@@ -30,6 +30,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named, default = Dict::default())] indexes: Dict<&str>,
         #[starlark(require = named, default = Dict::default())] overrides: Dict<&str>,
         #[starlark(require = named, default = List::default())] sdists: List<&str>,
+        #[starlark(require = named, default = List::default())] provided: List<&str>,
         #[starlark(require = named, default = NoneOr::None)] on: NoneOr<&'v TreeValue>,
         #[starlark(require = named, default = false)] private: bool,
         eval: &mut Evaluator<'v, '_, '_>,
@@ -77,6 +78,9 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         }
         for names in sdists.items {
             question.sdists.insert(pattern(names)?);
+        }
+        for names in provided.items {
+            question.provided.insert(pattern(names)?);
         }
         Ok(call.add(
             format!("wheels:{name}"),

@@ -34,6 +34,8 @@ pub struct Question {
     pub overrides: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub sdists: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub provided: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,8 +51,8 @@ pub struct Pin {
 
 impl Question {
     pub fn new(platform: Platform) -> Self {
-        let (requirements, index, indexes, overrides, sdists) = Default::default();
-        Self { platform, requirements, index, indexes, overrides, sdists }
+        let (requirements, index, indexes, overrides, sdists, provided) = Default::default();
+        Self { platform, requirements, index, indexes, overrides, sdists, provided }
     }
 
     pub fn source(&self, pins: Vec<Pin>) -> Source {
@@ -87,6 +89,10 @@ impl Question {
 
     fn takes_sdist(&self, name: &PackageName) -> bool {
         self.sdists.iter().any(|pattern| matches(pattern, name.as_ref()))
+    }
+
+    fn is_provided(&self, name: &PackageName) -> bool {
+        self.provided.iter().any(|pattern| matches(pattern, name.as_ref()))
     }
 }
 

@@ -173,6 +173,7 @@ impl Solver<'_> {
         };
         // What the plain package needs is not the extra's business.
         all.retain(|it| applies(it, extra.as_slice()) && (extra.is_none() || !applies(it, &[])));
+        all.retain(|it| !catalogue.question.is_provided(&it.name));
         Ok(all)
     }
 
