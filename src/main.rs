@@ -19,7 +19,7 @@ mod sandbox;
 mod source;
 mod store;
 
-/// Evaluating recipes is mostly small allocations, and takes a fifth longer with the C library's.
+/// Evaluating recipes is mostly small allocations, which the C library is slow at.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -9,7 +9,7 @@ def step(name, arch, copy, base = BUSYBOX, **inputs):
         arch = arch,
         inputs = inputs,
         flags = {"LINE": "{} {}".format(name, copy)},
-        run = 'echo "$LINE $ARCH" > /out/line',
+        run = 'echo "$LINE ${ARCH-}" > /out/line',
     )
 
 def final(copy, arch):

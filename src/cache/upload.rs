@@ -124,5 +124,8 @@ fn put_unless_present(
     }
     let content = Bytes::from(make()?);
     let size = content.len() as u64;
-    remote.ask(|backend| backend.put(name, content)).map(|()| size)
+    let sent = remote.ask(|backend| backend.put(name, content));
+    // Packs differ in size, so the allocator would keep a second's worth of them.
+    mimalloc::collect(true);
+    sent.map(|()| size)
 }
