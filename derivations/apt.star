@@ -20,9 +20,19 @@ find /var/log -type f -delete
 [ ! -e /etc/machine-id ] || : > /etc/machine-id
 """
 
-_INSTALL = """
-find /in/debs -name '*.deb' | sort | xargs --no-run-if-empty \\
-    apt-get install --yes --quiet --no-install-recommends --no-remove \\
+# Given the files themselves, apt would take four hashes of each: ten seconds for ROCm.
+_INSTALL = r"""
+mkdir /tmp/debs
+cd /tmp/debs
+ln -s /in/debs files
+find files/ -name '*.deb' | sort | while read -r file; do
+    dpkg-deb --field "$file" | grep .
+    sum=$(sha256sum < "$file")
+    printf 'Filename: %s\nSize: %s\nSHA256: %s\n\n' "$file" "$(wc -c < "$file")" "${sum%% *}"
+    dpkg-deb --show --showformat '${Package}=${Version}\n' "$file" >&3
+done > Packages 3> wanted
+xargs --no-run-if-empty < wanted \
+    apt-get install --with-source "$PWD/Packages" --yes --quiet --no-install-recommends --no-remove \
     -o APT::Sandbox::User=root -o Dpkg::Use-Pty=false -o Dpkg::Options::=--force-unsafe-io
 """
 

@@ -39,7 +39,7 @@ def chain(base):
     return last
 
 def packed(name):
-    return url("file:///work/{}.tar".format(name), unpack = True)
+    return url("file:///project/{}.tar".format(name), unpack = True)
 
 targets = {"final{}".format(copy): copy_of_final(copy) for copy in range(10)} | {
     "folder": lambda: local(setting("folder", "tree")),

@@ -74,11 +74,11 @@ tree() {
     public_key=$(rdrv keygen key)
     for _ in 1 2 3; do
         rm -rf copy our-cache their-cache our-copy their-copy ~/.cache
-        measure our-push rdrv realise tree --no-link --push file:///work/our-cache --signing-key key
-        measure their-push nix copy --to 'file:///work/their-cache?compression=zstd' "$path"
-        measure our-pull rdrv realise tree --store our-copy --no-link --cache file:///work/our-cache --trust "$public_key"
+        measure our-push rdrv realise tree --no-link --push file:///project/our-cache --signing-key key
+        measure their-push nix copy --to 'file:///project/their-cache?compression=zstd' "$path"
+        measure our-pull rdrv realise tree --store our-copy --no-link --cache file:///project/our-cache --trust "$public_key"
         grep -q '1 substituted' said
-        measure their-pull nix copy --to /work/their-copy --from file:///work/their-cache --no-check-sigs "$path"
+        measure their-pull nix copy --to /project/their-copy --from file:///project/their-cache --no-check-sigs "$path"
     done
     against "pushing / Nix" our-push their-push 0.5
     against "substituting / Nix" our-pull their-pull 0.5

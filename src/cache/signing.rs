@@ -23,6 +23,9 @@ pub struct Signature {
 }
 
 impl SigningKey {
+    /// With or without a line end and a byte order mark.
+    pub const FILE_SIZES: std::ops::RangeInclusive<u64> = 57..=62;
+
     pub fn generate() -> std::io::Result<Self> {
         Ok(Self(ed25519_dalek::SigningKey::from_bytes(&random()?)))
     }

@@ -14,6 +14,8 @@ pub enum CheckoutError {
     StageLost(String),
     #[error("the commit `{0}` is a merge, which no patch can hold")]
     Merge(String),
+    #[error("the commit `{0}` adds a git repository, which no patch can hold")]
+    Submodule(String),
     #[error(
         "the commit `{commit}` changes files both in and outside `{within}`, which has patches of its own"
     )]
@@ -45,6 +47,7 @@ impl Diagnostic for CheckoutError {
                 "put your commits on top of a new checkout, with `git cherry-pick`"
             }
             Self::Merge(_) => "use `git rebase` to put the commits in one line",
+            Self::Submodule(_) => "remove that folder's `.git`, and commit its files",
             Self::Straddles { .. } => "split it in two",
             Self::PatchChanged(_) => {
                 "saving would lose that change; undo it, or put your commits on top of a new checkout"

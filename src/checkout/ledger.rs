@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::CheckoutError;
 use crate::model::{BlobHash, PatchPattern, TreePath};
+use crate::source::local::CHECKOUT_LEDGER;
 use crate::store::fs::{self, At};
 
 const FORMAT: u32 = 1;
@@ -54,5 +55,5 @@ impl Ledger {
 }
 
 fn path_in(checkout: &Path) -> PathBuf {
-    checkout.join(".git/rdrv.json")
+    checkout.join(CHECKOUT_LEDGER)
 }

@@ -25,6 +25,8 @@ pub struct Saved {
     /// For each step whose recipe does not name its new patches, the `patches` that would.
     pub recipe_needs: BTreeMap<String, String>,
     pub has_uncommitted_changes: bool,
+    /// In the checkout. `--source` builds with them, and git leaves them out of commits.
+    pub ignored: Vec<String>,
 }
 
 struct Logged {
@@ -88,6 +90,9 @@ pub fn save(checkout: &Path, project: &Path) -> Result<Saved, CheckoutError> {
     }
     ledger.write(checkout)?;
     saved.has_uncommitted_changes = !git.run(&["status", "--porcelain"])?.is_empty();
+    let ignored =
+        git.text(&["ls-files", "--others", "--ignored", "--exclude-standard", "--directory"])?;
+    saved.ignored = ignored.lines().map(str::to_owned).collect();
     Ok(saved)
 }
 
@@ -144,6 +149,9 @@ fn drafts<'a>(
             ];
             arguments.extend((!within.is_root()).then_some(relative.as_str()));
             let text = git.run(&arguments)?;
+            if memchr::memmem::find(&text, b"\nnew file mode 160000\n").is_some() {
+                return Err(CheckoutError::Submodule(logged.subject));
+            }
             drafts.push(Draft {
                 logged,
                 earlier: earlier.filter(|it| it.within == within),

@@ -15,9 +15,9 @@ use crate::model::Location;
 
 const CALLBACK: &str = "RCB_CALLBACK__";
 /// Words that leave the choice of the program to what follows them.
-const PREFIXES: [&str; 17] = [
+const PREFIXES: [&str; 20] = [
     "!", "{", "command", "do", "elif", "else", "env", "exec", "export", "if", "nice", "nohup",
-    "sudo", "then", "time", "until", "while",
+    "stdbuf", "sudo", "then", "time", "timeout", "until", "while", "xargs",
 ];
 
 #[derive(Default)]
@@ -205,6 +205,8 @@ impl<'v> Scripts<'v> {
         let is_prefix = |it: &&String| {
             PREFIXES.contains(&it.as_str())
                 || it.starts_with('-')
+                // What `timeout`, `nice -n` and `xargs -P` take.
+                || it.trim_end_matches(['s', 'm', 'h']).parse::<u32>().is_ok()
                 || it.split_once('=').is_some_and(|it| is_name(it.0))
         };
         let (before, words) =
@@ -268,6 +270,17 @@ impl<'v> Scripts<'v> {
             _ => {}
         }
         words.iter().for_each(|it| self.check_word(it, at, findings));
+        let leaves = |it: &&String| {
+            it.starts_with("../")
+                && place.in_source(".").is_some()
+                && place.in_source(it).is_none()
+                && !it.contains(['$', '*'])
+        };
+        for path in words.iter().filter(leaves).filter(|_| program != "cd") {
+            let message =
+                format!("`{path}` is outside the source, where a build finds no other application");
+            findings.add(Severity::NotHermetic, at, message);
+        }
     }
 
     fn want(&mut self, wanted: Wanted) {

@@ -91,7 +91,7 @@ impl Variables {
     pub fn set(&mut self, name: &str, value: &str, location: &Location, findings: &mut Findings) {
         for unknown in self.unknown(value) {
             let message = format!(
-                "`${unknown}` would come from the caller's shell; here it is unset, and so stays as written"
+                "`${unknown}` would come from the caller's shell; here it stays as written"
             );
             findings.add(Severity::NotHermetic, location, message);
         }

@@ -34,7 +34,7 @@ impl EditedSource {
         let names = std::collections::BTreeSet::from_iter(steps.map(|step| &step.stem));
         match names.contains(&self.name) {
             true => Ok(()),
-            false => Err(Mistake::unknown("source", &self.name, &Vec::from_iter(names))),
+            false => Err(Mistake::unknown("step", &self.name, &Vec::from_iter(names))),
         }
     }
 }

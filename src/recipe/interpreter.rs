@@ -74,7 +74,9 @@ pub fn explain(error: starlark::Error) -> Mistake {
         ErrorKind::StackOverflow(_) => {
             "a function calls itself without end, or a step needs itself"
         }
-        _ => "check the values on this line; docs/recipes.md gives each function's arguments",
+        _ => {
+            "check the values on this line; the manual's page on recipes gives each function's arguments"
+        }
     };
     Mistake::new(error.without_diagnostic(), hint).at(locations)
 }

@@ -30,7 +30,10 @@ impl Patches {
                 )
             })?;
         let place = project.inside(folder)?;
-        // git keeps no empty folder, so one that is absent holds no patch.
+        // git keeps no empty folder, so one that is absent holds no patch. A slip at the top is caught.
+        if let Some(top) = place.names().next().filter(|top| *top != b"patches") {
+            project.find(&String::from_utf8_lossy(top))?;
+        }
         if project.root().join(place.as_path()).symlink_metadata().is_ok() {
             let names = fs::list(&project.root().join(project.find(folder)?.as_path()));
             let names = names.map_err(|error| Mistake::new(error, "it must be a folder"))?;

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::Recipes;
 use super::error::{Mistake, RecipeError};
+use super::{Recipes, Track};
 use crate::gpu;
-use crate::model::{Arch, ArchSet, nearest};
+use crate::model::{Arch, ArchSet, did_you_mean, nearest};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
@@ -60,7 +60,12 @@ impl Recipes<'_> {
         };
         let Some(&takes_arch) = self.targets().get(name) else {
             let known: Vec<_> = self.targets().keys().collect();
-            return Err(Mistake::unknown("target", name, &known).at(self.targets_location.clone()));
+            let has_others =
+                Track::names(self.project()).len() > 1 && nearest(name, &known).is_none();
+            let more = if has_others { "; another `--track` may have it" } else { "" };
+            let hint = did_you_mean(name, "targets", &known) + more;
+            return Err(Mistake::new(format!("unknown target `{name}`"), hint)
+                .at(self.targets_location.clone()));
         };
         let target = |arch| Target { name: name.to_owned(), arch };
         let arches = match (suffix, takes_arch) {
@@ -80,7 +85,7 @@ impl Recipes<'_> {
                 return Err(Mistake::new(message, hint).at(self.targets_location.clone()));
             }
             (Some("all"), true) if self.served()?.is_empty() => {
-                return Err(self.unserved(format!("`{typed}` stands for no target")));
+                return Err(self.unserved(format!("`{typed}` stands for no target"), None));
             }
             (Some("all"), true) => self.served()?,
             (Some("local"), true) => self.served_among(name, &local_arches())?,
@@ -117,7 +122,7 @@ impl Recipes<'_> {
             ));
         }
         if served.is_empty() {
-            return Err(self.unserved(refusals.join("; ")));
+            return Err(self.unserved(refusals.join("; "), local.first().copied()));
         }
         for reason in refusals {
             self.reporter.warn(&format!("leaving out one of this machine's GPUs: {reason}"));
@@ -129,7 +134,9 @@ impl Recipes<'_> {
         let served = self.served()?;
         let known: Vec<Arch> = served.iter().copied().chain(gpu::known_arches()).collect();
         if let Some(arch) = typed.parse().ok().filter(|arch| known.contains(arch)) {
-            return self.refusal(arch)?.map_or(Ok(arch), |reason| Err(self.unserved(reason)));
+            return self
+                .refusal(arch)?
+                .map_or(Ok(arch), |reason| Err(self.unserved(reason, Some(arch))));
         }
         let names = known.iter().map(Arch::to_string).chain(["all".to_owned(), "local".to_owned()]);
         let spelled_out = if typed.starts_with(|c: char| c.is_ascii_digit()) {
@@ -170,8 +177,16 @@ impl Recipes<'_> {
         })
     }
 
-    fn unserved(&self, reason: String) -> Mistake {
-        let hint = format!("it serves {}", listed(&self.served().unwrap_or_default()));
+    fn unserved(&self, reason: String, arch: Option<Arch>) -> Mistake {
+        let mut hint = format!("it serves {}", listed(&self.served().unwrap_or_default()));
+        let tracks = Track::names(self.project()).into_iter();
+        let mut tracks = tracks.filter_map(|name| Track::load(self.project(), Some(&name)).ok());
+        if let Some(arch) = arch
+            && let Some(other) =
+                tracks.rfind(|it| it.lists(arch) && it.name != self.settings().track.name)
+        {
+            hint += &format!("; `--track {}` serves {arch}", other.name);
+        }
         Mistake::new(reason, hint).at(self.settings().arches_location())
     }
 }

@@ -7,7 +7,7 @@ use toml::{Spanned, Value};
 
 use super::error::{Mistake, RecipeError};
 use super::project::{Project, TRACKS};
-use crate::model::Location;
+use crate::model::{Arch, Location};
 
 const DEFAULT: &str = "default";
 pub(super) const SELECTED_BY: &str = "selected_by";
@@ -29,6 +29,11 @@ impl Track {
             .filter_map(|file| file.strip_suffix(".toml"));
         let names: Vec<_> = names.map(str::to_owned).collect();
         if names.is_empty() { vec![DEFAULT.to_owned()] } else { names }
+    }
+
+    pub(super) fn lists(&self, arch: Arch) -> bool {
+        let arches = self.values.get("arches").and_then(|(value, _)| value.as_array());
+        arches.is_some_and(|all| all.contains(&arch.to_string().into()))
     }
 
     /// The environment variable that chooses this track where `--track` does not.

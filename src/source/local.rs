@@ -10,17 +10,21 @@ use std::time::{Duration, SystemTime};
 use rayon::prelude::*;
 
 use super::SourceError;
+use crate::cache::SigningKey;
 use crate::model::{
     Blob, BlobHash, Entry, Mode, Patterns, Snapshot, Task, Tree, TreeHash, TreePath,
 };
 use crate::store::fs::{self, At};
 use crate::store::{Store, StoreError};
 
+/// Marks a folder that `rdrv checkout` wrote.
+pub const CHECKOUT_LEDGER: &str = ".git/rdrv.json";
+
 /// A file younger than this could change again within its file system's clock tick, unseen.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 
 /// Hashes a folder, or a file as a tree that holds just it. `is_ours` names rdrv's own files,
-/// which are left out like `.git`, any store, and what `exclude` matches.
+/// which are left out like `.git`, any store, checkout or signing key, and what `exclude` matches.
 pub fn resolve(
     store: &Store,
     place: &Path,
@@ -32,8 +36,11 @@ pub fn resolve(
     let metadata = place.metadata().at("read", place)?;
     let folder = if metadata.is_dir() {
         fs::walk(place, |path, place, metadata| {
-            let is_store = metadata.is_dir() && Store::is_at(place);
-            if is_store || path.name() == b".git" || exclude.matches(path) || is_ours(place) {
+            if is_made_by_rdrv(place, metadata)
+                || path.name() == b".git"
+                || exclude.matches(path)
+                || is_ours(place)
+            {
                 return Ok(false);
             }
             match metadata.file_type() {
@@ -64,6 +71,18 @@ pub fn resolve(
         tree.insert(path, Entry::File(blob))?;
     }
     Ok(Snapshot { folder: folder.to_owned(), tree })
+}
+
+fn is_made_by_rdrv(place: &Path, metadata: &Metadata) -> bool {
+    match metadata.is_dir() {
+        true => Store::is_at(place) || place.join(CHECKOUT_LEDGER).exists(),
+        false => {
+            let is_key = |text: String| SigningKey::parse(&text).is_some();
+            metadata.is_file()
+                && SigningKey::FILE_SIZES.contains(&metadata.len())
+                && std::fs::read_to_string(place).is_ok_and(is_key)
+        }
+    }
 }
 
 /// Reads only the files that have changed since the scan kept in `memory`.

@@ -171,3 +171,13 @@ fn files_saved_on_windows_mean_the_same() {
         assert_eq!(project.realise("it --locked").steps("present").len(), 3);
     }
 }
+
+#[test]
+fn what_the_default_track_lacks_leads_to_another() {
+    let project = Project::empty();
+    project
+        .rdrv("realise superbench.gfx942+gfx950")
+        .exits(2)
+        .says(&["`--track release` serves gfx950"]);
+    project.rdrv("realise jax.gfx942").exits(2).says(&["another `--track` may have it"]);
+}

@@ -405,3 +405,11 @@ other = ["unasked"]
     );
     project.realise("own.gfx900 --locked --offline").built(&[]);
 }
+
+#[test]
+fn a_download_behind_a_wrapper_and_a_neighbours_file_are_reported() {
+    let keys = "REPO_URL = https://example.org/a.git\nCMD_BUILD = timeout 5m wget a\n    echo a | xargs -n 1 curl\n    cp ../other/file .\n    cd sub; cp ../own .";
+    let run = import(&Project::empty(), "odd", keys).succeeds();
+    let run = run.says(&["`wget` needs", "`curl` needs", "`../other/file` is outside"]);
+    assert!(!run.stderr.contains("../own"), "{}", run.stderr);
+}

@@ -161,6 +161,7 @@ fn local_leaves_out_what_is_rdrvs_own_and_what_is_excluded() {
         r#"targets = {"it": local(".", exclude = ["**/*.o"]), "one": local("src/a.c")}"#,
     );
     project.sh("mkdir src .git; touch src/a.c src/a.o");
+    project.rdrv("keygen src/key").succeeds();
     let tree = project.realise("it one --store other").tree();
     project.realise("one");
     assert_eq!(project.realise("it").tree(), tree);

@@ -309,3 +309,23 @@ fn a_folder_of_the_host_is_hashed_by_content_and_stays_out_of_caches() {
     project.rdrv(&format!("realise {}", line("none"))).exits(2).says(&["no folder", "main.star:2"]);
     project.rdrv("realise it --set home=rootfs").exits(2).says(&["not absolute"]);
 }
+
+#[test]
+fn what_a_patch_would_lack_is_named_and_a_checkout_is_no_part_of_the_project() {
+    require!("busybox", "git");
+    let (project, _forge) = with_upstream();
+    project.edit_recipe("targets = {", "targets = {'own': local('.'), ");
+    let save = || project.rdrv("save-patches checkouts/lib");
+    project.rdrv("checkout lib").succeeds();
+    project.realise("own");
+    assert!(project.listing("result/own/checkouts").is_empty());
+
+    edit(&project, "echo new > new.c");
+    save().succeeds().says(&["git ignores `new.c`"]);
+    edit(&project, "git clone -q . nested; commit Nest 2> /dev/null");
+    save().exits(2).says(&["`Nest` adds a git repository"]);
+    assert!(!project.has("patches"));
+
+    project.edit_recipe("patches/lib", "patchs/lib");
+    project.rdrv("realise lib").exits(2).says(&["cannot find `patchs`"]);
+}

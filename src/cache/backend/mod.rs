@@ -135,6 +135,9 @@ impl FromStr for Address {
                 .filter(|url| url.has_host() || url.scheme() == "file")
                 .ok_or(EXPECTED)
         };
+        if text.starts_with(['/', '.', '~']) {
+            return Err("write a folder as an address, as in file:///srv/cache");
+        }
         match text.trim().split_once("://").ok_or(EXPECTED)? {
             ("file", _) => url()?
                 .to_file_path()

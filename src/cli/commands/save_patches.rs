@@ -21,9 +21,14 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
             .hint("run this in your project, or make one with `rdrv init`"));
     }
     let saved = checkout::save(&arguments.folder, project.root())?;
-    let Saved { written, removed, recipe_needs, has_uncommitted_changes } = &saved;
+    let Saved { written, removed, recipe_needs, has_uncommitted_changes, ignored } = &saved;
     if *has_uncommitted_changes {
         ui.warn("the checkout has changes that are not committed, and so not saved");
+    }
+    if let [first, others @ ..] = &ignored[..] {
+        let more =
+            if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        ui.warn(&format!("git ignores `{first}`{more}: `--source` builds with such files, and only `git add -f` saves them"));
     }
     for (step, patches) in recipe_needs {
         ui.warn(&format!("the recipe of `{step}` now needs: patches = {patches}"));
