@@ -89,7 +89,7 @@ impl Recipes<'_> {
             }
             (Some("all"), true) => self.served()?,
             (Some("local"), true) => self.served_among(name, &local_arches())?,
-            (Some(names), true) if names.split('+').any(str::is_empty) => {
+            (Some(names), true) if !names.contains(':') && names.split('+').any(str::is_empty) => {
                 let hint = "put `+` only between two arches, as in `gfx942+gfx950`";
                 return Err(Mistake::new(format!("`{typed}` has an empty arch"), hint));
             }

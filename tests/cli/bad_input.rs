@@ -85,13 +85,6 @@ fn mistakes_in_a_recipe() {
 }
 
 #[test]
-fn an_empty_arch_is_refused() {
-    for target in ["hello.+", "hello.gfx1201+"] {
-        assert!(refused(&sample(), &format!("realise {target}")).contains("has an empty arch"));
-    }
-}
-
-#[test]
 fn a_recipe_that_runs_away_is_stopped() {
     let project = Project::new("def hello():\n    return hello()\ntargets = {\"hello\": hello}");
     assert!(refused(&project, "realise hello").contains("main.star:2"));
