@@ -33,6 +33,11 @@ impl Mistake {
         )
     }
 
+    /// For one that has no place yet.
+    pub fn or_at(self, location: Option<Location>) -> Self {
+        if self.locations.is_empty() { self.at(location) } else { self }
+    }
+
     pub fn at(mut self, locations: impl IntoIterator<Item = Location>) -> Self {
         self.locations.extend(locations);
         self

@@ -110,7 +110,7 @@ impl<'r> Recipes<'r> {
                 ErrorKind::Native(cause) if let Some(blocked) = cause.downcast_ref::<Blocked>() => {
                     blocked.clone()
                 }
-                _ => explain(error).into(),
+                _ => explain(error).or_at(self.targets_location.clone()).into(),
             })?;
         }
         value.downcast_ref::<TreeValue>().map(TreeValue::id).ok_or_else(|| {

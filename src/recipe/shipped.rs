@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::error::{Mistake, RecipeError};
-use crate::store::StoreError;
 use crate::store::fs::At;
+use crate::store::{Draft, StoreError};
 
 macro_rules! embed {
     ($($path:literal),* $(,)?) => { &[$(($path, include_str!(concat!("../../", $path)))),*] };
@@ -142,7 +142,7 @@ fn write_all(folder: &Path) -> Result<(), StoreError> {
         }
         // Drafts are made at the top, where no `local()` of a parallel run can see them.
         path.parent().map_or(Ok(()), std::fs::create_dir_all).at("create the folder of", &path)?;
-        crate::store::fs::write_durably_via(folder, &path, text.as_bytes())?;
+        Draft::in_folder(folder, &path)?.finish_with(text.as_bytes())?;
     }
     Ok(())
 }

@@ -2,14 +2,14 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 
-use super::StoreError;
+use super::{Draft, StoreError};
 use crate::model::{Blob, BlobHash, FIXED_TIME, Sha256, Sha256Writer, TreePath};
 
 pub const DRAFT_PREFIX: &str = ".rdrv";
@@ -149,25 +149,7 @@ pub fn open_lock_file(path: &Path) -> Result<File, StoreError> {
 
 /// Replaces a file so that a crash leaves either the old content or the new.
 pub fn write_durably(path: &Path, bytes: &[u8]) -> Result<(), StoreError> {
-    write_durably_via(path.parent().unwrap_or(path), path, bytes)
-}
-
-/// The same, with the draft in another folder of the same file system.
-pub fn write_durably_via(drafts: &Path, path: &Path, bytes: &[u8]) -> Result<(), StoreError> {
-    durable_draft_in(drafts, bytes).at("write", path)?.persist(path).map(drop).at("write", path)
-}
-
-pub fn durable_draft_in(folder: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
-    let mut draft = draft_in(folder)?;
-    draft.write_all(bytes).and_then(|()| draft.as_file().sync_all()).map(|()| draft)
-}
-
-/// A temporary file with the mode that the user's umask gives a new file.
-pub fn draft_in(folder: &Path) -> io::Result<tempfile::NamedTempFile> {
-    tempfile::Builder::new()
-        .prefix(DRAFT_PREFIX)
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder)
+    Draft::of(path)?.finish_with(bytes)
 }
 
 /// Removes a file or a folder, if it exists, also where a build has taken away permissions.

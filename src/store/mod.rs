@@ -7,6 +7,7 @@ mod blobs;
 mod checkout;
 mod clones;
 mod downloads;
+mod draft;
 mod error;
 pub mod fs;
 mod gc;
@@ -27,6 +28,7 @@ use std::path::{Path, PathBuf};
 
 pub use adopt::Scanned;
 pub use clones::CloneFolder;
+pub use draft::Draft;
 pub use error::StoreError;
 pub use gc::Collected;
 pub use history::History;
@@ -219,7 +221,7 @@ fn initialise(root: &Path) -> Result<(), StoreError> {
         ("format", format!("{FORMAT_PREFIX}{FORMAT}\n")),
     ] {
         if !root.join(name).exists() {
-            fs::write_durably_via(&sessions, &root.join(name), text.as_bytes())?;
+            Draft::in_folder(&sessions, &root.join(name))?.finish_with(text.as_bytes())?;
         }
     }
     Ok(())

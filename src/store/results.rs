@@ -59,9 +59,14 @@ impl Store {
             self.write_json(Area::Roots, name, &root)?;
         }
         if std::fs::read_link(&link).ok().as_ref() != Some(&target) {
-            let draft = tempfile::Builder::new()
-                .make_in(&folder, |path| std::os::unix::fs::symlink(&target, path));
-            draft.at("create", &link)?.persist(&link).at("create", &link)?;
+            // In the session's folder a kill leaves nothing behind, but that may be on another disk.
+            let draft = self.session.fresh_path();
+            fs::create_link(target.as_os_str().as_encoded_bytes(), &draft)?;
+            if std::fs::rename(&draft, &link).is_err() {
+                let draft = tempfile::Builder::new()
+                    .make_in(&folder, |path| std::os::unix::fs::symlink(&target, path));
+                draft.at("create", &link)?.persist(&link).at("create", &link)?;
+            }
         }
         Ok(())
     }

@@ -133,8 +133,14 @@ fn a_kill_at_any_moment_loses_nothing_and_leaves_nothing_behind() {
             project.sh("rm -rf ../other");
         }
         assert_eq!(project.rdrv(next).succeeds().warns(0).tree(), tree);
+        if *scene == "fetch" {
+            project.rdrv(victim).succeeds();
+        }
         project.rdrv("verify --store ../s").succeeds();
-        assert_eq!(project.sh("ls -A ../s/tmp; find . ../s -name '.rdrv*' -o -name '.tmp*'"), "");
+        // A cache's drafts are left to its `gc`, since their writers may be on other machines.
+        let drafts =
+            "find .. -path ../cache -prune -o \\( -name '.rdrv*' -o -name '.tmp*' \\) -print";
+        assert_eq!(project.sh(&format!("ls -A ../s/tmp; {drafts}")), "");
     }
 }
 

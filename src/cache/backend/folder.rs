@@ -1,6 +1,7 @@
 //! A cache in a folder, which may be on a shared file system.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -23,7 +24,16 @@ impl Folder {
     fn draft(&self, name: &Name, content: &[u8]) -> Result<tempfile::NamedTempFile, NetError> {
         let folder = self.0.join(name.kind.folder());
         std::fs::create_dir_all(&folder).at("create", &folder)?;
-        Ok(fs::durable_draft_in(&folder, content).at("write", &self.path(name))?)
+        // Its name is its own, since many machines may write here and share no locks.
+        let write = || {
+            let mode = std::fs::Permissions::from_mode(0o666);
+            let mut draft = tempfile::Builder::new()
+                .prefix(fs::DRAFT_PREFIX)
+                .permissions(mode)
+                .tempfile_in(&folder)?;
+            draft.write_all(content).and_then(|()| draft.as_file().sync_all()).map(|()| draft)
+        };
+        Ok(write().at("write", &self.path(name))?)
     }
 }
 

@@ -11,8 +11,8 @@ use crate::cli::work::Work;
 use crate::cli::workspace::Workspace;
 use crate::image::{Layout, write_archive};
 use crate::model::{Activity, Reporter};
-use crate::store::StoreError;
-use crate::store::fs::{self, At};
+use crate::store::fs::At;
+use crate::store::{Draft, StoreError};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -101,7 +101,7 @@ fn write_whole(
         return File::create(path).and_then(|mut file| write(&mut file)).at("write", path);
     }
     let path = &path.canonicalize().or_else(|_| std::path::absolute(path)).at("write", path)?;
-    let mut draft = fs::draft_in(path.parent().unwrap_or(path)).at("write", path)?;
-    write(draft.as_file_mut()).and_then(|()| draft.as_file().sync_all()).at("write", path)?;
-    draft.persist(path).map(drop).at("write", path)
+    let mut draft = Draft::of(path)?;
+    write(&mut draft.file).at("write", path)?;
+    draft.finish().map(drop)
 }

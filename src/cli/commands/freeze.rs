@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 use std::io::BufWriter;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 
@@ -10,11 +10,11 @@ use crate::cli::failure::Failure;
 use crate::cli::freezing::Earlier;
 use crate::cli::options::quoted;
 use crate::cli::ui::counted;
-use crate::cli::work::{Origin, Work};
+use crate::cli::work::Origin;
 use crate::cli::workspace::Workspace;
-use crate::model::{Activity, ByteSize, Reporter, Task, TreeHash};
+use crate::model::{Activity, ByteSize, Reporter};
 use crate::recipe::{RecipeError, checked_name};
-use crate::store::fs::{self, At};
+use crate::store::Draft;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("destination").required(true).multiple(true))]
@@ -48,11 +48,7 @@ pub fn run(mut workspace: Workspace<'_>, arguments: &Arguments) -> Result<(), Fa
             .hint("add `--push URL`"));
     }
     // Made first, so that a folder which is not there costs no download.
-    let folder = |path: &PathBuf| {
-        path.parent().filter(|it| it != &Path::new("")).unwrap_or(Path::new(".")).to_owned()
-    };
-    let draft =
-        output.as_ref().map(|path| fs::draft_in(&folder(path)).at("write", path)).transpose()?;
+    let draft = output.as_deref().map(Draft::of).transpose()?;
     let keeping = match (arguments.extend || arguments.replace, arguments.passing) {
         (true, _) => Keeping::Replacing,
         (_, true) => Keeping::Passing,
@@ -75,11 +71,12 @@ pub fn run(mut workspace: Workspace<'_>, arguments: &Arguments) -> Result<(), Fa
         if let Some(name) = name {
             index = Some(work.keep_in_cache(&|_| name.clone(), keeping, earlier.as_ref().map(|it| (&**name, it)))?);
         }
-        if let Some((draft, path)) = draft.zip(output.as_ref()) {
+        if let Some(draft) = draft {
             let (tree_of, task) = (work.make(&sources)?, work.ui.begin(Activity::Export, "the bundle"));
             let index = *index.insert(work.index(&tree_of, &*task)?);
             let trees: Vec<_> = std::iter::once(index).chain(BTreeSet::from_iter(sources.iter().filter_map(tree_of))).collect();
-            bytes = Some(write(work, &trees, draft, path, &*task)?);
+            work.realiser.caches.write_bundle(&trees, &mut BufWriter::new(&draft.file), &*task)?;
+            bytes = Some(draft.finish()?);
             task.done();
         }
         let size = bytes.map(|bytes| format!(", {}", ByteSize(bytes))).unwrap_or_default();
@@ -118,17 +115,4 @@ fn read_earlier(
 
 fn report(workspace: &Workspace<'_>, text: String, json: serde_json::Value) {
     if workspace.options.json { workspace.ui.say_json(&json) } else { workspace.ui.say(text) }
-}
-
-/// Returns the file's size.
-fn write(
-    work: &Work<'_>,
-    trees: &[TreeHash],
-    draft: tempfile::NamedTempFile,
-    path: &Path,
-    task: &dyn Task,
-) -> Result<u64, Failure> {
-    work.realiser.caches.write_bundle(trees, &mut BufWriter::new(draft.as_file()), task)?;
-    draft.as_file().sync_all().at("write", path)?;
-    Ok(draft.persist(path).at("write", path)?.metadata().at("read", path)?.len())
 }
