@@ -15,7 +15,8 @@ use crate::model::{Arch, Location, Reporter, nearest};
 const DESCRIPTION: &str = "description";
 const ARCHES: &str = "arches";
 const REFUSED: &str = "refused";
-const OWN: [&str; 5] = [DESCRIPTION, ARCHES, REFUSED, SELECTED_BY, VARIABLES];
+const OPTIONAL_TARGETS: &str = "optional_targets";
+const OWN: [&str; 6] = [DESCRIPTION, ARCHES, REFUSED, OPTIONAL_TARGETS, SELECTED_BY, VARIABLES];
 
 /// One `--set name=value`, or a variable that stands for one.
 #[derive(Clone, Debug)]
@@ -130,6 +131,13 @@ impl Settings {
         let reasons: Option<BTreeMap<Arch, String>> =
             self.typed(REFUSED, Value::Table(toml::Table::new()), form)?;
         Ok(reasons.and_then(|mut reasons| reasons.remove(&arch)))
+    }
+
+    /// The targets that `update` does not set out to lock unless they are named.
+    pub(super) fn optional_targets(&self) -> Result<Vec<String>, Mistake> {
+        Ok(self
+            .typed(OPTIONAL_TARGETS, Value::Array(vec![]), "a list of targets")?
+            .unwrap_or_default())
     }
 
     pub(super) fn arches_location(&self) -> Option<Location> {

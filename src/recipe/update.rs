@@ -22,6 +22,8 @@ pub struct Movement {
 /// What an update sets out to lock of one target, beyond what the old lock held.
 #[derive(Clone, Copy, PartialEq)]
 enum Aim {
+    /// Nothing, and it may even be broken.
+    Unwanted,
     Nothing,
     /// What all its arches need. The rest is left until one of them is built.
     Shared,
@@ -109,9 +111,11 @@ impl Pinner<'_> {
         let locked: BTreeSet<_> =
             outcomes().filter(|(_, it)| is_locked(it)).map(|(it, _)| &it.name).collect();
         let has_listed_arches = self.recipes.settings().arches()?.is_some();
+        let optional = self.recipes.settings().optional_targets()?;
         let aim = |(target, outcome): (&Target, _)| match names.contains(&target.name) {
             _ if is_locked(outcome) => Aim::Everything,
             _ if locked.contains(&target.name) => Aim::Nothing,
+            false if optional.contains(&target.name) => Aim::Unwanted,
             false if !names.is_empty() => Aim::Nothing,
             is_named if has_listed_arches && (is_named || is_first) => Aim::Everything,
             _ => Aim::Shared,
@@ -176,7 +180,10 @@ fn wanted(
     let mut wanted = Vec::new();
     for arches in all.chunk_by(|((a, _), _), ((b, _), _)| a.name == b.name) {
         // A recipe may refuse some arches; one that fails for all of them is broken.
-        if let ((_, Err(mistake)), true) = (arches[0], arches.iter().all(|(_, it)| it.is_err())) {
+        if let ((_, &aim), Err(mistake)) = arches[0]
+            && aim != Aim::Unwanted
+            && arches.iter().all(|(_, it)| it.is_err())
+        {
             return Err(mistake.clone());
         }
         let is_shared = |need: &Need| {

@@ -61,6 +61,23 @@ fn only_the_questions_that_a_target_needs_are_asked() {
 }
 
 #[test]
+fn update_leaves_an_optional_target_alone_until_it_is_wanted() {
+    let server = Server::serving("hello\n");
+    let project = Project::new(&format!(
+        "targets = {{'a': url('{}'), 'extra': url('{}'), 'broken': lambda: fail('no')}}",
+        server.url("one"),
+        server.url("two")
+    ));
+    project.write("derivations/tracks/default.toml", "optional_targets = ['extra', 'broken']");
+    let asked_for_extra = |line| {
+        project.rdrv(line).succeeds();
+        server.requests().iter().filter(|it| it.starts_with("GET /two")).count()
+    };
+    assert_eq!(["update", "update", "update extra", "update"].map(asked_for_extra), [0, 0, 1, 2]);
+    project.rdrv("update broken").exits(2);
+}
+
+#[test]
 fn a_wrong_checksum_names_source_expected_and_actual() {
     let (server, wrong) = (Server::serving("hello\n"), "0".repeat(64));
     let project = fetching(&format!("\"{}\", sha256 = \"{wrong}\"", server.url("file")));

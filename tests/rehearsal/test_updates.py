@@ -22,6 +22,7 @@ class Updates(unittest.TestCase):
         self.assertEqual(rebuilt(project.realise("final.gfx900")), set())
 
         project.rdrv("update")
+        self.assertNotRegex(project.lock.read_text(), "jax|superbench")
         self.assertEqual(
             rebuilt(project.realise("final.gfx900")),
             {"migraphx.gfx900", "ort.gfx900", "final-assembly.gfx900", "final.gfx900"},
