@@ -24,6 +24,11 @@ HOSTS = [
     "nightly.repo.amd.com",
     "rocm.devreleases.amd.com",
     "rocm.nightlies.amd.com",
+    "therock-nightly-artifacts.s3.amazonaws.com",
+    "download.docker.com",
+    "download.open-mpi.org",
+    "downloadmirror.intel.com",
+    "linux.mellanox.com",
 ]
 
 
@@ -46,9 +51,6 @@ class World:
     def project(self, track: str | None) -> Project:
         """The shipped recipes, with no lock, and no configuration but the mirrors."""
         mirrors = {f"https://{host}/": f"{self.web.address}/{host}/" for host in HOSTS}
-        if track != "debian":
-            # Any other host is answered here too, with "not found".
-            mirrors["https://"] = f"{self.web.address}/unknown/"
         mirrors["http://archive.ubuntu.invalid/"] = f"{self.web.address}/ubuntu-archive/"
         mirrors["docker.io/"] = f"{self.registry}/"
         return Project.create(Path(tempfile.mkdtemp(dir=self.folder)), self.store, track, mirrors)

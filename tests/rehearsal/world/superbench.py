@@ -20,7 +20,6 @@ NIGHTLY_RUN = "100"
 
 _MANIFEST = "share/therock/therock_manifest.json"
 _ARTIFACTS = "therock-nightly-artifacts.s3.amazonaws.com"
-_NEW_HOSTS = ["download.docker.com", "download.open-mpi.org", "downloadmirror.intel.com"]
 _OWN_HOSTS = [_ARTIFACTS, "linux.mellanox.com", "nightly.repo.amd.com", "stable.repo.amd.com"]
 
 
@@ -47,7 +46,6 @@ class SuperBenchWorld:
         """The shipped recipes, with no lock, and no configuration but the mirrors."""
         web, made = self.common.web.address, self.common.project(track)
         mirrors = tomllib.loads((made.folder / "rdrv.toml").read_text())["mirrors"]
-        mirrors |= {f"https://{host}/": f"{web}/{host}/" for host in _NEW_HOSTS}
         mirrors |= {f"https://{host}/": f"{web}/superbench/{host}/" for host in _OWN_HOSTS}
         mirrors["http://archive.ubuntu.invalid/"] = f"{web}/superbench/ubuntu-archive/"
         mirrors["docker.io/rocm/"] = f"{self.common.registry}/superbench/"
