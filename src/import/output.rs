@@ -8,10 +8,9 @@ use super::changes::files_in;
 use super::recipes::{self, TargetNames};
 use super::starlark::{identifier, text};
 use super::{Import, ImportError};
-use crate::recipe::plain_text;
+use crate::recipe::{MAIN, plain_text};
 use crate::store::fs::{self, At};
 
-const MAIN: &str = "derivations/main.star";
 const LIBRARY: &str = "derivations/rockbuilder.star";
 const FOLDER: &str = "imported";
 

@@ -37,7 +37,7 @@ pub use error::RecipeError;
 pub use evaluate::Recipes;
 pub use patches::plain_patch;
 pub use pin::{Evaluated, Pinner};
-pub use project::Project;
+pub use project::{MAIN, Project};
 pub use query::brief;
 pub use settings::{Assignment, Settings};
 pub use target::Target;

@@ -8,7 +8,7 @@ use super::shipped;
 use super::text::TextFile;
 use crate::model::TreePath;
 
-pub(super) const MAIN: &str = "derivations/main.star";
+pub const MAIN: &str = "derivations/main.star";
 pub(super) const TRACKS: &str = "derivations/tracks";
 
 #[derive(Clone, Debug)]

@@ -122,6 +122,16 @@ pub fn init(folder: &Path) -> Result<Vec<&'static str>, RecipeError> {
     Ok(FILES.iter().map(|(path, _)| *path).collect())
 }
 
+/// Writes a new project's `.gitignore`. False if it has one already.
+pub fn ignore_outputs(folder: &Path) -> Result<bool, StoreError> {
+    let path = folder.join(".gitignore");
+    let is_absent = crate::store::fs::read_if_present(&path)?.is_none();
+    if is_absent {
+        std::fs::write(&path, "/checkouts\n/result\n/store\n").at("write", &path)?;
+    }
+    Ok(is_absent)
+}
+
 /// A copy of the recipes under `cache`, so that they are read like any project's and errors can
 /// name real files. What has been changed there is put back.
 pub(super) fn unpack(cache: &Path) -> Result<PathBuf, StoreError> {

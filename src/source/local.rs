@@ -36,10 +36,10 @@ pub fn resolve(
     let metadata = place.metadata().at("read", place)?;
     let folder = if metadata.is_dir() {
         fs::walk(place, |path, place, metadata| {
-            if is_made_by_rdrv(place, metadata)
-                || path.name() == b".git"
+            if path.name() == b".git"
                 || exclude.matches(path)
                 || is_ours(place)
+                || is_made_by_rdrv(place, metadata)
             {
                 return Ok(false);
             }

@@ -1,5 +1,5 @@
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 
@@ -10,7 +10,6 @@ use crate::cli::workspace::Workspace;
 use crate::import::{Finding, Import, Severity};
 use crate::model::Reporter;
 use crate::recipe::{Project, Recipes, Settings, Track, shipped};
-use crate::store::fs::{self, At};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -51,7 +50,8 @@ pub fn run(workspace: &Workspace<'_>, command: &Command) -> Result<(), Failure> 
         output.refuse_to_overwrite()?;
     }
     if project.is_none() {
-        start_project(folder)?;
+        shipped::init(folder)?;
+        shipped::ignore_outputs(folder)?;
         ui.status("Created", "a project with the shipped recipes");
     }
     let shown = |path: &PathBuf| match &project {
@@ -106,13 +106,4 @@ fn targets_of_all_tracks(workspace: &Workspace<'_>) -> Result<BTreeSet<String>, 
         targets.extend(recipes.targets().keys().cloned());
     }
     Ok(targets)
-}
-
-fn start_project(folder: &Path) -> Result<(), Failure> {
-    shipped::init(folder)?;
-    let ignore = folder.join(".gitignore");
-    if fs::read_if_present(&ignore)?.is_none() {
-        std::fs::write(&ignore, "/checkouts\n/result\n/store\n").at("write", &ignore)?;
-    }
-    Ok(())
 }

@@ -6,7 +6,7 @@ use crate::cli::ui::Ui;
 use crate::cli::work::Origin;
 use crate::cli::workspace::Workspace;
 use crate::recipe::{Project, shipped};
-use crate::store::fs::{self, At};
+use crate::store::fs::At;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,9 +23,7 @@ pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Fail
             (files, "start with derivations/main.star, and `rdrv list`".to_owned())
         }
     };
-    let ignore = arguments.folder.join(".gitignore");
-    if fs::read_if_present(&ignore)?.is_none() {
-        std::fs::write(&ignore, "/checkouts\n/result\n/store\n").at("write", &ignore)?;
+    if shipped::ignore_outputs(&arguments.folder)? {
         files.push(".gitignore".to_owned());
     }
     if options.json {
