@@ -15,6 +15,7 @@ use crate::model::{Activity, Memo, Reporter, StepId};
 use crate::net::{Net, NetConfig};
 use crate::realise::{Deadline, Realiser};
 use crate::recipe::{Config, Pinner, Project, Recipes, Target};
+use crate::sandbox::Helpers;
 use crate::source::Sources;
 use crate::source::debian::{Apt, AptConfig};
 use crate::store::Store;
@@ -181,6 +182,7 @@ impl<'a> Workspace<'a> {
             starts_afresh: options.fresh,
             bases: Memo::default(),
             underlays: Memo::default(),
+            helpers: Helpers::default(),
         };
         Work { options, ui, project, origin, targets, choices: &evaluated.choices, realiser }
     }

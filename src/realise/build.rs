@@ -53,7 +53,7 @@ impl Realiser<'_> {
             programs.truncate(job.until.unwrap_or(usize::MAX));
             programs.drain(..progress.map_or(0, |it| it.phase).min(programs.len()));
             workshop.spec.cores = machine::cores_of(&share.jobs);
-            let sandbox = Sandbox::prepare(store.scratch()?, &workshop.spec)?;
+            let sandbox = Sandbox::prepare(&workshop.folders, workshop.spec.clone())?;
             Ok(Attempt { workshop, sandbox, progress })
         };
         let is_resumable = derivation.is_resumable && !derivation.is_incremental;
@@ -149,7 +149,7 @@ impl Realiser<'_> {
         let (store, name, damage) = (self.sources.store, &self.graph[job.id].name, OnceLock::new());
         let work = can_go_on(job).then(|| attempt.folders());
         let watch = Watch { realiser: self, name, meter, damage: &damage, work };
-        let running = attempt.sandbox.start()?;
+        let running = attempt.sandbox.start(&self.helpers)?;
         let watched = std::thread::scope(|scope| {
             for &tree in attempt.workshop.checkouts.iter().filter(|&&it| store.is_audit_due(it)) {
                 let damage = &damage;

@@ -71,7 +71,7 @@ impl Container {
             is_attached: true,
             cores: Vec::new(),
         };
-        Ok(Sandbox::prepare(store.scratch()?, &spec)?.run_attached()?.status)
+        Ok(Sandbox::prepare(&scratch, spec)?.run_attached()?.status)
     }
 }
 

@@ -31,7 +31,7 @@ impl Realiser<'_> {
         visit: Visit<'_>,
         on_entry: impl FnOnce(Option<usize>),
     ) -> Result<u8, StepError> {
-        let (store, shelf) = (self.sources.store, self.shelf(id, derivation));
+        let shelf = self.shelf(id, derivation);
         let may_go_on = visit.is_where_stopped || visit.phase.is_some() && !self.starts_afresh;
         let kept = if may_go_on { shelf.take()? } else { None };
         let stopped_at = kept.as_ref().map(|kept| kept.phases_done);
@@ -52,7 +52,7 @@ impl Realiser<'_> {
         programs.extend(programs.is_empty().then(|| Program::from_words(&SHELL)).flatten());
         workshop.spec.env.extend(visit.term.map(|term| ("TERM".into(), term)));
         workshop.spec.is_attached = true;
-        let sandbox = Sandbox::prepare(store.scratch()?, &workshop.spec)?;
+        let sandbox = Sandbox::prepare(&workshop.folders, workshop.spec.clone())?;
         let attempt = Attempt { workshop, sandbox, progress: None };
         shelf.furnish(&attempt, kept, ALL_FOLDERS)?;
 

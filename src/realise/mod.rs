@@ -38,6 +38,7 @@ pub use workshop::SCRIPTS;
 
 use crate::cache::Caches;
 use crate::model::{Graph, Key, Memo, Outcome, Reporter, StepId, TreeHash};
+use crate::sandbox::Helpers;
 use crate::source::Sources;
 
 pub struct Realiser<'a> {
@@ -57,6 +58,7 @@ pub struct Realiser<'a> {
     pub bases: Memo<Vec<TreeHash>, TreeHash>,
     /// The tree that holds just these mount points.
     pub underlays: Memo<Vec<String>, TreeHash>,
+    pub helpers: Helpers,
 }
 
 /// What became of one step. The key is unknown where an input was not made, and there is a tree

@@ -10,8 +10,7 @@ use crate::image::SYSTEM_PATH;
 use crate::model::{Derivation, Entry, FIXED_TIME, Mode, Tree, TreeError, TreeHash, TreePath};
 use crate::sandbox::{Isolation, Mount, Program, Sandbox, Spec};
 use crate::source::patch;
-use crate::store::fs::{self, At};
-use crate::store::{Scanned, Scratch, Store, StoreError};
+use crate::store::{Scanned, Scratch, Store, StoreError, fs};
 
 /// Where the phases' scripts are, inside the sandbox.
 pub const SCRIPTS: &str = "/in/.run";
@@ -74,19 +73,11 @@ impl Workshop {
             mounts.push(Mount::read_only(checkout(input)?, format!("/in/{name}")));
         }
 
-        let scripts = own_folder("scripts", 0o755)?;
-        let mut programs = Vec::new();
-        for phase in &derivation.run {
-            let script = scripts.join(&phase.name);
-            std::fs::write(&script, &phase.script).at("write", &script)?;
-            fs::set_mode(&script, 0o644).and_then(|()| fs::set_fixed_time(&script))?;
-            programs.extend(Program::from_words(&[
-                "/bin/sh",
-                "-eu",
-                &format!("{SCRIPTS}/{}", phase.name),
-            ]));
-        }
-        mounts.push(Mount::read_only(scripts, SCRIPTS));
+        let files = derivation.run.iter().map(|it| (it.name.clone(), it.script.clone())).collect();
+        mounts.push(Mount::Texts { files, target: SCRIPTS.into() });
+        let programs = derivation.run.iter().filter_map(|phase| {
+            Program::from_words(&["/bin/sh", "-eu", &format!("{SCRIPTS}/{}", phase.name)])
+        });
 
         let underlay = checkout(realiser.underlay(derivation)?)?;
         let spec = Spec {
@@ -96,7 +87,7 @@ impl Workshop {
             mounts,
             env: environment(derivation, jobs),
             workdir: "/src".into(),
-            programs,
+            programs: programs.collect(),
             is_attached: false,
             cores: Vec::new(),
         };

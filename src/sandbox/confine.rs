@@ -1,15 +1,13 @@
 //! What a program in the sandbox may not do, even where its root is the host's root.
 
 use std::io;
-use std::process::Command;
 
-use rustix::thread::{CapabilitySet, CapabilitySets};
+use rustix::thread::CapabilitySet;
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
 };
 
-use super::kernel;
 use super::spec::Isolation;
 
 /// What package installs and test suites need. None of it reaches past the sandbox's own mounts,
@@ -45,19 +43,16 @@ const PRETENDED: &[libc::c_long] = &[
 const REFUSED: &[libc::c_long] =
     &[libc::SYS_add_key, libc::SYS_keyctl, libc::SYS_request_key, libc::SYS_syslog];
 
-pub fn apply(command: &mut Command, isolation: Isolation) -> io::Result<()> {
+/// The caller keeps its own capabilities, and so does a fork of it until it starts a program.
+pub fn descendants(isolation: Isolation) -> io::Result<()> {
+    bound_capabilities()?;
+    // This also sets `no_new_privs`.
     let filters = filters(isolation).map_err(io::Error::other)?;
-    kernel::before_exec(command, move || {
-        drop_capabilities()?;
-        // This also sets `no_new_privs`.
-        filters.iter().try_for_each(|filter| {
-            seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error())
-        })
-    });
-    Ok(())
+    filters.iter().try_for_each(|it| seccompiler::apply_filter(it).map_err(io::Error::other))
 }
 
-fn drop_capabilities() -> io::Result<()> {
+/// A new user namespace has none to inherit, so root's programs get just those of the bounding set.
+fn bound_capabilities() -> io::Result<()> {
     let every = (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit));
     for capability in every.filter(|capability| !KEPT.contains(*capability)) {
         match rustix::thread::remove_capability_from_bounding_set(capability) {
@@ -66,9 +61,7 @@ fn drop_capabilities() -> io::Result<()> {
             dropped => dropped?,
         }
     }
-    let sets =
-        CapabilitySets { effective: KEPT, permitted: KEPT, inheritable: CapabilitySet::empty() };
-    Ok(rustix::thread::set_capabilities(None, sets)?)
+    Ok(())
 }
 
 fn filters(isolation: Isolation) -> Result<[BpfProgram; 2], seccompiler::BackendError> {

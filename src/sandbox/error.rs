@@ -28,6 +28,16 @@ pub struct SetupError {
     cause: String,
 }
 
+impl SetupError {
+    /// To less than the 4 KiB that the smallest pipe holds. Only an absurd path or word is cut.
+    pub(super) fn shortened(mut self) -> Self {
+        for text in [&mut self.action, &mut self.cause] {
+            text.truncate(text.floor_char_boundary(2000));
+        }
+        self
+    }
+}
+
 /// The part of the set-up that failed, which decides the cure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stage {

@@ -1,7 +1,7 @@
-//! The process that makes the namespaces. It starts in the sandbox's scratch folder.
+//! The process that holds the namespaces, and starts one sandbox after another in them.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitCode;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -9,64 +9,95 @@ use rustix::process::{Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
 use super::error::{During, SetupError, Stage};
+use super::network::Counters;
 use super::signals::Forwarder;
-use super::spec::{Ending, Isolation, Spec};
-use super::{REPORT_FILE, SPEC_FILE, init, kernel};
+use super::spec::{Ending, Isolation, Reply, Report};
+use super::{Sandbox, channel, confine, init, kernel};
 
-/// `parent` is the id of the rdrv that waits for the report.
+/// `parent` is the id of the rdrv at the other end of its input.
 pub fn main(parent: i32) -> ExitCode {
-    let Ok(mut file) = File::create_new(REPORT_FILE) else { return ExitCode::FAILURE };
-    // Of the helper and init, one has something to say.
-    let Some(report) = run(parent).transpose() else { return ExitCode::SUCCESS };
-    match serde_json::to_vec(&report).map(|bytes| file.write_all(&bytes)) {
-        Ok(Ok(())) => ExitCode::SUCCESS,
-        _ => ExitCode::FAILURE,
-    }
+    // It only ever ends for want of someone to talk to: rdrv, or a first process that was killed.
+    let _ = serve(parent);
+    ExitCode::FAILURE
 }
 
-fn run(parent: i32) -> Result<Option<Ending>, SetupError> {
-    let spec = std::fs::read(SPEC_FILE).during(Stage::Start, "read its instructions")?;
-    let spec: Spec = serde_json::from_slice(&spec).during(Stage::Start, "read its instructions")?;
-    enter_namespaces(spec.isolation)?;
-
-    // Set after the namespaces, because a change of credentials clears it.
-    die_with_parent()?;
-    if rustix::process::getppid().is_none_or(|pid| pid.as_raw_pid() != parent) {
-        return Ok(None);
+fn serve(parent: i32) -> io::Result<()> {
+    kernel::close_inherited()?;
+    let socket = io::stdin();
+    let answer = |report, can_go_on| channel::send(socket.as_fd(), &Reply { report, can_go_on }, &[]);
+    let (mut sandbox, mut streams) = channel::receive::<Sandbox>(socket.as_fd())?;
+    let isolation = sandbox.spec.isolation;
+    if let Err(error) = set_up(isolation) {
+        return answer(Err(error), false);
     }
-    let (lifeline, held_by_helper) = io::pipe().during(Stage::Start, "make a pipe")?;
-    match kernel::fork().during(Stage::Start, "start its first process")? {
-        Some(init) => {
-            let has_ended = || Ok(rustix::process::waitpid(Some(init), WaitOptions::NOHANG)?);
-            let waited = Forwarder::new().and_then(|mut signals| signals.until(init, has_ended));
-            waited.map(|_| None).during(Stage::Start, "wait for its first process")
+    let unused = Counters::read();
+    while let Some(mut report) = run(&sandbox, streams, parent).transpose() {
+        let mut can_go_on = false;
+        if let (Ok(ending), Isolation::Build) = (&mut report, isolation) {
+            let network = Counters::read();
+            ending.tried_network = network.has_tried_to_leave();
+            // Else the next build could find, say, a port that is still closing.
+            can_go_on = network.is_untouched_since(&unused);
         }
-        None => {
-            drop(held_by_helper);
-            die_with_parent()?;
-            // Init has no parent that it can see, so the pipe tells if the helper died first.
-            let mut watched = [PollFd::new(&lifeline, PollFlags::IN)];
-            match rustix::event::poll(&mut watched, Some(&Timespec::default())) {
-                Ok(0) => init::run(&spec).map(Some),
-                _ => Ok(None),
-            }
-        }
+        answer(report, can_go_on)?;
+        (sandbox, streams) = channel::receive(socket.as_fd())?;
     }
+    Ok(())
 }
 
-fn die_with_parent() -> Result<(), SetupError> {
-    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
+fn set_up(isolation: Isolation) -> Result<(), SetupError> {
+    enter_namespaces(isolation)?;
+    confine::descendants(isolation).during(Stage::Start, "confine its programs")?;
+    // The signal also comes when the thread that started it ends, so it only prompts a look.
+    // Set last, because a change of credentials clears it.
+    rustix::process::set_parent_process_death_signal(Some(Signal::CHILD))
         .during(Stage::Start, "tie itself to rdrv")
+}
+
+/// `None` if rdrv or the sandbox's first process was killed.
+fn run(
+    sandbox: &Sandbox,
+    streams: Vec<OwnedFd>,
+    parent: i32,
+) -> Result<Option<Ending>, SetupError> {
+    let (mut report, reporter) = io::pipe().during(Stage::Start, "make a pipe")?;
+    let Some(init) = kernel::fork_init().during(Stage::Namespaces, "create its namespaces")? else {
+        drop(report);
+        kernel::exit(become_init(sandbox, streams, reporter).is_ok());
+    };
+    drop((streams, reporter));
+
+    let is_orphan = || rustix::process::getppid().is_none_or(|pid| pid.as_raw_pid() != parent);
+    let has_ended = || {
+        let ended = rustix::process::waitpid(Some(init), WaitOptions::NOHANG)?;
+        Ok(ended.map(|_| true).or(is_orphan().then_some(false)))
+    };
+    let waited = Forwarder::new().and_then(|mut signals| signals.until(init, has_ended));
+    let mut bytes = Vec::new();
+    if waited.during(Stage::Start, "wait for its first process")? {
+        report.read_to_end(&mut bytes).during(Stage::Start, "hear from its first process")?;
+    }
+    rmp_serde::from_slice::<Report>(&bytes).ok().transpose()
+}
+
+fn become_init(sandbox: &Sandbox, streams: Vec<OwnedFd>, mut reporter: PipeWriter) -> io::Result<()> {
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    // Init has no parent that it can see, so the pipe tells if the helper died first.
+    let mut watched = [PollFd::new(&reporter, PollFlags::empty())];
+    if rustix::event::poll(&mut watched, Some(&Timespec::default()))? != 0 {
+        return Ok(());
+    }
+    // This also lets go of the socket.
+    kernel::replace_standard_streams(streams)?;
+    // The helper reads it once init has ended, so a report must fit into the pipe.
+    let report: Report = init::run(sandbox).map_err(SetupError::shortened);
+    reporter.write_all(&rmp_serde::to_vec(&report).map_err(io::Error::other)?)
 }
 
 fn enter_namespaces(isolation: Isolation) -> Result<(), SetupError> {
     let stage = Stage::Namespaces;
     let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-    let mut namespaces = UnshareFlags::NEWUSER
-        | UnshareFlags::NEWNS
-        | UnshareFlags::NEWPID
-        | UnshareFlags::NEWIPC
-        | UnshareFlags::NEWUTS;
+    let mut namespaces = UnshareFlags::NEWUSER | UnshareFlags::NEWUTS;
     if isolation == Isolation::Build {
         namespaces |= UnshareFlags::NEWNET | UnshareFlags::NEWCGROUP;
     }

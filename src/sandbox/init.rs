@@ -10,11 +10,12 @@ use rustix::thread::CpuSet;
 
 use super::error::{During, SetupError, Stage};
 use super::signals::Forwarder;
-use super::spec::{Ending, Isolation, Program, Spec};
+use super::spec::{Ending, Program, Spec};
 use super::terminal::Terminal;
-use super::{confine, kernel, mounts};
+use super::{Sandbox, kernel, mounts};
 
-pub fn run(spec: &Spec) -> Result<Ending, SetupError> {
+pub fn run(Sandbox { folder, spec }: &Sandbox) -> Result<Ending, SetupError> {
+    std::env::set_current_dir(folder).during(Stage::Start, "enter its folder")?;
     rustix::process::umask(0o022.into());
     share_the_machine(spec).during(Stage::Start, "keep to its cores")?;
     mounts::enter_root(spec)?;
@@ -35,7 +36,6 @@ pub fn run(spec: &Spec) -> Result<Ending, SetupError> {
         }
     }
     ending.peak_memory = kernel::peak_memory_of_children();
-    ending.tried_network = spec.isolation == Isolation::Build && has_tried_network();
     Ok(ending)
 }
 
@@ -53,7 +53,6 @@ fn share_the_machine(spec: &Spec) -> io::Result<()> {
 fn shield_from_programs(spec: &Spec) -> io::Result<()> {
     // Otherwise `/proc/1/exe` and `/proc/1/fd` would lead out to the host.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    kernel::close_inherited_on_exec()?;
     if !spec.is_attached {
         rustix::process::setsid()?;
         // The host decides where core dumps go, and may hand them to a program of its own.
@@ -66,13 +65,14 @@ fn run_program(spec: &Spec, program: &Program, signals: &mut Forwarder) -> io::R
     let mut command = Command::new(&program.name);
     command.args(&program.arguments).envs(spec.env.iter().cloned());
     let mut terminal = if spec.is_attached {
+        // This makes it `execvp`, which runs a user's script even without a `#!` line.
+        kernel::before_exec(&mut command, || Ok(()));
         Terminal::attach(&mut command)?
     } else {
         // Opened in here, on a read-only mount: root could change the mode of the host's own.
         command.stdin(File::open("/dev/null")?).process_group(0);
         None
     };
-    confine::apply(&mut command, spec.isolation)?;
     let child = Pid::from_child(&command.spawn()?);
     drop(command);
     terminal.as_mut().map(Terminal::start_relay).transpose()?;
@@ -95,17 +95,4 @@ fn run_program(spec: &Spec, program: &Program, signals: &mut Forwarder) -> io::R
     while rustix::io::retry_on_intr(|| rustix::process::wait(WaitOptions::empty())).is_ok() {}
     let by_signal = status.terminating_signal().map(|signal| 128 + signal);
     Ok(status.exit_status().or(by_signal).unwrap_or(1) as u8)
-}
-
-/// Asks the network namespace's counters whether a packet had no route, or found no one listening
-/// on loopback, which is where a resolver without configuration sends its queries.
-fn has_tried_network() -> bool {
-    let read = |file| std::fs::read_to_string(file).unwrap_or_default();
-    let (version_4, version_6) = (read("/proc/net/snmp"), read("/proc/net/snmp6"));
-    let rows: Vec<&str> = version_4.lines().collect();
-    let tables = rows.chunks_exact(2).flat_map(|pair| pair[0].split(' ').zip(pair[1].split(' ')));
-    let lists = version_6.lines().filter_map(|line| line.split_once(char::is_whitespace));
-    tables.chain(lists).any(|(name, count)| {
-        (name.ends_with("OutNoRoutes") || name.ends_with("NoPorts")) && count.trim() != "0"
-    })
 }

@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "this module is the sandbox's one door to raw system calls")]
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -15,24 +15,41 @@ fn checked(result: impl Into<i64>) -> io::Result<()> {
     if result.into() == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// Moves this process, and for the PID namespace its children, into new namespaces.
+/// Moves this process into new namespaces.
 pub fn enter_namespaces(namespaces: UnshareFlags) -> io::Result<()> {
     // SAFETY: the hazard is `FILES`, which gives threads different descriptor tables. It is masked.
     Ok(unsafe { rustix::thread::unshare_unsafe(namespaces - UnshareFlags::FILES) }?)
 }
 
-/// Returns the child's id in the parent, and `None` in the child. Only the helper calls this.
-pub fn fork() -> io::Result<Option<Pid>> {
-    // SAFETY: the helper has one thread, or the kernel would have refused it a user namespace. So
-    // the child inherits no lock that is held, and may run any code.
-    let pid = unsafe { libc::fork() };
-    checked(pid).map(|()| Pid::from_raw(pid))
+/// Forks the first process of new PID, mount and IPC namespaces. Returns the child's id in the
+/// parent, and `None` in the child. Only the helper calls this.
+pub fn fork_init() -> io::Result<Option<Pid>> {
+    // Not `unshare` and `fork`: a process can do that for one PID namespace only.
+    let flags = libc::CLONE_NEWPID | libc::CLONE_NEWNS | libc::CLONE_NEWIPC | libc::SIGCHLD;
+    let none = std::ptr::null_mut::<libc::c_void>();
+    // SAFETY: with no stack and no shared memory this is a fork. The helper has one thread, or the
+    // kernel would have refused it a user namespace, so the child inherits no lock that is held.
+    let pid = unsafe { libc::syscall(libc::SYS_clone, libc::c_long::from(flags), none, none, none, none) };
+    checked(pid).map(|()| Pid::from_raw(pid as libc::pid_t))
 }
 
-/// Keeps descriptors that the user's shell left open from reaching the programs.
-pub fn close_inherited_on_exec() -> io::Result<()> {
-    // SAFETY: with this flag nothing is closed now, so no owner loses its descriptor.
-    checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) })
+/// Ends a forked process without running what its parent has set up for its own end.
+pub fn exit(has_succeeded: bool) -> ! {
+    // SAFETY: takes no pointer, and nothing runs after it.
+    unsafe { libc::_exit((!has_succeeded).into()) }
+}
+
+/// Closes what the user's shell left open. The helper calls this before it opens anything.
+pub fn close_inherited() -> io::Result<()> {
+    // SAFETY: nothing in the process owns a descriptor above the standard streams yet.
+    checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) })
+}
+
+pub fn replace_standard_streams(streams: Vec<OwnedFd>) -> io::Result<()> {
+    (0..3).zip(streams).try_for_each(|(number, stream)| {
+        // SAFETY: the standard streams have no owner, and stay open throughout.
+        checked(unsafe { libc::dup2(stream.as_raw_fd(), number) })
+    })
 }
 
 /// Makes a mount and all mounts below it read-only, leaving their other flags as they are.

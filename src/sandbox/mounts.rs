@@ -4,12 +4,13 @@
 //! gone are mount points made and mounts attached, so a link in the new root cannot lead either
 //! of them out of it.
 
-use std::ffi::OsStr;
-use std::io;
-use std::os::fd::OwnedFd;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, FileType};
+use rustix::fs::{CWD, FileType, Mode, OFlags, Timestamps};
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags,
     OpenTreeFlags, UnmountFlags,
@@ -17,7 +18,8 @@ use rustix::mount::{
 
 use super::error::{During, SetupError, Stage};
 use super::spec::{Isolation, Mount, Spec};
-use super::{UNDERLAY, kernel};
+use super::kernel;
+use crate::store::fs::FIXED_TIMESPEC;
 
 const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
 
@@ -55,15 +57,18 @@ pub fn enter_root(spec: &Spec) -> Result<(), SetupError> {
     rustix::mount::mount_change("/", private)
         .during(Stage::Namespaces, "make its mounts private")?;
 
-    let root = mount_overlay(0, spec.underlay.is_some())?;
-    let mut mounts = system_mounts(spec.isolation)?;
+    let root = mount_overlay(0, std::iter::once(&spec.root).chain(&spec.underlay))?;
+    let mut mounts = system_mounts(spec)?;
     let mut overlays = 0;
     for mount in &spec.mounts {
         mounts.push(match mount {
             Mount::Bind { source, target, is_writable } => bind(source, target, *is_writable)?,
-            Mount::Overlay { target, .. } => {
+            Mount::Overlay { lower, target } => {
                 overlays += 1;
-                bind(mount_overlay(overlays, false)?, target, true)?
+                bind(mount_overlay(overlays, [lower])?, target, true)?
+            }
+            Mount::Texts { files, target } => {
+                texts(files, target).during(Stage::Mount, format_args!("mount `{}`", target.display()))?
             }
         });
     }
@@ -82,13 +87,23 @@ pub fn enter_root(spec: &Spec) -> Result<(), SetupError> {
     Ok(())
 }
 
-fn mount_overlay(number: usize, has_underlay: bool) -> Result<PathBuf, SetupError> {
+fn mount_overlay<'a>(
+    number: usize,
+    layers: impl IntoIterator<Item = &'a OsString>,
+) -> Result<PathBuf, SetupError> {
+    // The options then hold no path of the user's, which could need escaping.
+    let open = |layer: &OsString| {
+        rustix::fs::open(layer, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+            .during(Stage::Mount, format_args!("open `{}`", layer.display()))
+    };
+    let layers: Vec<_> = layers.into_iter().map(open).collect::<Result<_, _>>()?;
+    let lower = Vec::from_iter(layers.iter().map(|it| format!("/proc/self/fd/{}", it.as_raw_fd())));
     // On top of its own work folder, which spares one.
     let merged = PathBuf::from(format!("{number}.work"));
-    let below = if has_underlay { format!(":{UNDERLAY}") } else { String::new() };
     // `volatile` skips every sync: the store syncs what it keeps, and the rest is thrown away.
     let options = format!(
-        "lowerdir={number}.lower{below},upperdir={number}.upper,workdir={number}.work,userxattr,volatile"
+        "lowerdir={},upperdir={number}.upper,workdir={number}.work,userxattr,volatile",
+        lower.join(":")
     );
     let options = std::ffi::CString::new(options).during(Stage::Overlay, "mount an overlay")?;
     rustix::mount::mount("overlay", &merged, "overlay", MountFlags::empty(), options.as_c_str())
@@ -96,21 +111,23 @@ fn mount_overlay(number: usize, has_underlay: bool) -> Result<PathBuf, SetupErro
     Ok(merged)
 }
 
-fn system_mounts(isolation: Isolation) -> Result<Vec<Detached>, SetupError> {
+fn system_mounts(spec: &Spec) -> Result<Vec<Detached>, SetupError> {
     let mut mounts = vec![
         new_file_system("proc", "/proc", &[]).during(Stage::Proc, "mount /proc")?,
         new_file_system("tmpfs", "/dev", &[("mode", "755"), ("size", "1m")])
             .during(Stage::Mount, "mount /dev")?,
-        new_file_system("tmpfs", "/dev/shm", &[("mode", "1777")])
-            .during(Stage::Mount, "mount /dev/shm")?,
         new_file_system("devpts", "/dev/pts", &[("ptmxmode", "666")])
             .during(Stage::Mount, "mount /dev/pts")?,
     ];
+    if !spec.mounts.iter().any(|mount| mount.target() == "/dev/shm") {
+        let shared = new_file_system("tmpfs", "/dev/shm", &[("mode", "1777")]);
+        mounts.push(shared.during(Stage::Mount, "mount /dev/shm")?);
+    }
     // A read-only mount still lets a device be written, but not its mode or times be changed.
     for device in DEVICES.map(|name| Path::new("/dev").join(name)) {
         mounts.push(bind(&device, &device, false)?);
     }
-    match isolation {
+    match spec.isolation {
         Isolation::Container => mounts.push(bind("/sys", "/sys", false)?),
         Isolation::Build => {
             for file in MASKED.map(|name| Path::new("/proc").join(name)) {
@@ -123,7 +140,7 @@ fn system_mounts(isolation: Isolation) -> Result<Vec<Detached>, SetupError> {
     Ok(mounts)
 }
 
-fn new_file_system(kind: &str, target: &str, options: &[(&str, &str)]) -> io::Result<Detached> {
+fn new_file_system(kind: &str, target: impl AsRef<Path>, options: &[(&str, &str)]) -> io::Result<Detached> {
     let context = rustix::mount::fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
     for (name, value) in [("source", kind)].iter().chain(options) {
         rustix::mount::fsconfig_set_string(&context, *name, *value)?;
@@ -131,7 +148,19 @@ fn new_file_system(kind: &str, target: &str, options: &[(&str, &str)]) -> io::Re
     rustix::mount::fsconfig_create(&context)?;
     let attributes = MountAttrFlags::MOUNT_ATTR_NOSUID;
     let mount = rustix::mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)?;
-    Ok(Detached { mount, target: target.into() })
+    Ok(Detached { mount, target: target.as_ref().into() })
+}
+
+fn texts(files: &[(String, String)], target: &OsStr) -> io::Result<Detached> {
+    let folder = new_file_system("tmpfs", target, &[("mode", "755")])?;
+    let times = Timestamps { last_access: FIXED_TIMESPEC, last_modification: FIXED_TIMESPEC };
+    for (name, text) in files {
+        let flags = OFlags::CREATE | OFlags::WRONLY | OFlags::TRUNC | OFlags::CLOEXEC;
+        let mut file = File::from(rustix::fs::openat(&folder.mount, name, flags, 0o644.into())?);
+        file.write_all(text.as_bytes())?;
+        rustix::fs::futimens(&file, &times)?;
+    }
+    kernel::make_read_only(&folder.mount).map(|()| folder)
 }
 
 fn bind(
@@ -171,7 +200,7 @@ fn attach(mount: &OwnedFd, target: &Path) -> io::Result<()> {
             if target.is_symlink() {
                 std::fs::remove_file(target)?;
             }
-            std::fs::File::create_new(target)?;
+            File::create_new(target)?;
         }
     }
     let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS;
@@ -182,5 +211,5 @@ fn attach(mount: &OwnedFd, target: &Path) -> io::Result<()> {
 fn close_proc() -> io::Result<()> {
     // A nested user namespace would give back the right to mount, say, the host's cgroups.
     std::fs::write("/proc/sys/user/max_user_namespaces", "0")?;
-    kernel::make_read_only(std::fs::File::open("/proc")?)
+    kernel::make_read_only(File::open("/proc")?)
 }

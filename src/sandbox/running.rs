@@ -1,55 +1,66 @@
 //! A sandbox that runs with no input, and whose output rdrv reads.
 
+use std::fs::File;
 use std::io::{self, PipeReader, Read};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Stdio};
+use std::os::fd::AsFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::Pid;
 
+use super::helpers::Helper;
 use super::memory::Census;
-use super::{Ending, Sandbox, SandboxError, signals};
+use super::{Ending, Helpers, Sandbox, SandboxError, signals};
 
 const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
 /// All its processes are killed when it is dropped.
 pub struct Running<'a> {
-    sandbox: &'a Sandbox,
-    helper: Child,
-    output: PipeReader,
+    helpers: &'a Helpers,
+    // Dropped in this order: init follows the helper, and the pipe closes with the last process.
+    helper: Helper,
+    output: Output,
     buffer: Vec<u8>,
     census: Census,
+    was_signalled: bool,
+}
+
+/// Waits for the pipe's end when it is dropped.
+struct Output(PipeReader);
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        let _ = io::copy(&mut self.0, &mut io::sink());
+    }
 }
 
 impl Sandbox {
-    pub fn start(&self) -> Result<Running<'_>, SandboxError> {
-        let (output, writer) = io::pipe().map_err(SandboxError::Helper)?;
-        let spawn = || {
-            let mut command = self.command();
-            command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-            command.process_group(0).spawn()
+    pub fn start<'a>(&self, helpers: &'a Helpers) -> Result<Running<'a>, SandboxError> {
+        let start = || {
+            let (helper, (output, writer)) = (helpers.take(self)?, io::pipe()?);
+            helper.ask(self, [File::open("/dev/null")?.as_fd(), writer.as_fd(), writer.as_fd()])?;
+            let (census, buffer) = (Census::below(helper.process.id()), vec![0; 64 << 10]);
+            Ok(Running { helpers, helper, output: Output(output), buffer, census, was_signalled: false })
         };
-        let helper = spawn().map_err(SandboxError::Helper)?;
-        let census = Census::below(helper.id());
-        Ok(Running { sandbox: self, helper, output, buffer: vec![0; 64 << 10], census })
+        start().map_err(SandboxError::Helper)
     }
 }
 
 impl Running<'_> {
     /// Empty after a moment of silence, and `None` once the last process has ended.
     pub fn next_output(&mut self) -> Result<Option<&[u8]>, SandboxError> {
-        let mut watched = [PollFd::new(&self.output, PollFlags::IN)];
+        let mut watched = [PollFd::new(&self.output.0, PollFlags::IN)];
         if rustix::event::poll(&mut watched, Some(&PATIENCE)).unwrap_or(0) == 0 {
             return Ok(Some(&[]));
         }
-        let count = self.output.read(&mut self.buffer).map_err(SandboxError::Helper)?;
+        let count = self.output.0.read(&mut self.buffer).map_err(SandboxError::Helper)?;
         Ok((count > 0).then(|| &self.buffer[..count]))
     }
 
     /// Does to the current program what Ctrl-C would. Call it until the output ends.
-    pub fn interrupt(&self) {
+    pub fn interrupt(&mut self) {
+        self.was_signalled = true;
         // The helper may have ended just now.
-        let _ = rustix::process::kill_process(Pid::from_child(&self.helper), signals::INTERRUPT);
+        let _ = rustix::process::kill_process(Pid::from_child(&self.helper.process), signals::INTERRUPT);
     }
 
     /// The memory that its processes hold and the kernel cannot take back, in bytes. A figure
@@ -59,15 +70,11 @@ impl Running<'_> {
     }
 
     pub fn wait(mut self) -> Result<Ending, SandboxError> {
-        self.sandbox.ending(&mut self.helper)
-    }
-}
-
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        // Init follows the helper, and the pipe closes with the sandbox's last process.
-        let _ = self.helper.kill();
-        let _ = io::copy(&mut self.output, &mut io::sink());
-        let _ = self.helper.wait();
+        let reply = self.helper.reply()?;
+        // A signal that is still on its way would reach the next build.
+        if reply.can_go_on && !self.was_signalled {
+            self.helpers.give_back(self.helper);
+        }
+        Ok(reply.report?)
     }
 }

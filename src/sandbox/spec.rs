@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::SetupError;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spec {
     /// The folder seen as `/`, under an overlay.
     pub root: OsString,
@@ -33,7 +33,7 @@ pub enum Isolation {
     Container,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Mount {
     Bind {
         source: OsString,
@@ -45,6 +45,11 @@ pub enum Mount {
         lower: OsString,
         target: OsString,
     },
+    /// A read-only folder in memory, of these names and texts.
+    Texts {
+        files: Vec<(String, String)>,
+        target: OsString,
+    },
 }
 
 impl Mount {
@@ -52,12 +57,17 @@ impl Mount {
         Self::Bind { source: source.into(), target: target.into(), is_writable: false }
     }
 
+    pub(super) fn target(&self) -> &OsStr {
+        let (Self::Bind { target, .. } | Self::Overlay { target, .. } | Self::Texts { target, .. }) = self;
+        target
+    }
+
     pub fn writable(source: impl Into<OsString>, target: impl Into<OsString>) -> Self {
         Self::Bind { source: source.into(), target: target.into(), is_writable: true }
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
     pub name: OsString,
     pub arguments: Vec<OsString>,
@@ -68,17 +78,6 @@ impl Program {
     pub fn from_words(words: &[impl AsRef<OsStr>]) -> Option<Self> {
         let mut words = words.iter().map(|word| word.as_ref().to_owned());
         Some(Self { name: words.next()?, arguments: words.collect() })
-    }
-}
-
-impl Spec {
-    /// The lower folder of each overlay, the root's first. The folders of overlay `n` are
-    /// `n.lower`, `n.upper` and `n.work` in the sandbox's scratch folder.
-    pub(super) fn overlays(&self) -> impl Iterator<Item = &OsString> {
-        std::iter::once(&self.root).chain(self.mounts.iter().filter_map(|mount| match mount {
-            Mount::Overlay { lower, .. } => Some(lower),
-            Mount::Bind { .. } => None,
-        }))
     }
 }
 
@@ -98,3 +97,10 @@ pub struct Ending {
 }
 
 pub(super) type Report = Result<Ending, SetupError>;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Reply {
+    pub report: Report,
+    /// Whether the helper is as good as new.
+    pub can_go_on: bool,
+}

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use super::{SourceError, Sources, oci};
 use crate::model::limits::{Excess, MOST_NAME_BYTES};
 use crate::model::{Memo, Source, Task, TreeHash};
-use crate::sandbox::{Isolation, Mount, Program, Sandbox, Spec, detach};
+use crate::sandbox::{Helpers, Isolation, Mount, Program, Sandbox, Spec, detach};
 use crate::store::fs::{self, At};
 
 /// What a program in an image needs of the host to reach the network.
@@ -144,8 +144,8 @@ impl Sources<'_> {
             is_attached: false,
             cores: Vec::new(),
         };
-        let sandbox = Sandbox::prepare(self.store.scratch()?, &spec)?;
-        let mut running = sandbox.start()?;
+        let helpers = Helpers::default();
+        let mut running = Sandbox::prepare(&scratch, spec)?.start(&helpers)?;
         while running.next_output()?.is_some() {
             tick()?;
         }

@@ -13,6 +13,7 @@ use super::{Draft, StoreError};
 use crate::model::{Blob, BlobHash, FIXED_TIME, Sha256, Sha256Writer, TreePath};
 
 pub const DRAFT_PREFIX: &str = ".rdrv";
+pub const FIXED_TIMESPEC: Timespec = Timespec { tv_sec: FIXED_TIME as i64, tv_nsec: 0 };
 
 pub trait At<T> {
     /// Completes "cannot {action} {path}".
@@ -135,7 +136,7 @@ pub fn set_mode(path: &Path, mode: u32) -> Result<(), StoreError> {
 }
 
 pub fn set_fixed_time(path: &Path) -> Result<(), StoreError> {
-    set_time(path, Timespec { tv_sec: FIXED_TIME.into(), tv_nsec: 0 })
+    set_time(path, FIXED_TIMESPEC)
 }
 
 pub fn set_time(path: &Path, time: Timespec) -> Result<(), StoreError> {

@@ -1,0 +1,79 @@
+//! rdrv's end of its helpers: starting them, and keeping the idle ones for the next sandbox.
+
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
+
+use super::spec::{Isolation, Reply};
+use super::{HELPER_COMMAND, Sandbox, SandboxError, channel};
+use crate::model::Locked;
+
+/// Those that wait for another build. They end when this is dropped.
+#[derive(Default)]
+pub struct Helpers(Mutex<Vec<Helper>>);
+
+impl Helpers {
+    pub(super) fn take(&self, sandbox: &Sandbox) -> io::Result<Helper> {
+        let idle = || (sandbox.spec.isolation == Isolation::Build).then(|| self.0.locked().pop())?;
+        let is_alive = |it: &mut Helper| matches!(it.process.try_wait(), Ok(None));
+        std::iter::from_fn(idle)
+            .find_map(|mut it| is_alive(&mut it).then_some(it))
+            .map_or_else(|| Helper::start(sandbox), Ok)
+    }
+
+    pub(super) fn give_back(&self, helper: Helper) {
+        self.0.locked().push(helper);
+    }
+}
+
+/// It is killed when dropped, and its sandbox with it.
+pub(super) struct Helper {
+    pub process: Child,
+    socket: UnixStream,
+}
+
+impl Helper {
+    pub fn start(sandbox: &Sandbox) -> io::Result<Self> {
+        let (socket, far_end) = UnixStream::pair()?;
+        // Unlike a path, this still names the running program after an upgrade has replaced it.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("rdrv").arg(HELPER_COMMAND).arg(std::process::id().to_string());
+        command.env_clear().current_dir("/");
+        command.stdin(OwnedFd::from(far_end)).stdout(Stdio::null()).stderr(Stdio::null());
+        if !sandbox.spec.is_attached {
+            command.process_group(0);
+        }
+        Ok(Self { process: command.spawn()?, socket })
+    }
+
+    pub fn ask(&self, sandbox: &Sandbox, streams: [BorrowedFd<'_>; 3]) -> io::Result<()> {
+        channel::send(self.socket.as_fd(), sandbox, &streams)
+    }
+
+    /// Has it end after its reply.
+    pub fn dismiss(&self) -> io::Result<()> {
+        self.socket.shutdown(Shutdown::Write)
+    }
+
+    pub fn reply(&mut self) -> Result<Reply, SandboxError> {
+        match channel::receive(self.socket.as_fd()) {
+            Ok((reply, _)) => Ok(reply),
+            Err(_) => {
+                let ended = self.dismiss().and_then(|()| self.process.wait());
+                Err(ended.map_or_else(SandboxError::Helper, SandboxError::Vanished))
+            }
+        }
+    }
+}
+
+impl Drop for Helper {
+    fn drop(&mut self) {
+        // It may have ended by itself.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
