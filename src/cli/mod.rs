@@ -8,6 +8,7 @@ mod host;
 mod on_slurm;
 mod options;
 mod provenance;
+mod repeat;
 mod subjects;
 mod summary;
 mod ui;

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use super::failure::Failure;
 use super::host;
 use super::workspace::Workspace;
-use crate::model::Reporter;
+use crate::model::{Locked, Reporter};
 use crate::recipe::{Assignment, Recipes, Settings, Track};
 
 /// What a variable can stand for that is not a setting.
@@ -20,7 +20,8 @@ impl Workspace<'_> {
         let names = Track::names(&self.project);
         let all: Vec<_> =
             names.iter().filter_map(|it| Track::load(&self.project, Some(it)).ok()).collect();
-        let selected = all.iter().find(|track| track.selected_by().and_then(host::text).is_some());
+        let selected =
+            all.iter().find(|track| track.selected_by().and_then(|it| self.variable(it)).is_some());
         let named = self.options.track.as_deref().or(selected.map(|track| track.name.as_str()));
         let track = Track::load(&self.project, named.or(self.config.track.as_deref()))?;
         if let (None, Some(variable)) = (&self.options.track, selected.and_then(Track::selected_by))
@@ -31,13 +32,13 @@ impl Workspace<'_> {
         let taken = track.variables()?;
         let of_others = all.iter().filter_map(|track| track.variables().ok()).flatten();
         for variable in BTreeSet::from_iter(of_others.map(|(variable, _)| variable)) {
-            if !taken.contains_key(&variable) && host::text(&variable).is_some() {
+            if !taken.contains_key(&variable) && self.variable(&variable).is_some() {
                 self.ui.warn(&format!("the track `{}` ignores {variable}", track.name));
             }
         }
         let mut assignments = Vec::new();
         for (variable, name) in taken.into_iter().filter(|(_, name)| name != ARCH && name != JOBS) {
-            let Some(value) = host::text(&variable) else { continue };
+            let Some(value) = self.variable(&variable) else { continue };
             match self.options.assignments.iter().rfind(|it| it.name == name) {
                 Some(set) if !agree(&set.value, &value) => {
                     let message =
@@ -61,7 +62,7 @@ impl Workspace<'_> {
     ) -> Result<Vec<String>, Failure> {
         let is_bare = |name: &String| recipes.targets().get(name) == Some(&true);
         let Some((variable, value)) =
-            standing_for(ARCH, recipes)?.filter(|_| typed.iter().any(is_bare))
+            self.standing_for(ARCH, recipes)?.filter(|_| typed.iter().any(is_bare))
         else {
             return Ok(typed.to_vec());
         };
@@ -77,7 +78,7 @@ impl Workspace<'_> {
     /// `--jobs`, or else the variable's.
     pub(super) fn jobs(&self, recipes: &Recipes<'_>) -> Result<Option<NonZeroUsize>, Failure> {
         let Some((variable, value)) =
-            standing_for(JOBS, recipes)?.filter(|_| self.options.jobs.is_none())
+            self.standing_for(JOBS, recipes)?.filter(|_| self.options.jobs.is_none())
         else {
             return Ok(self.options.jobs);
         };
@@ -89,12 +90,22 @@ impl Workspace<'_> {
         self.ui.status("Using", format!("{variable}={value}"));
         Ok(jobs)
     }
-}
 
-fn standing_for(meaning: &str, recipes: &Recipes<'_>) -> Result<Option<(String, String)>, Failure> {
-    let mut variables =
-        recipes.settings().track.variables()?.into_iter().filter(|(_, it)| it == meaning);
-    Ok(variables.find_map(|(variable, _)| host::text(&variable).map(|value| (variable, value))))
+    fn standing_for(
+        &self,
+        meaning: &str,
+        recipes: &Recipes<'_>,
+    ) -> Result<Option<(String, String)>, Failure> {
+        let mut variables =
+            recipes.settings().track.variables()?.into_iter().filter(|(_, it)| it == meaning);
+        Ok(variables
+            .find_map(|(variable, _)| self.variable(&variable).map(|value| (variable, value))))
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        self.variables_read.locked().insert(name.to_owned());
+        host::text(name)
+    }
 }
 
 /// Whether they mean the same, or one only says more, as `10.0.1` does of `10.0`.

@@ -1,8 +1,10 @@
 //! What most commands start with: the project, its store, and the graph of some targets.
 
+use std::collections::BTreeSet;
 use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
 use std::path::Path;
+use std::sync::Mutex;
 
 use super::failure::Failure;
 use super::options::Options;
@@ -27,6 +29,8 @@ pub struct Workspace<'a> {
     pub config: Config,
     /// The lock of a release that is being extended.
     pub earlier_lock: Option<Vec<u8>>,
+    /// The environment variables that the tracks have asked for.
+    pub(super) variables_read: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> Workspace<'a> {
@@ -43,11 +47,22 @@ impl<'a> Workspace<'a> {
 
     pub fn of(project: Project, options: &'a Options, ui: &'a Ui) -> Result<Self, Failure> {
         let config = Config::load(&project, host::config_file().as_deref())?;
-        Ok(Self { options, ui, project, config, earlier_lock: None })
+        Ok(Self {
+            options,
+            ui,
+            project,
+            config,
+            earlier_lock: None,
+            variables_read: Mutex::default(),
+        })
+    }
+
+    pub fn store_folder(&self) -> &Path {
+        self.options.store.as_ref().unwrap_or(&self.project.default_store)
     }
 
     pub fn store(&self) -> Result<Store, Failure> {
-        Ok(Store::open(self.options.store.as_ref().unwrap_or(&self.project.default_store))?)
+        Ok(Store::open(self.store_folder())?)
     }
 
     pub fn net(&self) -> Result<Net, Failure> {

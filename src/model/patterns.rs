@@ -28,6 +28,10 @@ impl Patterns {
         Ok(Self { texts, set })
     }
 
+    pub fn texts(&self) -> &[String] {
+        &self.texts
+    }
+
     pub fn matches(&self, path: &TreePath) -> bool {
         !self.texts.is_empty() && path.as_path().ancestors().any(|path| self.set().is_match(path))
     }

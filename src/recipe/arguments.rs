@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use url::Url;
 
+use super::Project;
 use super::error::Mistake;
+use super::sightings::FileKind;
 use crate::model::{ArchSet, ByteSize, Patterns, Requirement, Sha256, TreePath};
 use crate::source::git;
 
@@ -133,14 +135,14 @@ pub fn flags(variables: Vec<(String, String)>) -> Result<BTreeMap<String, String
 }
 
 /// An absolute path of this machine, which exists.
-pub fn host_folder(path: &str) -> Result<String, Mistake> {
+pub fn host_folder(project: &Project, path: &str) -> Result<String, Mistake> {
     let hint =
         "name a folder of this machine by its absolute path; `local` takes the project's own";
     match std::path::Path::new(path) {
         folder if !folder.is_absolute() => {
             Err(Mistake::new(format!("`{path}` is not absolute"), hint))
         }
-        folder if !folder.is_dir() => {
+        folder if project.kind(folder) != FileKind::Folder => {
             Err(Mistake::new(format!("there is no folder `{path}`"), hint))
         }
         _ => Ok(path.to_owned()),

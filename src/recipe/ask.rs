@@ -1,8 +1,6 @@
 //! Putting the open questions to the outside world.
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -80,18 +78,11 @@ impl Pinner<'_> {
         exclude: &Patterns,
     ) -> Result<Source, SourceError> {
         let project = self.recipes.project();
-        let is_ours = |place: &Path| {
-            [&project.default_store, &project.results].iter().any(|ours| *ours == place)
-                || place.parent() == Some(&project.locks)
-                    && place.extension().is_some_and(|it| it == "lock")
-        };
         let place = match place {
             Place::Project(path) => project.root().join(path.as_path()),
             Place::Host(path) => path.into(),
         };
-        let snapshot =
-            Arc::new(source::local::resolve(self.sources.store, &place, exclude, is_ours)?);
-        Ok(Source::Local { tree: snapshot.tree.hash(), snapshot })
+        project.scan(self.sources.store, &place, exclude)
     }
 }
 

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::text::TextFile;
 use super::{Project, RecipeError};
 use crate::cache::{Address, PublicKey};
 use crate::net::Mirrors;
@@ -29,7 +28,7 @@ impl Config {
     /// The project's values, and the user's where the project has none. Lists are joined.
     pub fn load(project: &Project, users_file: Option<&Path>) -> Result<Self, RecipeError> {
         let read = |path: &Path| {
-            let Some(file) = TextFile::read(path, project.shown(path))? else {
+            let Some(file) = project.read(path)? else {
                 return Ok(Self::default());
             };
             let hint = "the file holds `track`, the lists `caches` and `trust`, addresses by prefix under `[mirrors]`, and `mirror`, `keyring` and `snapshot` under `[debian]`";

@@ -73,14 +73,6 @@ struct StoredPin {
 }
 
 impl Lock {
-    /// An absent file is an empty lock.
-    pub fn read(path: &Path, shown: String) -> Result<Self, RecipeError> {
-        Ok(TextFile::read(path, shown)?
-            .map(|file| Self::parse(&file))
-            .transpose()?
-            .unwrap_or_default())
-    }
-
     /// Held from reading the lock to writing it, so that runs side by side get the same answers.
     pub fn reserve(path: &Path) -> Result<File, RecipeError> {
         let folder = path.parent().unwrap_or(path);

@@ -1,10 +1,10 @@
 //! Reading the patch files that a recipe names, one by one or by a pattern.
 
 use super::error::Mistake;
+use super::sightings::FileKind;
 use super::{Project, arguments, text};
 use crate::model::{Diagnostic, Patch, PatchPattern, TreePath};
 use crate::source::patch;
-use crate::store::fs;
 
 #[derive(Default)]
 pub struct Patches {
@@ -34,8 +34,8 @@ impl Patches {
         if let Some(top) = place.names().next().filter(|top| *top != b"patches") {
             project.find(&String::from_utf8_lossy(top))?;
         }
-        if project.root().join(place.as_path()).symlink_metadata().is_ok() {
-            let names = fs::list(&project.root().join(project.find(folder)?.as_path()));
+        if project.kind(&project.root().join(place.as_path())) != FileKind::Absent {
+            let names = project.names(&project.root().join(project.find(folder)?.as_path()));
             let names = names.map_err(|error| Mistake::new(error, "it must be a folder"))?;
             // As in a shell. Editors and macOS leave such files.
             for name in names.iter().filter(|it| it.ends_with(ending) && !it.starts_with('.')) {
@@ -54,7 +54,7 @@ pub fn plain_patch(bytes: Vec<u8>) -> Vec<u8> {
 
 fn read(project: &Project, within: TreePath, path: &str) -> Result<Patch, Mistake> {
     let file = project.find(path)?;
-    let bytes = std::fs::read(project.root().join(file.as_path())).map_err(|error| {
+    let bytes = project.content(&project.root().join(file.as_path())).map_err(|error| {
         let hint = "name each patch file, or all in a folder as `FOLDER/*.patch`";
         Mistake::new(format!("cannot read `{path}`: {error}"), hint)
     })?;

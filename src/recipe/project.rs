@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use super::error::{Mistake, RecipeError};
 use super::lock::Lock;
 use super::shipped;
+use super::sightings::Notebook;
 use super::text::TextFile;
 use crate::model::TreePath;
+use crate::store::fs::{self, At};
 
 pub const MAIN: &str = "derivations/main.star";
 pub(super) const TRACKS: &str = "derivations/tracks";
@@ -20,6 +22,7 @@ pub struct Project {
     pub default_store: PathBuf,
     /// How to write `root` so that it leads there from the working directory.
     shown_root: PathBuf,
+    pub(super) notebook: Notebook,
 }
 
 impl Project {
@@ -40,6 +43,7 @@ impl Project {
             results: root.join("result"),
             default_store: root.join("store"),
             shown_root: root.to_owned(),
+            notebook: Notebook::default(),
         }
     }
 
@@ -52,7 +56,12 @@ impl Project {
             locks: state.join("tracks"),
             results: working_folder.join("result"),
             default_store: cache.join("store"),
+            notebook: Notebook::default(),
         })
+    }
+
+    pub(super) fn with_new_notebook(&self) -> Self {
+        Self { notebook: Notebook::default(), ..self.clone() }
     }
 
     pub fn root(&self) -> &Path {
@@ -62,8 +71,11 @@ impl Project {
     /// Outside a project, a lock that comes with the recipes serves until the user has their own.
     pub(super) fn read_lock(&self, own: &Path) -> Result<Lock, RecipeError> {
         let beside_track = self.root.join(TRACKS).join(own.file_name().unwrap_or_default());
-        let path = if !own.exists() && beside_track.exists() { &beside_track } else { own };
-        Lock::read(path, self.shown(path))
+        let file = match self.read(own)? {
+            None if own != beside_track => self.read(beside_track)?,
+            file => file,
+        };
+        Ok(file.as_ref().map(Lock::parse).transpose()?.unwrap_or_default())
     }
 
     /// A path as messages show it.
@@ -72,9 +84,11 @@ impl Project {
         shown.as_deref().unwrap_or(path).display().to_string()
     }
 
+    /// `path` is absolute, or relative to the project.
     pub(super) fn read(&self, path: impl AsRef<Path>) -> Result<Option<TextFile>, RecipeError> {
         let path = self.root.join(path);
-        TextFile::read(&path, self.shown(&path))
+        let bytes = fs::if_present(self.content(&path)).at("read", &path)?;
+        Ok(bytes.map(|bytes| TextFile::decode(self.shown(&path), &bytes)).transpose()?)
     }
 
     /// A path that a recipe names, relative to the project. It need not exist.
@@ -85,7 +99,7 @@ impl Project {
     /// An existing file or folder that a recipe names, relative to the project and inside it.
     pub(super) fn find(&self, path: &str) -> Result<TreePath, Mistake> {
         let relative = self.inside(path)?;
-        match self.root.join(relative.as_path()).canonicalize() {
+        match self.real_path(&self.root.join(relative.as_path())) {
             Ok(place) if place.starts_with(&self.root) => Ok(relative),
             Ok(_) => Err(outside(path)),
             Err(error) => Err(Mistake::new(
@@ -96,8 +110,7 @@ impl Project {
     }
 
     fn hint_for_missing(&self, path: &TreePath) -> String {
-        let neighbours =
-            crate::store::fs::list(&self.root.join(path.parent().as_path())).unwrap_or_default();
+        let neighbours = fs::list(&self.root.join(path.parent().as_path())).unwrap_or_default();
         match crate::model::nearest(&String::from_utf8_lossy(path.name()), neighbours) {
             Some(name) => {
                 format!("did you mean `{}`?", path.parent().as_path().join(name).display())

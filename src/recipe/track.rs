@@ -22,7 +22,7 @@ pub struct Track {
 impl Track {
     /// The names of the project's tracks; `default` where it has no track files.
     pub fn names(project: &Project) -> Vec<String> {
-        let files = crate::store::fs::list(&project.root().join(TRACKS)).unwrap_or_default();
+        let files = project.names(&project.root().join(TRACKS)).unwrap_or_default();
         let names = files
             .iter()
             .filter(|file| !file.starts_with('.'))

@@ -74,7 +74,8 @@ mod tests {
 
     #[test]
     fn a_message_larger_than_the_socket_holds_arrives_whole_with_its_file() {
-        let ((near, far), (mut reader, writer)) = (UnixStream::pair().unwrap(), io::pipe().unwrap());
+        let ((near, far), (mut reader, writer)) =
+            (UnixStream::pair().unwrap(), io::pipe().unwrap());
         let message = "x".repeat(4 << 20);
         let (received, mut files) = std::thread::scope(|scope| {
             scope.spawn(|| send(near.as_fd(), &message, &[writer.as_fd()]).unwrap());

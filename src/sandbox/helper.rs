@@ -24,7 +24,8 @@ pub fn main(parent: i32) -> ExitCode {
 fn serve(parent: i32) -> io::Result<()> {
     kernel::close_inherited()?;
     let socket = io::stdin();
-    let answer = |report, can_go_on| channel::send(socket.as_fd(), &Reply { report, can_go_on }, &[]);
+    let answer =
+        |report, can_go_on| channel::send(socket.as_fd(), &Reply { report, can_go_on }, &[]);
     let (mut sandbox, mut streams) = channel::receive::<Sandbox>(socket.as_fd())?;
     let isolation = sandbox.spec.isolation;
     if let Err(error) = set_up(isolation) {
@@ -80,7 +81,11 @@ fn run(
     rmp_serde::from_slice::<Report>(&bytes).ok().transpose()
 }
 
-fn become_init(sandbox: &Sandbox, streams: Vec<OwnedFd>, mut reporter: PipeWriter) -> io::Result<()> {
+fn become_init(
+    sandbox: &Sandbox,
+    streams: Vec<OwnedFd>,
+    mut reporter: PipeWriter,
+) -> io::Result<()> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
     // Init has no parent that it can see, so the pipe tells if the helper died first.
     let mut watched = [PollFd::new(&reporter, PollFlags::empty())];

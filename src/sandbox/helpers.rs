@@ -18,7 +18,8 @@ pub struct Helpers(Mutex<Vec<Helper>>);
 
 impl Helpers {
     pub(super) fn take(&self, sandbox: &Sandbox) -> io::Result<Helper> {
-        let idle = || (sandbox.spec.isolation == Isolation::Build).then(|| self.0.locked().pop())?;
+        let idle =
+            || (sandbox.spec.isolation == Isolation::Build).then(|| self.0.locked().pop())?;
         let is_alive = |it: &mut Helper| matches!(it.process.try_wait(), Ok(None));
         std::iter::from_fn(idle)
             .find_map(|mut it| is_alive(&mut it).then_some(it))

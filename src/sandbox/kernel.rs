@@ -29,7 +29,9 @@ pub fn fork_init() -> io::Result<Option<Pid>> {
     let none = std::ptr::null_mut::<libc::c_void>();
     // SAFETY: with no stack and no shared memory this is a fork. The helper has one thread, or the
     // kernel would have refused it a user namespace, so the child inherits no lock that is held.
-    let pid = unsafe { libc::syscall(libc::SYS_clone, libc::c_long::from(flags), none, none, none, none) };
+    let pid = unsafe {
+        libc::syscall(libc::SYS_clone, libc::c_long::from(flags), none, none, none, none)
+    };
     checked(pid).map(|()| Pid::from_raw(pid as libc::pid_t))
 }
 

@@ -17,8 +17,8 @@ use rustix::mount::{
 };
 
 use super::error::{During, SetupError, Stage};
-use super::spec::{Isolation, Mount, Spec};
 use super::kernel;
+use super::spec::{Isolation, Mount, Spec};
 use crate::store::fs::FIXED_TIMESPEC;
 
 const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
@@ -67,9 +67,8 @@ pub fn enter_root(spec: &Spec) -> Result<(), SetupError> {
                 overlays += 1;
                 bind(mount_overlay(overlays, [lower])?, target, true)?
             }
-            Mount::Texts { files, target } => {
-                texts(files, target).during(Stage::Mount, format_args!("mount `{}`", target.display()))?
-            }
+            Mount::Texts { files, target } => texts(files, target)
+                .during(Stage::Mount, format_args!("mount `{}`", target.display()))?,
         });
     }
 
@@ -140,7 +139,11 @@ fn system_mounts(spec: &Spec) -> Result<Vec<Detached>, SetupError> {
     Ok(mounts)
 }
 
-fn new_file_system(kind: &str, target: impl AsRef<Path>, options: &[(&str, &str)]) -> io::Result<Detached> {
+fn new_file_system(
+    kind: &str,
+    target: impl AsRef<Path>,
+    options: &[(&str, &str)],
+) -> io::Result<Detached> {
     let context = rustix::mount::fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
     for (name, value) in [("source", kind)].iter().chain(options) {
         rustix::mount::fsconfig_set_string(&context, *name, *value)?;

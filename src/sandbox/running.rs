@@ -39,7 +39,14 @@ impl Sandbox {
             let (helper, (output, writer)) = (helpers.take(self)?, io::pipe()?);
             helper.ask(self, [File::open("/dev/null")?.as_fd(), writer.as_fd(), writer.as_fd()])?;
             let (census, buffer) = (Census::below(helper.process.id()), vec![0; 64 << 10]);
-            Ok(Running { helpers, helper, output: Output(output), buffer, census, was_signalled: false })
+            Ok(Running {
+                helpers,
+                helper,
+                output: Output(output),
+                buffer,
+                census,
+                was_signalled: false,
+            })
         };
         start().map_err(SandboxError::Helper)
     }
@@ -60,7 +67,10 @@ impl Running<'_> {
     pub fn interrupt(&mut self) {
         self.was_signalled = true;
         // The helper may have ended just now.
-        let _ = rustix::process::kill_process(Pid::from_child(&self.helper.process), signals::INTERRUPT);
+        let _ = rustix::process::kill_process(
+            Pid::from_child(&self.helper.process),
+            signals::INTERRUPT,
+        );
     }
 
     /// The memory that its processes hold and the kernel cannot take back, in bytes. A figure

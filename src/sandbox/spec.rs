@@ -58,7 +58,8 @@ impl Mount {
     }
 
     pub(super) fn target(&self) -> &OsStr {
-        let (Self::Bind { target, .. } | Self::Overlay { target, .. } | Self::Texts { target, .. }) = self;
+        let (Self::Bind { target, .. } | Self::Overlay { target, .. } | Self::Texts { target, .. }) =
+            self;
         target
     }
 

@@ -113,6 +113,7 @@ impl Store {
         })?);
         garbage.extend(self.idle_clones()?);
         garbage.extend(self.unneeded(Area::Workshops, |_: &String| false)?);
+        garbage.extend(self.unneeded(Area::Receipts, |_: &String| false)?);
         Ok(garbage)
     }
 

@@ -33,6 +33,6 @@ impl Store {
     }
 }
 
-fn file_name(track: &str, step: &str) -> BlobHash {
+pub(super) fn file_name(track: &str, step: &str) -> BlobHash {
     BlobHash::of(format!("{track}\0{step}").as_bytes())
 }

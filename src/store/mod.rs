@@ -14,6 +14,7 @@ mod gc;
 mod history;
 mod locks;
 mod mirror;
+mod receipts;
 mod records;
 mod results;
 mod saved;
@@ -33,6 +34,7 @@ pub use error::StoreError;
 pub use gc::Collected;
 pub use history::History;
 pub use locks::StepLock;
+pub use receipts::Holdings;
 pub use session::Scratch;
 pub use staging::Staging;
 
@@ -58,13 +60,14 @@ enum Area {
     Roots,
     Downloads,
     Scans,
+    Receipts,
     Clones,
     Workshops,
     Sessions,
 }
 
 impl Area {
-    const ALL: [Self; 15] = [
+    const ALL: [Self; 16] = [
         Self::Blobs,
         Self::Trees,
         Self::Records,
@@ -77,6 +80,7 @@ impl Area {
         Self::Roots,
         Self::Downloads,
         Self::Scans,
+        Self::Receipts,
         Self::Clones,
         Self::Workshops,
         Self::Sessions,
@@ -96,6 +100,7 @@ impl Area {
             Self::Roots => "roots",
             Self::Downloads => "downloads",
             Self::Scans => "scans",
+            Self::Receipts => "receipts",
             Self::Clones => "clones",
             Self::Workshops => "workshops",
             Self::Sessions => "tmp",

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::fs::{self, At};
+use super::receipts::Linked;
 use super::{Area, Store, StoreError};
 use crate::model::{BlobHash, Key, TreeHash};
 
@@ -27,7 +28,7 @@ impl Store {
         tree: TreeHash,
         keys: Vec<Key>,
         may_link: bool,
-    ) -> Result<(), StoreError> {
+    ) -> Result<Linked, StoreError> {
         if link.symlink_metadata().is_ok_and(|metadata| !metadata.is_symlink()) {
             return Err(StoreError::ResultInTheWay(link.to_owned()));
         }
@@ -40,6 +41,7 @@ impl Store {
             self.write_out(&manifest, &copy, may_link)?;
         }
 
+        let named = link.to_owned();
         let folder = link.parent().unwrap_or(link);
         std::fs::create_dir_all(folder).at("create", folder)?;
         let folder = folder.canonicalize().at("open", folder)?;
@@ -68,7 +70,7 @@ impl Store {
                 draft.at("create", &link)?.persist(&link).at("create", &link)?;
             }
         }
-        Ok(())
+        Ok(Linked { link: named, tree, root: name })
     }
 
     /// The root of this name, if its link still leads to its tree.

@@ -30,6 +30,7 @@ mod provenance;
 mod questions;
 mod rebuilds;
 mod registries;
+mod repeats;
 mod sandbox;
 mod saved_work;
 mod scheduling;

@@ -225,3 +225,44 @@ fn no_process_outlives_its_build() {
         },
     );
 }
+
+/// Two builds in a row, on one core.
+fn in_a_row(first: &str, second: &str) -> Project {
+    let project = Project::with_busybox(
+        r#"
+def step(name, **inputs):
+    return derivation(name = name, base = BASE, src = local(name), inputs = inputs, run = ". ./script")
+
+targets = {"it": step("second", first = step("first"))}
+"#,
+    );
+    let note = "readlink /proc/self/ns/net > /out/network";
+    project.write("first/script", format!("{note}\n{first}"));
+    project.write("second/script", format!("{note}; cp /in/first/network /out/earlier\n{second}"));
+    project.realise("it --jobs 1");
+    project
+}
+
+#[test]
+fn a_build_finds_nothing_of_the_one_that_shared_its_helper() {
+    require!("busybox");
+    let look = "{ echo $$; umask; ulimit -n; hostname; ls -A / /tmp /dev /dev/shm /proc/self/fd; \
+        cat /proc/net/snmp /proc/net/unix; grep -E '^(Cap|Sig[BI]|Seccomp|NoNew)' /proc/self/status; } > /tmp/seen";
+    let project = in_a_row(
+        &format!(
+            "{look}; mv /tmp/seen /out; touch /left /tmp/left /dev/left /dev/shm/left; \
+            umask 077; ulimit -n 50; hostname left || true; sleep 600 &"
+        ),
+        &format!("{look}; diff /in/first/seen /tmp/seen; [ -z \"$(pidof sleep)\" ]"),
+    );
+    assert_eq!(project.read("result/it/network"), project.read("result/it/earlier"));
+}
+
+#[test]
+fn a_network_that_was_used_is_not_used_again() {
+    require!("busybox");
+    in_a_row(
+        "cat /proc/net/snmp > /out/unused; echo hello | nc -l -p 4000 & until nc 127.0.0.1 4000; do sleep 0.05; done",
+        "diff /in/first/unused /proc/net/snmp; [ -z \"$(cat /proc/net/tcp* | grep :0FA0)\" ]",
+    );
+}

@@ -1,4 +1,4 @@
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Targets;
 use crate::cli::failure::Failure;
@@ -10,8 +10,9 @@ use crate::cli::work::{Work, phase_of};
 use crate::cli::workspace::Workspace;
 use crate::image::{Layout, sbom};
 use crate::model::{Action, Key, Outcome, Reporter, TreeHash};
-use crate::realise::Fates;
-use crate::store::fs;
+use crate::realise::{Fates, Realiser};
+use crate::store::Holdings;
+use crate::store::fs::{self, At};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,7 +31,7 @@ pub struct Arguments {
     cluster: Cluster,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Report {
     /// Those that were made.
     targets: Vec<TargetReport>,
@@ -41,14 +42,14 @@ struct Report {
     summary: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct TargetReport {
     name: String,
     tree: TreeHash,
     path: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct StepReport {
     name: String,
     key: Option<Key>,
@@ -57,20 +58,7 @@ struct StepReport {
 
 pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
     let mut report = Report::default();
-    let result = Workspace::find(options, ui).and_then(|workspace| {
-        workspace.with_work(&arguments.wanted.targets, |work| {
-            if let Some(phase) = &arguments.until {
-                return report.run_until(work, arguments.step.as_deref(), phase);
-            }
-            let fates = match arguments.cluster.on {
-                Some(_) => arguments.cluster.realise(work)?,
-                None => work.attempt(&work.roots())?,
-            };
-            report.add_steps(work, &fates);
-            report.add_targets(work, &fates, !arguments.no_link)?;
-            work.check(&work.roots(), &fates)
-        })
-    });
+    let result = Workspace::find(options, ui).and_then(|it| report.fill(&it, arguments));
     if result.is_ok() {
         ui.status("Finished", format!("in {}: {}", duration(ui.started.elapsed()), report.tally()));
     }
@@ -85,6 +73,50 @@ pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Fail
 }
 
 impl Report {
+    fn fill(&mut self, workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
+        let Workspace { options, ui, .. } = workspace;
+        let is_plain = !arguments.no_link
+            && arguments.until.is_none()
+            && arguments.cluster.on.is_none()
+            && options.from.is_none()
+            && options.push.is_empty()
+            && options.edited.is_empty();
+        if is_plain && let Some((report, summary)) = workspace.earlier_answer() {
+            self.repeat(report, summary);
+            return Ok(());
+        }
+        workspace.with_work(&arguments.wanted.targets, |work| {
+            // A repeat would not give the recipes' warnings and prints.
+            let is_repeatable = is_plain && !ui.has_spoken();
+            if let Some(phase) = &arguments.until {
+                return self.run_until(work, arguments.step.as_deref(), phase);
+            }
+            let fates = match arguments.cluster.on {
+                Some(_) => arguments.cluster.realise(work)?,
+                None => work.attempt(&work.roots())?,
+            };
+            self.add_steps(work, &fates);
+            let mut holdings = self.add_targets(work, &fates, !arguments.no_link)?;
+            work.check(&work.roots(), &fates)?;
+            if is_repeatable {
+                let Realiser { graph, track, .. } = work.realiser;
+                for (&id, fate) in &fates {
+                    fate.key
+                        .inspect(|&key| holdings.add_step(track, &graph[id].name, key, fate.tree));
+                }
+                workspace.keep_answer(work.store(), holdings, (&*self, &self.summary));
+            }
+            Ok(())
+        })
+    }
+
+    /// What an earlier run has made is present now.
+    fn repeat(&mut self, earlier: Self, summary: Vec<String>) {
+        *self = Self { summary, ..earlier };
+        let made = self.steps.iter_mut().filter(|step| step.outcome != Outcome::Skipped);
+        made.for_each(|step| step.outcome = Outcome::Present);
+    }
+
     fn run_until(
         &mut self,
         work: &Work<'_>,
@@ -123,8 +155,8 @@ impl Report {
         work: &Work<'_>,
         fates: &Fates,
         with_links: bool,
-    ) -> Result<(), Failure> {
-        let graph = work.realiser.graph;
+    ) -> Result<Holdings, Failure> {
+        let (graph, mut holdings) = (work.realiser.graph, Holdings::default());
         for (target, step) in work.targets {
             let Some(tree) = fates[step].tree else { continue };
             if !with_links {
@@ -135,13 +167,15 @@ impl Report {
             let link = work.project.results.join(target.to_string());
             let keys = graph.closure([*step]).iter().filter_map(|id| fates[id].key).collect();
             let is_image = matches!(graph[*step].action, Action::Image(_));
-            work.store().link_result(&link, tree, keys, is_image)?;
+            holdings.add_result(work.store().link_result(&link, tree, keys, is_image)?);
             if is_image {
                 let sbom = sbom(graph, *step, &Layout::open(work.store(), tree)?);
                 let file = work.project.results.join(format!("{target}.spdx.json"));
                 if fs::read_if_present(&file)?.as_ref() != Some(&sbom) {
                     fs::write_durably(&file, &sbom)?;
                 }
+                // So that a repeat looks at it too.
+                work.project.content(&file).at("read", &file)?;
             }
             self.targets.push(TargetReport {
                 name: target.to_string(),
@@ -156,7 +190,7 @@ impl Report {
                 &work.project.shown(&link),
             )?);
         }
-        Ok(())
+        Ok(holdings)
     }
 
     fn tally(&self) -> String {

@@ -8,6 +8,7 @@ mod text;
 use std::collections::HashSet;
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
@@ -31,6 +32,7 @@ pub struct Ui {
     relay: OnceLock<Relay>,
     pub interrupt: Interrupt,
     pub started: Instant,
+    has_spoken: AtomicBool,
     warnings: Mutex<HashSet<String>>,
     output_error: OnceLock<io::Error>,
 }
@@ -46,6 +48,7 @@ impl Ui {
             relay: OnceLock::new(),
             interrupt: Interrupt::watch(),
             started: Instant::now(),
+            has_spoken: AtomicBool::new(false),
             warnings: Mutex::default(),
             output_error: OnceLock::new(),
         }
@@ -122,7 +125,13 @@ impl Ui {
         self.interrupt.stop_watching();
     }
 
+    /// Whether anything has gone to stderr yet.
+    pub fn has_spoken(&self) -> bool {
+        self.has_spoken.load(Ordering::Relaxed)
+    }
+
     fn write_err(&self, text: &str) {
+        self.has_spoken.store(true, Ordering::Relaxed);
         // With stderr gone there is no one left to tell.
         let write = || _ = io::stderr().write_all(text.as_bytes());
         match &self.live {

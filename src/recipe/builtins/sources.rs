@@ -39,8 +39,9 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named, default = List::default())] exclude: List<String>,
         eval: &mut Evaluator<'_, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
-        let (path, exclude) = (arguments::host_folder(path)?, arguments::patterns(exclude.items)?);
-        Ok(Call::of(eval)?.host_folder(path, exclude))
+        let call = Call::of(eval)?;
+        let path = arguments::host_folder(&call.context.project, path)?;
+        Ok(call.host_folder(path, arguments::patterns(exclude.items)?))
     }
 
     fn url(

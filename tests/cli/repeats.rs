@@ -1,0 +1,132 @@
+//! A repeated `realise` is answered from its receipt, and only while nothing has changed.
+
+use crate::support::{Project, RDRV, project, require};
+
+const RECIPE: &str = r#"
+load("words.star", "WORD")
+
+def make():
+    return derivation(
+        name = "it",
+        base = BASE,
+        src = local("src", exclude = ["*.log"]),
+        patches = ["patches/it/*.patch"],
+        inputs = {"remote": url("file://OUTSIDE/remote"), "host": host_folder("OUTSIDE/host")},
+        flags = {"WORDS": WORD + setting("word", "")},
+        run = 'echo "$WORDS" | cat - text > /out/text',
+    )
+
+targets = {"it": make, "image": lambda: image(name = "image", layers = [make()])}
+"#;
+const COMMAND: &str = "realise it image";
+const MARK: &str = "from the receipt";
+
+fn realised() -> Project {
+    let project = Project::with_busybox(RECIPE);
+    project.edit_recipe("OUTSIDE", project.outside.to_str().unwrap());
+    project.write("derivations/words.star", "WORD = 'one'");
+    project.write("derivations/tracks/default.toml", "[variables]\nWORD = 'word'");
+    project.write("src/text", "text\n");
+    project.write("../remote", "remote");
+    project.write("../host/file", "host");
+    project.rdrv(COMMAND).succeeds();
+    project
+}
+
+/// Has the receipt give an answer that no real run would.
+fn mark_receipt(project: &Project) {
+    project.rdrv(COMMAND).succeeds();
+    project.sh(&format!("sed -i 's|\"it: result/it\"|\"{MARK}\"|' store/receipts/*"));
+    project.rdrv(COMMAND).succeeds().says(&[MARK]);
+}
+
+#[test]
+fn a_repeat_says_what_a_whole_run_would() {
+    let project = project!(
+        r#"
+it = derivation(name = "it", base = BASE, run = "echo > /out/it")
+targets = {"it": it, "image": image(name = "image", layers = [it])}
+"#
+    );
+    for command in [COMMAND.to_owned(), format!("{COMMAND} --json")] {
+        project.sh("rm -rf store result");
+        project.rdrv(&command).succeeds();
+        assert_eq!(project.listing("store/receipts").len(), 1);
+        let repeat = project.rdrv(&command).succeeds();
+        project.sh("rm store/receipts/*");
+        let whole = project.rdrv(&command).succeeds();
+        assert_eq!(repeat.stdout, whole.stdout);
+        let tally = |text: &str| text.split_once(": ").unwrap().1.to_owned();
+        assert_eq!(tally(&repeat.stderr), tally(&whole.stderr));
+    }
+}
+
+#[test]
+fn whatever_could_change_the_answer_has_the_command_run() {
+    require!("busybox");
+    let project = realised();
+    for change in [
+        "echo '#' >> derivations/main.star",
+        // The same size and time.
+        "cp -p derivations/words.star old; echo -n \"WORD = 'two'\" > derivations/words.star; touch -r old derivations/words.star",
+        "echo '#' >> derivations/tracks/default.toml",
+        "touch derivations/tracks/other.toml",
+        "rm derivations/tracks/default.lock",
+        "touch rdrv.toml",
+        "mkdir -p ../home/.config/rdrv; touch ../home/.config/rdrv/rdrv.toml",
+        "mkdir -p patches/it",
+        "printf -- '--- a/text\\n+++ b/text\\n@@ -1 +1 @@\\n-text\\n+patched\\n' > patches/it/1.patch",
+        "sed -i s/patched/mended/ patches/it/1.patch",
+        "touch src/new",
+        "chmod +x src/new",
+        "mv src moved; ln -s moved src",
+        "echo more >> ../host/file",
+        "rm result/it",
+        "ln -sfn ../src result/it",
+        "echo edited > result/it/text",
+        "touch result/it/new",
+        "rm result/image.spdx.json",
+        "rm store/roots/*",
+        "rm store/history/*",
+        "rm $(grep -l '\"name\":\"it\"' store/records/*)",
+        "rm store/trees/*",
+    ] {
+        mark_receipt(&project);
+        project.sh(change);
+        let run = project.rdrv(COMMAND).succeeds();
+        assert!(run.stdout.contains("it: result/it"), "after {change}: {run:?}");
+    }
+    assert_eq!(project.read("result/it/text"), "two\nmended\n");
+
+    mark_receipt(&project);
+    project.script(&format!("export WORD=more; rdrv {COMMAND}")).succeeds();
+    assert_eq!(project.read("result/it/text"), "twomore\nmended\n");
+
+    mark_receipt(&project);
+    let by_another = project.script(&format!("cp '{RDRV}' ../other; ../other {COMMAND}"));
+    by_another.succeeds().says(&["it: result/it"]);
+}
+
+#[test]
+fn what_the_recipes_never_saw_leaves_the_receipt_standing() {
+    require!("busybox");
+    let mut project = realised();
+    mark_receipt(&project);
+    project.sh("touch derivations/main.star src/text src/build.log README");
+    project.env.push(("UNRELATED".into(), "1".into()));
+    project.rdrv(COMMAND).succeeds().says(&[MARK]);
+}
+
+#[test]
+fn a_repeat_loses_no_message_and_no_error() {
+    require!("busybox");
+    let mut project = realised();
+    project.write("derivations/words.star", "print('said each time')\nWORD = 'one'");
+    for _ in 0..2 {
+        project.rdrv(COMMAND).succeeds().says(&["said each time"]);
+    }
+    project.write("derivations/words.star", "WORD = 'one'");
+    mark_receipt(&project);
+    project.env.push(("RDRV_HTTP_TIMEOUT".into(), "soon".into()));
+    project.rdrv(COMMAND).exits(2).says(&["RDRV_HTTP_TIMEOUT"]);
+}
