@@ -46,4 +46,10 @@ targets = {"final{}".format(copy): copy_of_final(copy) for copy in range(10)} | 
     "tree": lambda: packed("tree"),
     "on-tree": lambda: chain(packed("tree")),
     "on-busybox": lambda: chain(packed("busybox")),
+    "greeting": lambda: derivation(
+        name = "greeting",
+        base = packed(setting("base", "busybox")),
+        flags = {"SALT": setting("salt", "")},
+        run = "echo started",
+    ),
 }

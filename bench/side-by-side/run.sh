@@ -29,6 +29,17 @@ measure() {
     command time --format %M --output peak "${@:2}" &> said || { cat said; exit 1; }
     echo "$EPOCHREALTIME $start $(< peak)" | awk '{ print $1 - $2, $3 }' >> "$1"
 }
+# The same, up to the moment at which a script's first word is heard.
+measure_start() {
+    local start line
+    sync
+    start=$EPOCHREALTIME
+    "${@:2}" --verbose 2>&1 | while read -r line; do
+        if [[ $line == *'> started' ]]; then echo "$EPOCHREALTIME $start"; fi
+    done > heard
+    [[ -s heard ]]
+    awk '{ print $1 - $2, 0 }' heard >> "$1"
+}
 middle() { sort -g | awk '{ all[NR] = $1 } END { print all[int((NR + 1) / 2)] }'; }
 seconds() { cut -d ' ' -f 1 "$1" | middle; }
 memory() { cut -d ' ' -f 2 "$1" | middle; }
@@ -88,13 +99,15 @@ tree() {
     rm -rf our-cache their-cache our-copy their-copy /nix
     for salt in warm $(seq 15); do
         for base in tree busybox; do
+            measure_start "start-on-$base" rdrv realise greeting --no-link --set "salt=$salt" --set "base=$base"
             for links in 1 50; do
                 measure "$links-on-$base" rdrv realise "on-$base" --no-link --set "salt=$salt-$links" --set "links=$links"
             done
         done
         [[ $salt != warm ]] || rm ./*-on-*
     done
-    against "50 steps on it / on busybox" 50-on-tree 50-on-busybox 1.2
+    against "starting a step on it / on busybox" start-on-tree start-on-busybox 1.2
+    against "50 steps, likewise" 50-on-tree 50-on-busybox 1.2
     against "a run of 1 step, likewise" 1-on-tree 1-on-busybox 1.2
 }
 

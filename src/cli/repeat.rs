@@ -54,7 +54,7 @@ impl Workspace<'_> {
     fn circumstances(&self, variables: &[String]) -> Option<BlobHash> {
         let program = std::fs::metadata("/proc/self/exe").ok()?;
         let all = (
-            (program.dev(), program.ino(), program.ctime(), program.ctime_nsec()),
+            (program.ino(), program.len(), program.created().ok(), program.modified().ok()),
             (self.project.root(), &self.project.locks, host::config_file()),
             self.options.command_line(&[]),
             host::local_arches(),

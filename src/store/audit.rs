@@ -5,13 +5,14 @@
 //! is found sound, so only the files that are younger than the folder have to be read again.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
+use rustix::fs::{AtFlags, FileType};
 
 use super::{Area, Store, StoreError, fs};
 use crate::model::{Blob, Entry, FIXED_TIME, Locked, Mode, Tree, TreeHash};
@@ -63,10 +64,14 @@ impl Store {
 
     /// For a folder that `write_out` made.
     pub(super) fn still_holds(&self, folder: &Path, tree: &Tree) -> bool {
+        let Ok(top) = File::open(folder) else { return false };
+        let Ok(metadata) = top.metadata() else { return false };
         let changed = |it: &Metadata| (it.ctime(), it.ctime_nsec());
-        let Ok(top) = folder.metadata() else { return false };
         // A new name in the folder moves its ctime too, and its mtime with it.
-        let audited = (top.mtime() == i64::from(FIXED_TIME)).then(|| changed(&top));
+        let audited = (metadata.mtime() == i64::from(FIXED_TIME)).then(|| changed(&metadata));
+        if audited.is_some_and(|audited| is_untouched_since(audited, &top, tree)) {
+            return true;
+        }
         let mut doubted = Vec::new();
         let has_shape = holds(folder, tree, |place, metadata, blob| {
             if audited.is_none_or(|audited| changed(metadata) >= audited) {
@@ -81,7 +86,7 @@ impl Store {
                     false => has_content(place, blob),
                 }
             });
-        if is_sound && !doubted.is_empty() {
+        if is_sound {
             // Without this they are only read again.
             let _ = fs::set_fixed_time(folder);
         }
@@ -92,6 +97,25 @@ impl Store {
     pub(super) fn is_stored(&self, metadata: &Metadata, blob: &Blob) -> bool {
         self.blob_path(blob).metadata().is_ok_and(|stored| stored.ino() == metadata.ino())
     }
+}
+
+/// The usual case, at one `stat` for each entry. No folder is listed: a new name moves its times.
+fn is_untouched_since(audited: (i64, i64), top: &File, tree: &Tree) -> bool {
+    // Small trees are not worth a second thread.
+    Vec::from_iter(tree.iter()).into_par_iter().with_min_len(256).all(|(path, entry)| {
+        rustix::fs::statat(top, path.as_path(), AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|found| {
+            let (kind, mode) = (FileType::from_raw_mode(found.st_mode), Mode::new(found.st_mode));
+            let size = found.st_size.unsigned_abs();
+            let has_shape = match entry {
+                Entry::Folder(wanted) => kind.is_dir() && mode == *wanted,
+                Entry::File(blob) => kind.is_file() && mode == blob.mode && size == blob.size,
+                Entry::Symlink(target) => kind.is_symlink() && size == target.len() as u64,
+            };
+            has_shape
+                && found.st_mtime == i64::from(FIXED_TIME)
+                && (found.st_ctime, found.st_ctime_nsec.cast_signed()) < audited
+        })
+    })
 }
 
 pub(super) fn has_content(place: &Path, blob: &Blob) -> bool {

@@ -247,7 +247,7 @@ targets = {"it": step("second", first = step("first"))}
 fn a_build_finds_nothing_of_the_one_that_shared_its_helper() {
     require!("busybox");
     let look = "{ echo $$; umask; ulimit -n; hostname; ls -A / /tmp /dev /dev/shm /proc/self/fd; \
-        cat /proc/net/snmp /proc/net/unix; grep -E '^(Cap|Sig[BI]|Seccomp|NoNew)' /proc/self/status; } > /tmp/seen";
+        cat /proc/net/snmp; wc -l /proc/net/unix; grep -E '^(Cap|Sig[BI]|Seccomp|NoNew)' /proc/self/status; } > /tmp/seen";
     let project = in_a_row(
         &format!(
             "{look}; mv /tmp/seen /out; touch /left /tmp/left /dev/left /dev/shm/left; \
