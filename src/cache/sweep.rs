@@ -111,7 +111,7 @@ fn marker() -> Name {
 }
 
 fn random_name(kind: Kind) -> Result<Name, CacheError> {
-    Ok(kind.named(hex::encode(
+    Ok(kind.named(const_hex::encode(
         signing::random().at("get random numbers from", "the kernel".as_ref())?,
     )))
 }

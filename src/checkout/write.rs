@@ -12,8 +12,8 @@ use crate::model::{
     TreePath,
 };
 use crate::source::patch;
-use crate::store::fs::{self, At};
-use crate::store::{Store, StoreError};
+use crate::store::fs::At;
+use crate::store::{DraftFolder, Store, StoreError};
 
 const BRANCH: &str = "work";
 const OWN_AUTHOR: &str = "rdrv <>";
@@ -38,11 +38,9 @@ pub fn write(
 ) -> Result<(), CheckoutError> {
     let parent = folder.parent().unwrap_or(folder);
     std::fs::create_dir_all(parent).at("create", parent)?;
-    let draft = tempfile::Builder::new().prefix(fs::DRAFT_PREFIX).tempdir_in(parent);
-    let draft = draft.at("create a folder in", parent)?;
-    let root = draft.path().join("checkout");
-    std::fs::create_dir(&root).at("create", &root)?;
-    let git = Git(&root);
+    let draft = DraftFolder::of(folder)?;
+    let root = draft.path();
+    let git = Git(root);
     git.run(&["init", "--quiet", "--initial-branch", BRANCH])?;
     let info = root.join(".git/info");
     std::fs::create_dir_all(&info)
@@ -70,15 +68,15 @@ pub fn write(
     git.run(&["read-tree", "--reset", "-u", "HEAD"])?;
     // git holds no empty folder, and a build may expect one.
     for (path, _) in last.iter().filter(|(path, entry)| entry.is_folder() && is_for_git(path)) {
-        std::fs::create_dir_all(root.join(path.as_path())).at("create", &root)?;
+        std::fs::create_dir_all(root.join(path.as_path())).at("create", root)?;
     }
     if let Some(Action::Source(Source::Git { remote, .. })) =
         stages.first().map(|(it, _)| &graph[it.src].action)
     {
         git.run(&["remote", "add", "origin", remote])?;
     }
-    ledger_of(git, graph, stages, &commits)?.write(&root)?;
-    std::fs::rename(&root, folder).map_err(|_| CheckoutError::InTheWay(folder.to_owned()))
+    ledger_of(git, graph, stages, &commits)?.write(root)?;
+    std::fs::rename(root, folder).map_err(|_| CheckoutError::InTheWay(folder.to_owned()))
 }
 
 fn start_of<'a>(graph: &Graph, stage: &Stage<'_>, tree: TreeHash) -> Commit<'a> {

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::ImportError;
 use crate::model::Location;
-use crate::recipe::TextFile;
+use crate::recipe::{RecipeError, TextFile};
+use crate::store::fs;
 
 const DEFAULTS: &str = "DEFAULT";
 /// ConfigParser's limit on `%(name)s` within `%(name)s`.
@@ -40,11 +41,13 @@ pub struct Line {
 
 impl Ini {
     pub fn read(path: &Path) -> Result<Self, ImportError> {
-        let file = if path.is_file() { TextFile::read(path, path.display())? } else { None };
-        let file = file.ok_or_else(|| {
+        let bytes = if path.is_file() { fs::read_if_present(path)? } else { None };
+        let bytes = bytes.ok_or_else(|| {
             let hint = "name one of RockBuilder's `.cfg` or `.apps` files";
             ImportError::new(format!("there is no file `{}`", path.display()), hint)
         })?;
+        let file =
+            TextFile::decode(path.display().to_string(), &bytes).map_err(RecipeError::from)?;
         if let Some(mistake) = file.unfinished_merge("") {
             return Err(ImportError::Text(mistake.into()));
         }

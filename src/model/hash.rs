@@ -32,9 +32,9 @@ macro_rules! hash_type {
             type Err = InvalidHash;
 
             fn from_str(text: &str) -> Result<Self, InvalidHash> {
-                let mut bytes = [0; 32];
-                hex::decode_to_slice(text, &mut bytes).map_err(|_| InvalidHash(text.to_owned()))?;
-                Ok(Self(bytes))
+                // Without the length, the crate would also take a leading `0x`.
+                let bytes = const_hex::decode_to_array(text).ok().filter(|_| text.len() == 64);
+                bytes.map(Self).ok_or_else(|| InvalidHash(text.to_owned()))
             }
         }
 
@@ -132,5 +132,20 @@ impl<W: Write> Write for Sha256Writer<W> {
 
     fn flush(&mut self) -> io::Result<()> {
         self.inner.flush()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hash_is_64_digits_and_nothing_else() {
+        let hash = Sha256::of(b"");
+        let text = hash.to_string();
+        assert_eq!(text.to_uppercase().parse::<Sha256>().unwrap(), hash);
+        for wrong in [format!("0x{text}"), format!("0x{}", &text[2..]), text[1..].to_owned()] {
+            assert!(wrong.parse::<Sha256>().is_err(), "{wrong}");
+        }
     }
 }

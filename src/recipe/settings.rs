@@ -8,12 +8,11 @@ use toml::Value;
 
 use super::Track;
 use super::error::Mistake;
-use super::track::{SELECTED_BY, VARIABLES};
+use super::track::{ARCHES, SELECTED_BY, VARIABLES};
 use crate::model::{Arch, Location, Reporter, nearest};
 
 /// The settings that rdrv reads itself.
 const DESCRIPTION: &str = "description";
-const ARCHES: &str = "arches";
 const REFUSED: &str = "refused";
 const OPTIONAL_TARGETS: &str = "optional_targets";
 const OWN: [&str; 6] = [DESCRIPTION, ARCHES, REFUSED, OPTIONAL_TARGETS, SELECTED_BY, VARIABLES];

@@ -1,11 +1,8 @@
 //! The one reader of files that people edit, so that all of them mean the same however they were
 //! saved, and all their errors have a line.
 
-use std::path::Path;
-
-use super::error::{Mistake, RecipeError};
+use super::error::Mistake;
 use crate::model::Location;
-use crate::store::fs;
 
 pub struct TextFile {
     /// The name to show.
@@ -15,11 +12,6 @@ pub struct TextFile {
 }
 
 impl TextFile {
-    pub fn read(path: &Path, name: impl ToString) -> Result<Option<Self>, RecipeError> {
-        let Some(bytes) = fs::read_if_present(path)? else { return Ok(None) };
-        Ok(Some(Self::decode(name.to_string(), &bytes)?))
-    }
-
     pub fn decode(name: String, bytes: &[u8]) -> Result<Self, Mistake> {
         let bytes = from_utf16(bytes).map_or_else(|| bytes.to_vec(), String::into_bytes);
         let file = Self { name, text: plain(&bytes) };

@@ -10,6 +10,7 @@ use super::project::{Project, TRACKS};
 use crate::model::{Arch, Location};
 
 const DEFAULT: &str = "default";
+pub(super) const ARCHES: &str = "arches";
 pub(super) const SELECTED_BY: &str = "selected_by";
 pub(super) const VARIABLES: &str = "variables";
 
@@ -32,7 +33,7 @@ impl Track {
     }
 
     pub(super) fn lists(&self, arch: Arch) -> bool {
-        let arches = self.values.get("arches").and_then(|(value, _)| value.as_array());
+        let arches = self.values.get(ARCHES).and_then(|(value, _)| value.as_array());
         arches.is_some_and(|all| all.contains(&arch.to_string().into()))
     }
 

@@ -8,8 +8,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::StoreError;
 use super::fs::{self, At, DRAFT_PREFIX};
+use super::{Scratch, StoreError};
 use crate::model::BlobHash;
 
 /// Removed when dropped, unless it was finished.
@@ -54,6 +54,27 @@ impl Drop for Draft {
         if is_at(&self.file, &self.place) {
             let _ = std::fs::remove_file(&self.place);
         }
+    }
+}
+
+/// The same for a folder, whose lock is held on a draft file beside it. Removed when dropped.
+pub struct DraftFolder {
+    // Dropped in this order, so that the lock outlasts the folder.
+    folder: Scratch,
+    _turn: Draft,
+}
+
+impl DraftFolder {
+    pub fn of(target: &Path) -> Result<Self, StoreError> {
+        let turn = Draft::of(target)?;
+        let place = turn.place.with_extension("folder");
+        fs::remove(&place)?;
+        std::fs::create_dir(&place).at("create", &place)?;
+        Ok(Self { folder: Scratch(place), _turn: turn })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
     }
 }
 

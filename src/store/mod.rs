@@ -29,7 +29,7 @@ use std::path::{Path, PathBuf};
 
 pub use adopt::Scanned;
 pub use clones::CloneFolder;
-pub use draft::Draft;
+pub use draft::{Draft, DraftFolder};
 pub use error::StoreError;
 pub use gc::Collected;
 pub use history::History;

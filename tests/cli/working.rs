@@ -329,3 +329,21 @@ fn what_a_patch_would_lack_is_named_and_a_checkout_is_no_part_of_the_project() {
     project.edit_recipe("patches/lib", "patchs/lib");
     project.rdrv("realise lib").exits(2).says(&["cannot find `patchs`"]);
 }
+
+#[test]
+fn what_a_killed_checkout_leaves_goes_with_the_next() {
+    require!("busybox", "git");
+    let (project, _forge) = with_upstream();
+    project.write("patches/lib/1/1.patch", "--- a/b.c\n+++ b/b.c\n@@ -1 +1 @@\n-b\n+c\n");
+    project.write(
+        "bin/git",
+        r#"#!/bin/sh
+        case "$*" in *fast-import*) kill -9 $PPID; exit ;; esac
+        PATH=${PATH#*:} exec git "$@""#,
+    );
+    project.script("chmod +x bin/git; PATH=$PWD/bin:$PATH rdrv checkout lib || true");
+    assert!(project.sh("ls -A checkouts").starts_with(".rdrv"));
+
+    project.rdrv("checkout lib").succeeds();
+    assert_eq!(project.sh("ls -A checkouts").trim(), "lib");
+}
