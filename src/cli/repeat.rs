@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::variables::Variables;
 use super::workspace::Workspace;
 use super::{caches, host};
 use crate::model::{BlobHash, Locked};
@@ -17,7 +18,7 @@ use crate::store::{Holdings, Store};
 
 #[derive(Serialize, Deserialize)]
 struct Repeatable<T> {
-    variables: Vec<String>,
+    variables: Variables,
     circumstances: BlobHash,
     sightings: Sightings,
     answer: T,
@@ -36,12 +37,14 @@ impl Workspace<'_> {
             self.circumstances(&earlier.variables) == Some(earlier.circumstances)
                 && self.project.would_see(&earlier.sightings, &store)
         };
-        Some(store.receipt(command_name()?, is_same).ok()??.answer)
+        let earlier = store.receipt(command_name()?, is_same).ok()??;
+        earlier.variables.announced.into_iter().for_each(|what| self.announce(what));
+        Some(earlier.answer)
     }
 
     /// Without a receipt the next run only takes longer, so a failure is of no account.
     pub fn keep_answer(&self, store: &Store, holdings: Holdings, answer: impl Serialize) {
-        let variables = Vec::from_iter(self.variables_read.locked().iter().cloned());
+        let variables = self.variables.locked().clone();
         if let (Some(name), Some(circumstances)) = (command_name(), self.circumstances(&variables))
         {
             let sightings = self.project.sightings();
@@ -51,14 +54,14 @@ impl Workspace<'_> {
     }
 
     /// All that counts and is neither in the command nor in a file that was read.
-    fn circumstances(&self, variables: &[String]) -> Option<BlobHash> {
+    fn circumstances(&self, variables: &Variables) -> Option<BlobHash> {
         let program = std::fs::metadata("/proc/self/exe").ok()?;
         let all = (
             (program.ino(), program.len(), program.created().ok(), program.modified().ok()),
             (self.project.root(), &self.project.locks, host::config_file()),
             self.options.command_line(&[]),
             host::local_arches(),
-            Vec::from_iter(variables.iter().map(|name| host::text(name))),
+            Vec::from_iter(variables.read.iter().map(|name| host::text(name))),
         );
         Some(BlobHash::of(&serde_json::to_vec(&all).ok()?))
     }

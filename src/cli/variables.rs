@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
+use serde::{Deserialize, Serialize};
+
 use super::failure::Failure;
 use super::host;
 use super::workspace::Workspace;
@@ -12,6 +14,13 @@ use crate::recipe::{Assignment, Recipes, Settings, Track};
 /// What a variable can stand for that is not a setting.
 const ARCH: &str = "arch";
 const JOBS: &str = "jobs";
+
+/// What this run has had to do with them.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Variables {
+    pub read: BTreeSet<String>,
+    pub announced: Vec<String>,
+}
 
 impl Workspace<'_> {
     /// The track, with `--set` and its variables applied.
@@ -26,7 +35,7 @@ impl Workspace<'_> {
         let track = Track::load(&self.project, named.or(self.config.track.as_deref()))?;
         if let (None, Some(variable)) = (&self.options.track, selected.and_then(Track::selected_by))
         {
-            self.ui.status("Using", format!("the track `{}`, as {variable} is set", track.name));
+            self.announce(format!("the track `{}`, as {variable} is set", track.name));
         }
 
         let taken = track.variables()?;
@@ -46,7 +55,7 @@ impl Workspace<'_> {
                     return Err(Failure::bad_input(message)
                         .hint(format!("unset {variable}, or leave the `--set` out")));
                 }
-                _ => self.ui.status("Using", format!("{variable}={value} as `{name}`")),
+                _ => self.announce(format!("{variable}={value} as `{name}`")),
             }
             assignments.push(Assignment { name, value, from: "environment" });
         }
@@ -66,7 +75,7 @@ impl Workspace<'_> {
         else {
             return Ok(typed.to_vec());
         };
-        self.ui.status("Using", format!("{variable}={value}"));
+        self.announce(format!("{variable}={value}"));
         let arches: Vec<_> =
             value.split([';', ',', ' ', '\n']).filter(|it| !it.is_empty()).collect();
         let complete = |name| {
@@ -87,7 +96,7 @@ impl Workspace<'_> {
                 .hint("give a number of jobs, or `auto`")
         };
         let jobs = (value != "auto").then(|| value.parse().map_err(wrong)).transpose()?;
-        self.ui.status("Using", format!("{variable}={value}"));
+        self.announce(format!("{variable}={value}"));
         Ok(jobs)
     }
 
@@ -102,8 +111,13 @@ impl Workspace<'_> {
             .find_map(|(variable, _)| self.variable(&variable).map(|value| (variable, value))))
     }
 
+    pub(super) fn announce(&self, what: String) {
+        self.ui.status("Using", &what);
+        self.variables.locked().announced.push(what);
+    }
+
     fn variable(&self, name: &str) -> Option<String> {
-        self.variables_read.locked().insert(name.to_owned());
+        self.variables.locked().read.insert(name.to_owned());
         host::text(name)
     }
 }

@@ -1,6 +1,5 @@
 //! What most commands start with: the project, its store, and the graph of some targets.
 
-use std::collections::BTreeSet;
 use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -9,6 +8,7 @@ use std::sync::Mutex;
 use super::failure::Failure;
 use super::options::Options;
 use super::ui::Ui;
+use super::variables::Variables;
 use super::work::{Origin, Work};
 use super::{caches, host};
 use crate::bundle::Bundle;
@@ -29,8 +29,7 @@ pub struct Workspace<'a> {
     pub config: Config,
     /// The lock of a release that is being extended.
     pub earlier_lock: Option<Vec<u8>>,
-    /// The environment variables that the tracks have asked for.
-    pub(super) variables_read: Mutex<BTreeSet<String>>,
+    pub(super) variables: Mutex<Variables>,
 }
 
 impl<'a> Workspace<'a> {
@@ -47,14 +46,7 @@ impl<'a> Workspace<'a> {
 
     pub fn of(project: Project, options: &'a Options, ui: &'a Ui) -> Result<Self, Failure> {
         let config = Config::load(&project, host::config_file().as_deref())?;
-        Ok(Self {
-            options,
-            ui,
-            project,
-            config,
-            earlier_lock: None,
-            variables_read: Mutex::default(),
-        })
+        Ok(Self { options, ui, project, config, earlier_lock: None, variables: Mutex::default() })
     }
 
     pub fn store_folder(&self) -> &Path {

@@ -52,6 +52,8 @@ impl Pinner<'_> {
             lock.0.extend(self.read_lock()?.0);
             lock.note_combinations(&targets);
             lock.write(self.lock_path())?;
+            // Seen twice over, it voids this run's receipt, which would outlive a `git restore`.
+            self.read_lock()?;
         }
         let (graph, roots) = graph?;
         let choice = |query: &Query| match (

@@ -55,6 +55,12 @@ fn set_up(isolation: Isolation) -> Result<(), SetupError> {
         .during(Stage::Start, "tie itself to rdrv")
 }
 
+/// Whose end has ended a wait.
+enum Gone {
+    Init,
+    Rdrv,
+}
+
 /// `None` if rdrv or the sandbox's first process was killed.
 fn run(
     sandbox: &Sandbox,
@@ -69,15 +75,16 @@ fn run(
     drop((streams, reporter));
 
     let is_orphan = || rustix::process::getppid().is_none_or(|pid| pid.as_raw_pid() != parent);
-    let has_ended = || {
-        let ended = rustix::process::waitpid(Some(init), WaitOptions::NOHANG)?;
-        Ok(ended.map(|_| true).or(is_orphan().then_some(false)))
+    let look = || match rustix::process::waitpid(Some(init), WaitOptions::NOHANG)? {
+        Some(_) => Ok(Some(Gone::Init)),
+        None => Ok(is_orphan().then_some(Gone::Rdrv)),
     };
-    let waited = Forwarder::new().and_then(|mut signals| signals.until(init, has_ended));
-    let mut bytes = Vec::new();
-    if waited.during(Stage::Start, "wait for its first process")? {
-        report.read_to_end(&mut bytes).during(Stage::Start, "hear from its first process")?;
+    let gone = Forwarder::new().and_then(|mut signals| signals.until(init, look));
+    if let Gone::Rdrv = gone.during(Stage::Start, "wait for its first process")? {
+        return Ok(None);
     }
+    let mut bytes = Vec::new();
+    report.read_to_end(&mut bytes).during(Stage::Start, "hear from its first process")?;
     rmp_serde::from_slice::<Report>(&bytes).ok().transpose()
 }
 

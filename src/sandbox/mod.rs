@@ -12,12 +12,12 @@ mod channel;
 mod confine;
 mod error;
 mod helper;
-mod helpers;
 mod init;
 mod kernel;
 mod memory;
 mod mounts;
 mod network;
+mod pool;
 mod running;
 mod signals;
 mod spec;
@@ -33,11 +33,11 @@ use serde::{Deserialize, Serialize};
 
 pub use error::{SandboxError, Stage};
 pub use helper::main as helper_main;
-pub use helpers::Helpers;
+pub use pool::Helpers;
 pub use running::Running;
 pub use spec::{Ending, Isolation, Mount, Program, Spec};
 
-use self::helpers::Helper;
+use self::pool::Helper;
 use crate::store::{Scratch, Store, fs};
 
 /// The hidden subcommand that runs the helper.

@@ -7,8 +7,8 @@ use std::os::fd::AsFd;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::Pid;
 
-use super::helpers::Helper;
 use super::memory::Census;
+use super::pool::Helper;
 use super::{Ending, Helpers, Sandbox, SandboxError, signals};
 
 const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };

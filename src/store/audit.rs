@@ -1,21 +1,21 @@
 //! Noticing damage to the files that a build or an image is about to use, without reading them
 //! every time.
 //!
-//! No program can change a file and keep its ctime. A tree's folder gets a new ctime whenever it
-//! is found sound, so only the files that are younger than the folder have to be read again.
+//! No program can change a file and keep its ctime. A tree's folder has a mark in `audits/`, dated
+//! when it was last found sound, so only the files that are younger have to be read again.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
-use rustix::fs::{AtFlags, FileType};
+use rustix::fs::AtFlags;
 
 use super::{Area, Store, StoreError, fs};
-use crate::model::{Blob, Entry, FIXED_TIME, Locked, Mode, Tree, TreeHash};
+use crate::model::{Blob, Entry, FIXED_TIME, Locked, Mode, Tree, TreeHash, TreePath};
 
 /// Builds that follow each other this closely share one look at a checkout.
 const FRESH: Duration = Duration::from_secs(10);
@@ -65,32 +65,44 @@ impl Store {
     /// For a folder that `write_out` made.
     pub(super) fn still_holds(&self, folder: &Path, tree: &Tree) -> bool {
         let Ok(top) = File::open(folder) else { return false };
-        let Ok(metadata) = top.metadata() else { return false };
-        let changed = |it: &Metadata| (it.ctime(), it.ctime_nsec());
-        // A new name in the folder moves its ctime too, and its mtime with it.
-        let audited = (metadata.mtime() == i64::from(FIXED_TIME)).then(|| changed(&metadata));
+        let audited = self.mark_of(folder).metadata().ok().map(|it| (it.mtime(), it.mtime_nsec()));
         if audited.is_some_and(|audited| is_untouched_since(audited, &top, tree)) {
             return true;
         }
-        let mut doubted = Vec::new();
-        let has_shape = holds(folder, tree, |place, metadata, blob| {
-            if audited.is_none_or(|audited| changed(metadata) >= audited) {
-                doubted.push((place.to_owned(), metadata.clone(), *blob));
-            }
-            true
-        });
-        let is_sound = has_shape
-            && doubted.par_iter().all(|(place, metadata, blob)| {
-                match self.is_stored(metadata, blob) {
-                    true => self.require_sound(blob).is_ok(),
-                    false => has_content(place, blob),
+        self.marking(folder, || {
+            let mut doubted = Vec::new();
+            let has_shape = holds(folder, tree, |place, metadata, blob| {
+                if audited.is_none_or(|it| (metadata.ctime(), metadata.ctime_nsec()) >= it) {
+                    doubted.push((place.to_owned(), metadata.clone(), *blob));
                 }
+                true
             });
+            has_shape
+                && doubted.par_iter().all(|(place, metadata, blob)| {
+                    match self.is_stored(metadata, blob) {
+                        true => self.require_sound(blob).is_ok(),
+                        false => has_content(place, blob),
+                    }
+                })
+        })
+    }
+
+    /// The mark is dated before `is_sound` looks, so that it covers no change made meanwhile.
+    pub(super) fn marking(&self, folder: &Path, is_sound: impl FnOnce() -> bool) -> bool {
+        // Without a mark the files are only read again.
+        let draft = self.session.fresh_path();
+        let _ = File::create_new(&draft);
+        let is_sound = is_sound();
         if is_sound {
-            // Without this they are only read again.
-            let _ = fs::set_fixed_time(folder);
+            let _ = std::fs::rename(draft, self.mark_of(folder));
         }
         is_sound
+    }
+
+    /// Named as the folder is in the store, with a dash for the slash.
+    fn mark_of(&self, folder: &Path) -> PathBuf {
+        let name = folder.strip_prefix(&self.root).unwrap_or(folder).to_string_lossy();
+        self.path(Area::Audits, name.replace('/', "-"))
     }
 
     /// Whether a file is a link to the store's own copy.
@@ -99,23 +111,20 @@ impl Store {
     }
 }
 
-/// The usual case, at one `stat` for each entry. No folder is listed: a new name moves its times.
+/// The usual case, at one `stat` for each entry. No folder is listed: a new name moves its ctime.
 fn is_untouched_since(audited: (i64, i64), top: &File, tree: &Tree) -> bool {
-    // Small trees are not worth a second thread.
-    Vec::from_iter(tree.iter()).into_par_iter().with_min_len(256).all(|(path, entry)| {
-        rustix::fs::statat(top, path.as_path(), AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|found| {
-            let (kind, mode) = (FileType::from_raw_mode(found.st_mode), Mode::new(found.st_mode));
-            let size = found.st_size.unsigned_abs();
-            let has_shape = match entry {
-                Entry::Folder(wanted) => kind.is_dir() && mode == *wanted,
-                Entry::File(blob) => kind.is_file() && mode == blob.mode && size == blob.size,
-                Entry::Symlink(target) => kind.is_symlink() && size == target.len() as u64,
-            };
-            has_shape
-                && found.st_mtime == i64::from(FIXED_TIME)
-                && (found.st_ctime, found.st_ctime_nsec.cast_signed()) < audited
+    let is_untouched = |path: &TreePath, is_file: bool| {
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
+        rustix::fs::statat(top, path.as_path(), flags).is_ok_and(|found| {
+            // An ordinary edit shows even if the clock has been set back.
+            let is_edited = is_file && found.st_mtime != i64::from(FIXED_TIME);
+            !is_edited && (found.st_ctime, found.st_ctime_nsec.cast_signed()) < audited
         })
-    })
+    };
+    // Small trees are not worth a second thread.
+    let entries = Vec::from_iter(tree.iter()).into_par_iter().with_min_len(256);
+    is_untouched(&TreePath::root(), false)
+        && entries.all(|(path, entry)| is_untouched(path, matches!(entry, Entry::File(_))))
 }
 
 pub(super) fn has_content(place: &Path, blob: &Blob) -> bool {

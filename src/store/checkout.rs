@@ -69,9 +69,11 @@ impl Store {
         }
         self.session.will_write()?;
         match std::fs::rename(draft.path(), path) {
-            Err(_) if path.is_dir() => Ok(()),
-            renamed => renamed.at("create", path),
+            Ok(()) => _ = self.marking(path, || true),
+            Err(_) if path.is_dir() => {}
+            failed => failed.at("create", path)?,
         }
+        Ok(())
     }
 
     fn place_file(&self, blob: &Blob, place: &Path, as_link: bool) -> Result<(), StoreError> {

@@ -92,6 +92,10 @@ impl Store {
         garbage.extend(self.unneeded(Area::Checkouts, |tree| in_use.contains(tree))?);
         garbage
             .extend(self.unneeded(Area::Results, |it| linked.contains(it) || in_use.contains(it))?);
+        garbage.extend(self.unneeded(Area::Audits, |name: &String| {
+            let tree = name.split_once('-').and_then(|(_, tree)| tree.parse().ok());
+            tree.is_some_and(|it| linked.contains(&it) || in_use.contains(&it))
+        })?);
         garbage.extend(self.unneeded(Area::Trees, |tree| trees.contains(tree))?);
 
         let mut blobs = HashSet::new();

@@ -57,6 +57,7 @@ enum Area {
     History,
     Checkouts,
     Results,
+    Audits,
     Roots,
     Downloads,
     Scans,
@@ -67,7 +68,7 @@ enum Area {
 }
 
 impl Area {
-    const ALL: [Self; 16] = [
+    const ALL: [Self; 17] = [
         Self::Blobs,
         Self::Trees,
         Self::Records,
@@ -77,6 +78,7 @@ impl Area {
         Self::History,
         Self::Checkouts,
         Self::Results,
+        Self::Audits,
         Self::Roots,
         Self::Downloads,
         Self::Scans,
@@ -97,6 +99,7 @@ impl Area {
             Self::History => "history",
             Self::Checkouts => "checkouts",
             Self::Results => "results",
+            Self::Audits => "audits",
             Self::Roots => "roots",
             Self::Downloads => "downloads",
             Self::Scans => "scans",

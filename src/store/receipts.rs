@@ -18,6 +18,8 @@ pub struct Holdings {
     /// Relative to the store. Some need not exist.
     files: Vec<String>,
     results: Vec<Linked>,
+    #[serde(skip)]
+    made: Vec<(Key, TreeHash)>,
 }
 
 /// A `result/` link that has been made.
@@ -36,11 +38,15 @@ struct Receipt<T> {
 }
 
 impl Holdings {
+    /// These are all the files that realising a step reads, where it has nothing to make.
     pub fn add_step(&mut self, track: &str, name: &str, key: Key, tree: Option<TreeHash>) {
         self.add(Area::History, history::file_name(track, name));
         self.add(Area::Records, key);
         self.add(Area::Notes, key);
-        tree.into_iter().for_each(|tree| self.add(Area::Trees, tree));
+        if let Some(tree) = tree {
+            self.add(Area::Trees, tree);
+            self.made.push((key, tree));
+        }
     }
 
     pub fn add_result(&mut self, result: Linked) {
@@ -61,6 +67,14 @@ impl Store {
         content: impl Serialize,
     ) -> Result<(), StoreError> {
         let stamps = self.stamps(&holdings)?;
+        // `verify --repair` may have taken a step away since the run passed it.
+        let is_there = |&(key, tree): &(Key, TreeHash)| {
+            self.path(Area::Records, key).exists() && self.path(Area::Trees, tree).exists()
+                || self.path(Area::Notes, key).exists()
+        };
+        if !holdings.made.iter().all(is_there) {
+            return Ok(());
+        }
         self.write_json(Area::Receipts, name, &Receipt { holdings, stamps, content })
     }
 

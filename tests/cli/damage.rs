@@ -90,3 +90,18 @@ fn a_copy_that_is_edited_through_result_is_made_anew() {
     project.realise("lib input").built(&["input"]);
     assert_eq!(project.sh("cat result/lib/file result/input/app"), "sound\n".repeat(3));
 }
+
+#[test]
+fn a_change_is_noticed_though_the_folder_gets_its_date_back() {
+    for file in ["file", "extra"] {
+        let project = project!(RECIPE);
+        project.realise("lib");
+        project.sh(&format!(
+            "mkdir other; echo wrong > other/{file}; touch -r result/lib/. other other/*
+            cp -a other/. result/lib/"
+        ));
+        project.realise("lib");
+        assert_eq!(project.listing("result/lib"), ["file", "twin"]);
+        assert_eq!(project.read("result/lib/file"), "sound\n");
+    }
+}

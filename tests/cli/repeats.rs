@@ -1,6 +1,7 @@
 //! A repeated `realise` is answered from its receipt, and only while nothing has changed.
 
-use crate::support::{Project, RDRV, project, require};
+use crate::support::sleeper::{marker, release, sleepers};
+use crate::support::{Project, RDRV, project, require, wait_until};
 
 const RECIPE: &str = r#"
 load("words.star", "WORD")
@@ -129,4 +130,42 @@ fn a_repeat_loses_no_message_and_no_error() {
     mark_receipt(&project);
     project.env.push(("RDRV_HTTP_TIMEOUT".into(), "soon".into()));
     project.rdrv(COMMAND).exits(2).says(&["RDRV_HTTP_TIMEOUT"]);
+}
+
+#[test]
+fn a_repeat_tells_of_the_variables_in_use() {
+    require!("busybox");
+    let mut project = realised();
+    project.env.push(("WORD".into(), "more".into()));
+    mark_receipt(&project);
+    project.rdrv(COMMAND).succeeds().says(&[MARK, "Using WORD=more as `word`"]);
+}
+
+#[test]
+fn pins_that_are_thrown_away_are_made_again() {
+    require!("busybox");
+    let project = realised();
+    for _ in 0..2 {
+        project.sh("rm derivations/tracks/default.lock");
+        project.rdrv("realise it --quiet").succeeds();
+        assert!(project.has("derivations/tracks/default.lock"));
+    }
+}
+
+#[test]
+fn a_step_that_goes_during_the_run_is_made_by_the_next() {
+    let marker = marker(71);
+    let project = project!(&format!(
+        r#"
+lib = derivation(name = "lib", base = BASE, run = "echo > /out/lib")
+targets = {{"app": derivation(name = "app", base = BASE, inputs = {{"lib": lib}}, run = "sleep {marker} || true"), "lib": lib}}
+"#
+    ));
+    project.realise("lib");
+    let run = project.spawn("realise app --json");
+    wait_until("the build runs", || !sleepers(&marker).is_empty());
+    project.sh(r#"rm $(grep -l '"name":"lib"' store/records/*)"#);
+    release(&marker);
+    project.finish(run).succeeds().built(&["app"]);
+    project.rdrv("realise app --json").succeeds().built(&["lib"]);
 }

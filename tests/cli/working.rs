@@ -336,13 +336,14 @@ fn what_a_killed_checkout_leaves_goes_with_the_next() {
     let (project, _forge) = with_upstream();
     project.write("patches/lib/1/1.patch", "--- a/b.c\n+++ b/b.c\n@@ -1 +1 @@\n-b\n+c\n");
     project.write(
-        "bin/git",
+        "../bin/git",
         r#"#!/bin/sh
         case "$*" in *fast-import*) kill -9 $PPID; exit ;; esac
         PATH=${PATH#*:} exec git "$@""#,
     );
-    project.script("chmod +x bin/git; PATH=$PWD/bin:$PATH rdrv checkout lib || true");
-    assert!(project.sh("ls -A checkouts").starts_with(".rdrv"));
+    project.script("chmod +x ../bin/git; PATH=${PWD%/*}/bin:$PATH; rdrv checkout lib").exits(137);
+    let left = project.sh("ls -A checkouts");
+    assert!(left.starts_with(".rdrv"), "{left}");
 
     project.rdrv("checkout lib").succeeds();
     assert_eq!(project.sh("ls -A checkouts").trim(), "lib");

@@ -87,7 +87,7 @@ impl Report {
         }
         workspace.with_work(&arguments.wanted.targets, |work| {
             // A repeat would not give the recipes' warnings and prints.
-            let is_repeatable = is_plain && !ui.has_spoken();
+            let is_repeatable = is_plain && !ui.has_remarked();
             if let Some(phase) = &arguments.until {
                 return self.run_until(work, arguments.step.as_deref(), phase);
             }

@@ -32,7 +32,7 @@ pub struct Ui {
     relay: OnceLock<Relay>,
     pub interrupt: Interrupt,
     pub started: Instant,
-    has_spoken: AtomicBool,
+    has_remarked: AtomicBool,
     warnings: Mutex<HashSet<String>>,
     output_error: OnceLock<io::Error>,
 }
@@ -48,7 +48,7 @@ impl Ui {
             relay: OnceLock::new(),
             interrupt: Interrupt::watch(),
             started: Instant::now(),
-            has_spoken: AtomicBool::new(false),
+            has_remarked: AtomicBool::new(false),
             warnings: Mutex::default(),
             output_error: OnceLock::new(),
         }
@@ -125,13 +125,12 @@ impl Ui {
         self.interrupt.stop_watching();
     }
 
-    /// Whether anything has gone to stderr yet.
-    pub fn has_spoken(&self) -> bool {
-        self.has_spoken.load(Ordering::Relaxed)
+    /// Whether there has been a warning, or a line from a recipe.
+    pub fn has_remarked(&self) -> bool {
+        self.has_remarked.load(Ordering::Relaxed)
     }
 
     fn write_err(&self, text: &str) {
-        self.has_spoken.store(true, Ordering::Relaxed);
         // With stderr gone there is no one left to tell.
         let write = || _ = io::stderr().write_all(text.as_bytes());
         match &self.live {
@@ -150,6 +149,7 @@ impl Reporter for Ui {
     }
 
     fn warn(&self, message: &str) {
+        self.has_remarked.store(true, Ordering::Relaxed);
         if self.warnings.locked().insert(message.to_owned())
             && !self.send(&Event::Warning { message: message.to_owned() })
         {
@@ -158,6 +158,7 @@ impl Reporter for Ui {
     }
 
     fn print(&self, message: &str) {
+        self.has_remarked.store(true, Ordering::Relaxed);
         self.write_err(&format!("{}\n", harmless(message)));
     }
 
