@@ -138,7 +138,7 @@ impl Realiser<'_> {
         }
     }
 
-    /// Its inputs are audited beside it, so that a large base does not hold up its start.
+    /// Its inputs are audited once it is under way, so that a large base does not hold up its start.
     fn watch<'w>(
         &'w self,
         job: &Job,
@@ -148,14 +148,20 @@ impl Realiser<'_> {
     ) -> Result<(Verdict<'w>, u64), StepError> {
         let (store, name, damage) = (self.sources.store, &self.graph[job.id].name, OnceLock::new());
         let work = can_go_on(job).then(|| attempt.folders());
-        let watch = Watch { realiser: self, name, meter, damage: &damage, work };
+        let is_under_way = &OnceLock::new();
+        let watch = Watch { realiser: self, name, meter, is_under_way, damage: &damage, work };
         let running = attempt.sandbox.start(&self.helpers)?;
         let watched = std::thread::scope(|scope| {
             for &tree in attempt.workshop.checkouts.iter().filter(|&&it| store.is_audit_due(it)) {
                 let damage = &damage;
-                scope.spawn(move || store.audit_checkout(tree).map_err(|it| _ = damage.set(it)));
+                scope.spawn(move || {
+                    is_under_way.wait();
+                    store.audit_checkout(tree).map_err(|it| _ = damage.set(it))
+                });
             }
-            watch.over(running, log)
+            let watched = watch.over(running, log);
+            is_under_way.get_or_init(|| ());
+            watched
         });
         match damage.into_inner() {
             Some(damage) => Err(damage.into()),
