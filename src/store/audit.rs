@@ -105,6 +105,10 @@ impl Store {
         self.path(Area::Audits, name.replace('/', "-"))
     }
 
+    pub(super) fn tree_of_mark(name: &str) -> Option<TreeHash> {
+        name.split_once('-')?.1.parse().ok()
+    }
+
     /// Whether a file is a link to the store's own copy.
     pub(super) fn is_stored(&self, metadata: &Metadata, blob: &Blob) -> bool {
         self.blob_path(blob).metadata().is_ok_and(|stored| stored.ino() == metadata.ino())

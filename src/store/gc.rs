@@ -90,16 +90,15 @@ impl Store {
         garbage.extend(self.unneeded(Area::Saved, |key| saved.contains(key))?);
         garbage.extend(self.unneeded(Area::Logs, |key| keys.contains(key))?);
         garbage.extend(self.unneeded(Area::Checkouts, |tree| in_use.contains(tree))?);
-        garbage
-            .extend(self.unneeded(Area::Results, |it| linked.contains(it) || in_use.contains(it))?);
-        garbage.extend(self.unneeded(Area::Audits, |name: &String| {
-            let tree = name.split_once('-').and_then(|(_, tree)| tree.parse().ok());
-            tree.is_some_and(|it| linked.contains(&it) || in_use.contains(&it))
+        let keeps_folder = |tree: &TreeHash| linked.contains(tree) || in_use.contains(tree);
+        garbage.extend(self.unneeded(Area::Results, keeps_folder)?);
+        garbage.extend(self.unneeded(Area::Audits, |mark: &String| {
+            Self::tree_of_mark(mark).as_ref().is_some_and(keeps_folder)
         })?);
         garbage.extend(self.unneeded(Area::Trees, |tree| trees.contains(tree))?);
 
         let mut blobs = HashSet::new();
-        for &tree in trees.iter().filter(|&&tree| self.path(Area::Trees, tree).exists()) {
+        for &tree in trees.iter().filter(|&&tree| self.has_tree(tree)) {
             blobs.extend(self.tree(tree)?.files().map(|(_, blob)| self.blob_path(blob)));
         }
         let mut kept_inodes = HashSet::new();

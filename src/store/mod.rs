@@ -165,6 +165,10 @@ impl Store {
         bytes.and_then(|bytes| Tree::decode(&bytes).ok()).ok_or(StoreError::Damaged(path))
     }
 
+    fn has_tree(&self, hash: TreeHash) -> bool {
+        self.path(Area::Trees, hash).exists()
+    }
+
     /// Keeps a tree that another opening of the store has made.
     pub fn hold(&self, tree: TreeHash) -> Result<(), StoreError> {
         self.session.lease([Lease::Tree(tree)])

@@ -69,7 +69,7 @@ impl Store {
         let stamps = self.stamps(&holdings)?;
         // `verify --repair` may have taken a step away since the run passed it.
         let is_there = |&(key, tree): &(Key, TreeHash)| {
-            self.path(Area::Records, key).exists() && self.path(Area::Trees, tree).exists()
+            self.path(Area::Records, key).exists() && self.has_tree(tree)
                 || self.path(Area::Notes, key).exists()
         };
         if !holdings.made.iter().all(is_there) {

@@ -50,8 +50,8 @@ impl Store {
         read: impl Fn(usize) -> Result<Option<Record>, StoreError>,
     ) -> Result<Vec<Option<Record>>, StoreError> {
         let _gate = Gate::shared(&self.root)?;
-        let has_tree = |record: &Record| self.path(Area::Trees, record.tree).exists();
-        let records = (0..keys.len()).map(|index| Ok(read(index)?.filter(has_tree)));
+        let records =
+            (0..keys.len()).map(|index| Ok(read(index)?.filter(|it| self.has_tree(it.tree))));
         let records: Vec<_> = records.collect::<Result<_, StoreError>>()?;
         let trees = records.iter().flatten().map(|record| Lease::Tree(record.tree));
         self.session.lease(keys.iter().copied().map(Lease::Key).chain(trees))?;
