@@ -40,6 +40,11 @@ measure_start() {
     [[ -s heard ]]
     awk '{ print $1 - $2, 0 }' heard >> "$1"
 }
+# The same for the disk alone: the tree's bytes as one file, past the page cache.
+measure_disk() {
+    measure "$1" dd if=tree.tar of=written bs=16M oflag=direct conv=fsync
+    rm written
+}
 middle() { sort -g | awk '{ all[NR] = $1 } END { print all[int((NR + 1) / 2)] }'; }
 seconds() { cut -d ' ' -f 1 "$1" | middle; }
 memory() { cut -d ' ' -f 2 "$1" | middle; }
@@ -50,6 +55,10 @@ repeated() {
 # Prints our time against another, beside the most that it may be.
 against() {
     row "$(printf '%s: %.3f s / %.3f s' "$1" "$(seconds "$2")" "$(seconds "$3")")" "$(seconds "$2") / $(seconds "$3")" "$4"
+}
+# Prints the share of Nix's time that a durable write takes on this disk, whoever makes it.
+floor() {
+    echo "$(seconds "$1") $(seconds "$2")" | awk '{ printf "  the disk alone, by dd: %.3f s, or %.3f of Nix\n", $1, $1 / $2 }'
 }
 
 steps() {
@@ -69,18 +78,20 @@ steps() {
 tree() {
     local path public_key base links
     echo "The tree has $(du --summarize --bytes tree | cut -f 1) bytes in $(find tree -type f | wc -l) files."
+    tar --create --file tree.tar --directory tree .
     for _ in 1 2 3; do
         rm -rf store /nix copy
         measure our-add rdrv realise folder --no-link
         measure their-add nix store add tree
         path=$(tail -n 1 said)
         measure copy-add sh -c 'cp -a tree copy && sync'
+        measure_disk disk-add
     done
     against "adding / Nix" our-add their-add 0.333
     against "adding / cp" our-add copy-add 1
+    floor disk-add their-add
 
     # A `local` source is never pushed.
-    tar --create --file tree.tar --directory tree .
     rdrv realise tree --no-link --quiet > /dev/null
     public_key=$(rdrv keygen key)
     for _ in 1 2 3; do
@@ -90,9 +101,11 @@ tree() {
         measure our-pull rdrv realise tree --store our-copy --no-link --cache file:///project/our-cache --trust "$public_key"
         grep -q '1 substituted' said
         measure their-pull nix copy --to /project/their-copy --from file:///project/their-cache --no-check-sigs "$path"
+        measure_disk disk-pull
     done
     against "pushing / Nix" our-push their-push 0.5
     against "substituting / Nix" our-pull their-pull 0.5
+    floor disk-pull their-pull
     row "cache size / Nix" "$(du --summarize --bytes our-cache their-cache | cut -f 1 | paste -sd /)" 1.1
     row "peak memory in either, MB" "([$(memory our-push), $(memory our-pull)] | max) * 1024 / 1e6" 200
 
