@@ -5,7 +5,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Action, BlobHash, ByteSize, Document, Graph, Patch, Source, Step, StepId, TreeHash, TreePath,
+    Action, BlobHash, ByteSize, Document, Graph, Patch, Privacy, Source, Step, StepId, TreeHash,
+    TreePath,
 };
 use crate::recipe::checked_name;
 
@@ -24,6 +25,8 @@ pub struct FrozenStep {
 struct Extras {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     private: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    public: bool,
     /// A source's files.
     #[serde(skip_serializing_if = "Option::is_none")]
     tree: Option<TreeHash>,
@@ -42,7 +45,8 @@ struct Extras {
 
 impl FrozenStep {
     pub fn of(step: &Step, tree: Option<TreeHash>, project: &Path) -> Self {
-        let mut extras = Extras { private: step.is_private, ..Extras::default() };
+        let (private, public) = (step.privacy.is_ingredient(), step.privacy.is_public);
+        let mut extras = Extras { private, public, ..Extras::default() };
         match &step.action {
             Action::Source(source) => {
                 extras.tree = tree;
@@ -91,7 +95,9 @@ impl FrozenStep {
             _ => {}
         }
         // Otherwise it has an argument or a version that this rdrv does not know.
-        (action.document() == document).then_some(action)
+        let current = action.document();
+        let version = document.version().filter(|it| Some(*it) <= current.version())?;
+        (current.at_version(version) == document).then_some(action)
     }
 }
 
@@ -109,7 +115,8 @@ pub fn thaw(
     for step in steps {
         let action = step.action(read)?.try_map(|&input| ids.get(input).copied())?;
         let FrozenStep { name, stem, extras, .. } = step;
-        ids.push(graph.add(Step { name, stem, action, is_private: extras.private }));
+        let privacy = Privacy { is_public: extras.public, ..Privacy::of(extras.private) };
+        ids.push(graph.add(Step { name, stem, action, privacy }));
     }
     Some((graph, ids))
 }

@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use self::graph::FrozenStep;
 use crate::cache::{Release, ReleaseError};
-use crate::model::{Action, ArchSet, Diagnostic, Mode, StepId, Task, Tree, TreeHash, TreePath};
+use crate::model::{
+    Action, ArchSet, Diagnostic, Mode, StepId, Task, Tree, TreeHash, TreePath, redact,
+};
 use crate::recipe::{Evaluated, Pinner, RecipeError, Target};
 use crate::store::fs::At;
 use crate::store::{Store, StoreError};
@@ -109,7 +111,10 @@ pub fn freeze(
     let description = Description {
         format: FORMAT,
         track: settings.track.name.clone(),
-        settings: settings.assignments().map(|it| (it.name.clone(), it.value.clone())).collect(),
+        settings: settings
+            .assignments()
+            .map(|it| (it.name.clone(), redact(&it.value).into()))
+            .collect(),
         choices: evaluated.choices.clone(),
         targets: evaluated.targets.iter().cloned().map(target).collect(),
         steps: steps.collect(),

@@ -4,9 +4,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::{Bundle, BundleError, project_folder};
-use crate::model::{Action, Graph, Mode, Selection, Source, Task, Tree, TreePath};
-use crate::recipe::Pinner;
+use crate::model::{Action, Entry, Graph, Mode, Patch, Selection, Source, Task, Tree, TreePath};
+use crate::recipe::{Pinner, plain_text};
 use crate::store::{Staging, Store, StoreError};
+
+/// A value this long is taken for the token wherever it stands, as in a constant of its own.
+const SHORTEST_TOKEN: usize = 12;
 
 /// The folder of the project that a `local` source's paths start from.
 pub fn place_of(source: &Source, project: &Path) -> Option<TreePath> {
@@ -38,14 +41,52 @@ pub fn gather(
             project.graft(&place, &pinner.sources.store.tree(tree)?).map_err(StoreError::from)?;
         }
     }
+    hide_tokens(pinner, staging, &mut project)?;
+    // A graph with something private is only frozen on request. It then needs these too.
+    let with_private = graph.private_ingredient().is_some();
+    for (_, step) in graph.iter().filter(|(_, step)| step.privacy.is_ingredient()) {
+        let Action::Derivation(build) = &step.action else { continue };
+        for Patch { file, text, .. } in &build.patches {
+            project
+                .add_file(file, staging.add_bytes(text, Mode::FILE)?)
+                .map_err(StoreError::from)?;
+        }
+    }
     // The user's own rdrv.toml may hold the addresses and passwords of their caches.
     let config = toml::Table::from_iter([("track".to_owned(), track.as_str().into())]).to_string();
-    for (path, text) in [(lock_path(track), pinner.used_lock()), ("rdrv.toml".to_owned(), config)] {
+    for (path, text) in
+        [(lock_path(track), pinner.used_lock(with_private)), ("rdrv.toml".to_owned(), config)]
+    {
         project
             .add_file(&path, staging.add_bytes(text.as_bytes(), Mode::FILE)?)
             .map_err(StoreError::from)?;
     }
     Ok(project)
+}
+
+/// Building the bundle needs no address, and whoever varies its project needs their own token.
+fn hide_tokens(
+    pinner: &Pinner<'_>,
+    staging: &Staging<'_>,
+    project: &mut Tree,
+) -> Result<(), StoreError> {
+    let tokens = pinner.tokens();
+    let is_recipe =
+        |path: &TreePath| [".star", ".toml"].iter().any(|it| path.name().ends_with(it.as_bytes()));
+    let recipes = project.files().filter(|(path, _)| !tokens.is_empty() && is_recipe(path));
+    for (path, blob) in Vec::from_iter(recipes.map(|(path, blob)| (path.clone(), *blob))) {
+        let text = plain_text(&pinner.sources.store.read_blob(&blob)?);
+        let hide = |text: String, pair: &String| {
+            let (name, value) = pair.split_once('=').unwrap_or_default();
+            let text = text.replace(pair, &format!("{name}=***"));
+            if value.len() < SHORTEST_TOKEN { text } else { text.replace(value, "***") }
+        };
+        let hidden = tokens.iter().fold(text.clone(), hide);
+        if hidden != text {
+            project.insert(path, Entry::File(staging.add_bytes(hidden.as_bytes(), blob.mode)?))?;
+        }
+    }
+    Ok(())
 }
 
 fn lock_path(track: &str) -> String {

@@ -37,6 +37,18 @@ impl Caches<'_> {
         });
     }
 
+    /// Pushes `record` also where the cache has another tree for its key.
+    pub fn replace(&self, record: &Record) {
+        self.for_each_writable(&record.name, |remote, signer| {
+            let slot = Slot::Output(record.key);
+            if readable_entry(remote, slot)?.is_some_and(|it| it.record.tree == record.tree) {
+                return Ok(());
+            }
+            remote.doubt(slot, Doubt::Outdated);
+            self.upload(remote, record, None, signer)
+        });
+    }
+
     /// For a step that this run relies on without having its files: readers need its record to
     /// find the keys of what depends on it.
     pub fn push_record(&self, record: &Record) {

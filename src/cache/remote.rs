@@ -15,13 +15,15 @@ use crate::net::{Net, NetError};
 
 const FORMAT_PREFIX: &str = "rdrv cache ";
 
-/// Why a good record's files could not be had. It is a miss for the rest of the run.
+/// Why a good record is of no use. It is a miss for the rest of the run.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Doubt {
     /// It never claimed to have any.
     NoFiles,
     Incomplete,
     Damaged,
+    /// The user has had it built again, and it came out differently.
+    Outdated,
 }
 
 pub struct Remote<'a> {

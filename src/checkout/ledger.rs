@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::CheckoutError;
 use crate::model::{BlobHash, PatchPattern, TreePath};
-use crate::source::local::CHECKOUT_LEDGER;
+use crate::source::own_outputs::CHECKOUT_LEDGER;
 use crate::store::fs::{self, At};
 
 const FORMAT: u32 = 1;

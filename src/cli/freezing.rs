@@ -57,12 +57,9 @@ impl Work<'_> {
         earlier: Option<(&str, &Earlier)>,
     ) -> Result<TreeHash, Failure> {
         let (graph, caches, sources) = (self.realiser.graph, self.realiser.caches, self.sources());
-        if let Some(step) = sources.iter().map(|&id| &graph[id]).find(|it| it.is_private) {
-            return Err(Failure::bad_input(format!(
-                "`{}` is private, and so may not go into a cache",
-                step.name
-            ))
-            .hint("build on one machine, or write a bundle file with `rdrv freeze -o`"));
+        if let Some(origin) = graph.private_ingredient() {
+            return Err(Failure::bad_input(format!("{origin}, and so may not go into a cache"))
+                .hint("build on one machine, or write a bundle file with `rdrv freeze -o FILE --include-private`"));
         }
         if let Some((name, earlier)) = earlier {
             let now = self.as_earlier().targets;

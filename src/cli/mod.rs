@@ -7,6 +7,7 @@ mod freezing;
 mod host;
 mod on_slurm;
 mod options;
+mod private;
 mod provenance;
 mod repeat;
 mod subjects;

@@ -8,22 +8,31 @@ use crate::image::{Attachment, Layout, sbom};
 use crate::inspect::read_report;
 use crate::model::{StepId, TreeHash};
 
-/// `report` is the output of the image's check.
+/// `report` is the output of the image's check. Private steps and their pins are left out, unless
+/// `with_private`.
 pub fn attachments(
     work: &Work<'_>,
     image: StepId,
     layout: &Layout,
     report: Option<TreeHash>,
+    with_private: bool,
 ) -> Result<Vec<Attachment>, Failure> {
     let graph = work.realiser.graph;
-    let step = |id: StepId| json!({"name": graph[id].name, "document": graph[id].action.map(|&it| &graph[it].name).document()});
-    let steps = json!({"format": 1, "track": work.realiser.track, "steps": Vec::from_iter(graph.closure([image]).into_iter().map(step))});
+    let is_shown = |id: StepId| with_private || graph.private_output(id).is_none();
+    let name = |&id: &StepId| if is_shown(id) { graph[id].name.as_str() } else { "(private)" };
+    let step =
+        |id: StepId| json!({"name": name(&id), "document": graph[id].action.map(name).document()});
+    let steps =
+        Vec::from_iter(graph.closure([image]).into_iter().filter(|&id| is_shown(id)).map(step));
+    let steps = json!({"format": 1, "track": work.realiser.track, "steps": steps});
     let lock = match work.origin {
-        Origin::Recipes(pinner, _) => pinner.used_lock().into_bytes(),
+        Origin::Recipes(pinner, _) => pinner.used_lock(with_private).into_bytes(),
+        // A bundle does not tell which step each pin is for.
+        Origin::Bundle(_) if !with_private && graph.private_ingredient().is_some() => Vec::new(),
         Origin::Bundle(bundle) => bundle.lock(work.store())?,
     };
     let mut documents = vec![
-        ("sbom", "sbom.spdx.json", "application/spdx+json", sbom(graph, image, layout)),
+        ("sbom", "sbom.spdx.json", "application/spdx+json", sbom(graph, image, layout, &is_shown)),
         (
             "graph",
             "graph.json",

@@ -1,5 +1,7 @@
 //! What `realise` says about a target that it has made.
 
+use std::collections::BTreeMap;
+
 use super::failure::Failure;
 use super::work::Work;
 use crate::image::{GPU_LABEL, Layout, NO_GPU_LABEL, SELFTEST_LABEL};
@@ -27,16 +29,29 @@ pub fn describe(
 ) -> Result<Vec<String>, Failure> {
     let mut lines = vec![format!("{target}: {link}")];
     if let Action::Image(image) = &work.realiser.graph[step].action {
-        let rows = image_rows(work, target, image, &Layout::open(work.store(), tree)?)?;
+        let rows = image_rows(work, (target, step), image, &Layout::open(work.store(), tree)?)?;
         lines.extend(rows.iter().map(|(label, text)| format!("  {label:<13}{text}")));
         lines.extend(image.notes.iter().map(|note| format!("  {note}")));
     }
     Ok(lines)
 }
 
+/// What a run has kept out of its caches, and why.
+pub fn held_back(work: &Work<'_>, steps: impl Iterator<Item = StepId>) -> Vec<String> {
+    let mut by_reason: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for (id, origin) in steps.filter_map(|id| Some((id, work.realiser.held_back(id)?))) {
+        by_reason.entry(origin.to_string()).or_default().push(&work.realiser.graph[id].name);
+    }
+    let line = |(reason, names): (&String, &Vec<&str>)| {
+        format!("held back from the cache, since {reason}: {}", names.join(", "))
+    };
+    let advice = "  a step whose output may be shared can say `public = True`".to_owned();
+    by_reason.iter().map(line).chain((!by_reason.is_empty()).then_some(advice)).collect()
+}
+
 fn image_rows(
     work: &Work<'_>,
-    target: &Target,
+    (target, step): (&Target, StepId),
     image: &Image<StepId>,
     layout: &Layout,
 ) -> Result<Vec<(&'static str, String)>, Failure> {
@@ -66,12 +81,11 @@ fn image_rows(
     let with_program = |line: String, separator: &str| {
         program.map_or(line.clone(), |program| format!("{line}{separator}{program}"))
     };
+    let mut export = vec!["export", &name];
+    export.extend(work.realiser.graph.private_output(step).map(|_| "--include-private"));
     rows.extend([
         ("run it", with_program(work.options.command_line(&["run", &name]), " -- ")),
-        (
-            "or in Docker",
-            format!("{} | docker load", work.options.command_line(&["export", &name])),
-        ),
+        ("or in Docker", format!("{} | docker load", work.options.command_line(&export))),
         ("", with_program(format!("{DOCKER_RUN} {}:{}", repository(target), image.tag()), " ")),
     ]);
     Ok(rows)

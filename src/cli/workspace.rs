@@ -20,6 +20,7 @@ use crate::recipe::{Config, Pinner, Project, Recipes, Target};
 use crate::sandbox::Helpers;
 use crate::source::Sources;
 use crate::source::debian::{Apt, AptConfig};
+use crate::source::local::Reading;
 use crate::store::Store;
 
 pub struct Workspace<'a> {
@@ -54,7 +55,9 @@ impl<'a> Workspace<'a> {
     }
 
     pub fn store(&self) -> Result<Store, Failure> {
-        Ok(Store::open(self.store_folder())?)
+        let store = Store::open(self.store_folder())?;
+        let wants_copies = host::text("RDRV_CHECKOUTS").is_some_and(|it| it == "copy");
+        Ok(if wants_copies { store.with_copied_checkouts() } else { store })
     }
 
     pub fn net(&self) -> Result<Net, Failure> {
@@ -100,6 +103,7 @@ impl<'a> Workspace<'a> {
     pub fn with_pinner<T>(
         &self,
         recipes: &Recipes<'_>,
+        reading: Reading,
         use_it: impl FnOnce(&Pinner<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let (store, net) = (self.store()?, self.net()?);
@@ -108,6 +112,7 @@ impl<'a> Workspace<'a> {
             recipes,
             sources: &sources,
             is_locked: self.options.locked,
+            reading,
             earlier: self.earlier_lock.as_deref(),
         })
     }
@@ -126,6 +131,24 @@ impl<'a> Workspace<'a> {
         typed: &[String],
         use_it: impl FnOnce(&Work<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
+        self.with_graph(typed, Reading::Copy, use_it)
+    }
+
+    /// For a command that makes nothing, and so need not copy the `local` sources.
+    pub fn with_plan<T>(
+        &self,
+        typed: &[String],
+        use_it: impl FnOnce(&Work<'_>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        self.with_graph(typed, Reading::HashOnly, use_it)
+    }
+
+    fn with_graph<T>(
+        &self,
+        typed: &[String],
+        reading: Reading,
+        use_it: impl FnOnce(&Work<'_>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
         if let Some(from) = &self.options.from {
             return self.with_frozen_work(from, typed, use_it);
         }
@@ -133,7 +156,7 @@ impl<'a> Workspace<'a> {
         let recipes = ManuallyDrop::new(self.recipes()?);
         let targets = self.expand(&recipes, typed)?;
         let jobs = self.jobs(&recipes)?;
-        self.with_pinner(&recipes, |pinner| {
+        self.with_pinner(&recipes, reading, |pinner| {
             let Sources { store, net, .. } = pinner.sources;
             let caches = caches::open(self.options, &self.config, store, net, self.ui)?;
             let evaluated = ManuallyDrop::new(pinner.evaluate(targets)?);
@@ -188,7 +211,6 @@ impl<'a> Workspace<'a> {
             deadline: options.deadline.map(|time| Deadline::after(ui.started, time)),
             starts_afresh: options.fresh,
             bases: Memo::default(),
-            underlays: Memo::default(),
             helpers: Helpers::default(),
         };
         Work { options, ui, project, origin, targets, choices: &evaluated.choices, realiser }

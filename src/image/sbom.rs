@@ -28,7 +28,13 @@ struct Package {
     is_built: bool,
 }
 
-pub fn sbom(graph: &Graph, image: StepId, layout: &Layout) -> Vec<u8> {
+/// It names only the steps that `is_shown` picks.
+pub fn sbom(
+    graph: &Graph,
+    image: StepId,
+    layout: &Layout,
+    is_shown: &dyn Fn(StepId) -> bool,
+) -> Vec<u8> {
     let (name, digest) = (&graph[image].name, layout.digest());
     let own = Package {
         name: name.clone(),
@@ -48,15 +54,16 @@ pub fn sbom(graph: &Graph, image: StepId, layout: &Layout) -> Vec<u8> {
     let mut relationships =
         BTreeSet::from([("SPDXRef-DOCUMENT".to_owned(), "DESCRIBES", IMAGE.to_owned())]);
     let contained = contained(graph, image);
+    let packages_of = |id| packages_of(graph, id, is_shown);
     for id in graph.closure([image]) {
-        for package in packages_of(graph, id) {
+        for package in packages_of(id) {
             let reference = package.reference();
             relationships.insert(match contained.contains(&id) {
                 true => (IMAGE.to_owned(), "CONTAINS", reference.clone()),
                 false => (reference.clone(), "BUILD_DEPENDENCY_OF", IMAGE.to_owned()),
             });
             if let Action::Derivation(build) = &graph[id].action {
-                let sources = build.src.iter().flat_map(|&src| packages_of(graph, src));
+                let sources = build.src.iter().flat_map(|&src| packages_of(src));
                 relationships.extend(
                     sources.map(|it| (reference.clone(), "GENERATED_FROM", it.reference())),
                 );
@@ -99,13 +106,16 @@ fn contained(graph: &Graph, image: StepId) -> BTreeSet<StepId> {
     reached
 }
 
-fn packages_of(graph: &Graph, id: StepId) -> Vec<Package> {
+fn packages_of(graph: &Graph, id: StepId, is_shown: &dyn Fn(StepId) -> bool) -> Vec<Package> {
     let step = &graph[id];
     let name = step.name.split_once(':').map_or(&*step.name, |(_, subject)| subject).to_owned();
     let source = match &step.action {
+        _ if !is_shown(id) => return Vec::new(),
         Action::Source(source) => source,
         Action::Derivation(build) => {
-            let source = build.src.and_then(|src| <[_; 1]>::try_from(packages_of(graph, src)).ok());
+            let source = build
+                .src
+                .and_then(|src| <[_; 1]>::try_from(packages_of(graph, src, is_shown)).ok());
             return vec![Package {
                 name,
                 version: source.and_then(|[it]| it.version),
@@ -193,7 +203,9 @@ fn location(source: &Source) -> Option<String> {
             && top_level.is_some_and(|(_, it)| (2..=5).contains(&it.len()))
     };
     match source {
-        Source::Url { url, .. } => is_public(url).then(|| url.to_string()),
+        Source::Url { url, .. } => {
+            is_public(url).then(|| url[..url::Position::AfterPath].to_owned())
+        }
         Source::Git { remote, commit, .. } => {
             remote.parse().ok().filter(is_public).map(|url| format!("git+{url}@{commit}"))
         }

@@ -19,12 +19,16 @@ impl StepId {
 #[derive(Debug, Default)]
 pub struct Graph {
     steps: Vec<Step>,
+    /// For each step that holds or reads something private, the step where that comes from.
+    pub(super) private_origins: Vec<Option<StepId>>,
 }
 
 impl Graph {
     pub fn add(&mut self, step: Step) -> StepId {
+        let id = StepId(self.steps.len());
         self.steps.push(step);
-        StepId(self.steps.len() - 1)
+        self.private_origins.push(self.find_private_origin(id));
+        id
     }
 
     pub fn len(&self) -> usize {

@@ -10,8 +10,10 @@ mod manifest;
 mod patch;
 mod path;
 mod patterns;
+mod privacy;
 mod progress;
 mod record;
+mod redact;
 mod select;
 mod size;
 mod source;
@@ -28,8 +30,10 @@ pub use hash::{BlobHash, Key, Sha256, Sha256Writer, TreeHash};
 pub use patch::{Patch, PatchPattern};
 pub use path::{InvalidPath, TreePath};
 pub use patterns::Patterns;
+pub use privacy::{Privacy, PrivateOrigin, Secret};
 pub use progress::{Activity, Interrupted, Reporter, Task};
 pub use record::{Cost, Outcome, Record};
+pub use redact::{is_credential, redact, redact_credentials, redact_with_digest};
 pub use select::{SelectError, Selection};
 pub use size::ByteSize;
 pub use source::{Commit, DebPin, Snapshot, Source, UrlLayout, WheelFile};
@@ -41,6 +45,9 @@ pub use tree::{Blob, Entry, Mode, Tree, TreeError};
 /// The time of every file in the store, in a build and in an image: the start of 1980, which is
 /// the earliest that a zip file, and so a wheel, can hold.
 pub const FIXED_TIME: u32 = 315_532_800;
+
+/// The time of a patched file in a build: a day later, so that Make remakes what depends on it.
+pub const PATCHED_TIME: u32 = FIXED_TIME + 24 * 3600;
 
 /// The number in a format file's one line, such as `rdrv store 1`.
 pub fn format_number(line: &[u8], prefix: &str) -> Option<u32> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use url::Url;
 
-use super::{Action, Document, Sha256, Tree, TreeHash, TreePath};
+use super::{Action, Document, Key, Sha256, Tree, TreeHash, TreePath};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -126,6 +126,11 @@ super::serde_as_text!(Commit);
 impl Source {
     pub fn document(&self) -> Document {
         Action::<TreeHash>::Source(self.clone()).document()
+    }
+
+    /// Names its pin in a lock. Unlike its key, it stays when rdrv raises the version of its kind.
+    pub fn pin_hash(&self) -> Key {
+        self.document().at_version(1).key()
     }
 
     /// The files that it downloads one by one, each with its size where the lock has that. `None`

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    ArchSet, ByteSize, Key, Patch, PatchPattern, Selection, Source, StepId, TreeHash, TreePath,
+    ArchSet, ByteSize, Key, Patch, PatchPattern, Privacy, Selection, Source, StepId, TreeHash,
+    TreePath, UrlLayout,
 };
 
 #[derive(Clone, Debug)]
@@ -17,8 +18,8 @@ pub struct Step {
     /// The name without its arch, which the same step has for every arch.
     pub stem: String,
     pub action: Action<StepId>,
-    /// Whether it is kept out of caches: it holds private files, or rests on an edited source.
-    pub is_private: bool,
+    /// Its own part. Ask the graph whether it may leave the machine.
+    pub privacy: Privacy,
 }
 
 /// What a step does. `T` names each input: by step in a graph, by tree in a key.
@@ -137,12 +138,17 @@ impl<T> Image<T> {
 }
 
 impl<T> Action<T> {
-    /// Raise a kind's version whenever the same arguments would give another tree. Bundles name
-    /// the old one, so its behaviour has to stay within reach.
+    /// Raise a version whenever a fix makes the same arguments give another tree, so that no old
+    /// record is reused. The steps of older bundles are then run at the new version too.
     fn version(&self) -> u32 {
         match self {
+            Self::Derivation(build) if !build.patches.is_empty() => 2,
+            Self::UnpackDebs { .. }
+            | Self::Source(
+                Source::Url { layout: UrlLayout::Unpacked { .. }, .. }
+                | Source::DebianTarball { .. },
+            ) => 2,
             Self::Source(_)
-            | Self::UnpackDebs { .. }
             | Self::Derivation(_)
             | Self::Stack { .. }
             | Self::Select { .. }
@@ -279,6 +285,16 @@ impl Document {
     /// A frozen release is no step, but a cache holds it under a record too.
     pub fn of_release(name: &str) -> Self {
         serde_json::json!({"kind": "release", "name": name}).into()
+    }
+
+    pub fn version(&self) -> Option<u64> {
+        self.json()["version"].as_u64()
+    }
+
+    pub fn at_version(&self, version: u64) -> Self {
+        let mut json = self.json().clone();
+        json["version"] = version.into();
+        json.into()
     }
 
     pub fn key(&self) -> Key {

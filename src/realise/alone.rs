@@ -1,5 +1,5 @@
-//! Running one derivation outside the scheduler. The store's record stays as it is, and no saved
-//! work is used or left.
+//! Running one derivation outside the scheduler. No record is written unless that is asked for, and
+//! no saved work is used or left.
 
 use super::budget::{Budget, Part};
 use super::build::Built;
@@ -7,7 +7,7 @@ use super::execute::Job;
 use super::gauge::Gauge;
 use super::watch::Cause;
 use super::{Realiser, StepError};
-use crate::model::{Action, Derivation, Interrupted, StepId, TreeHash};
+use crate::model::{Action, Cost, Derivation, Interrupted, Record, StepId, TreeHash};
 
 impl Realiser<'_> {
     /// To see whether it comes out the same.
@@ -15,11 +15,25 @@ impl Realiser<'_> {
         &self,
         id: StepId,
         derivation: Derivation<TreeHash>,
-    ) -> Result<TreeHash, StepError> {
+    ) -> Result<Record, StepError> {
+        let job = Job::new(id, Action::Derivation(derivation.clone()));
         match self.run_alone(id, derivation, None)? {
-            Built::Output(tree, _) => Ok(tree),
+            Built::Output(tree, cost) => {
+                let bytes = Some(self.sources.store.tree(tree)?.size());
+                Ok(self.record(&job, tree, Cost { bytes, ..cost }))
+            }
             Built::Stopped { .. } => Err(Interrupted.into()),
         }
+    }
+
+    /// Makes `record` that of its key, in the store and in the writable caches.
+    pub fn replace(&self, id: StepId, record: &Record) -> Result<(), StepError> {
+        self.sources.store.add_records([record])?;
+        self.sources.store.drop_note(record.key)?;
+        if self.is_cacheable(id) {
+            self.caches.replace(record);
+        }
+        Ok(())
     }
 
     /// Runs the first `phases`, and keeps the folders for [`Self::enter`].

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::time::Instant;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
 use super::budget::Share;
 use super::execute::Job;
@@ -19,6 +20,9 @@ use crate::store::fs;
 
 /// With less than this left on the disk, a failed build is taken to have run out of room.
 const LEAST_ROOM: u64 = 1 << 20;
+
+/// A build that runs for this long has its inputs audited beside it, so that it fails early.
+const EARLY_AUDIT: Duration = Duration::from_secs(1);
 
 pub enum Built {
     Output(TreeHash, Cost),
@@ -60,7 +64,7 @@ impl Realiser<'_> {
         let resumed = if is_resumable { self.resume(job, prepare)? } else { None };
         let (task, started) = (self.reporter.begin(Activity::Build, name), Instant::now());
         let attempt = resumed.map_or_else(|| prepare(None), Ok)?;
-        let Attempt { workshop, sandbox, progress } = &attempt;
+        let progress = attempt.progress;
         let shelf = self.shelf(job.id, derivation);
         let goes_on = derivation.is_incremental && (job.is_retry || !self.starts_afresh);
         let kept = shelf.take()?.filter(|_| goes_on);
@@ -87,7 +91,7 @@ impl Realiser<'_> {
                 Ok(Built::Stopped { cause: Cause::Until, is_saved: true })
             }
             Verdict::Ended(Ending { status: 0, .. }) => {
-                let tree = workshop.take_output(store, sandbox, derivation.capture.as_ref());
+                let tree = self.take_output(name, &attempt, derivation.capture.as_ref());
                 if derivation.is_incremental {
                     shelf.keep(&attempt, derivation.run.len(), BUILD_FOLDERS)?;
                 }
@@ -138,7 +142,7 @@ impl Realiser<'_> {
         }
     }
 
-    /// Its inputs are audited once it is under way, so that a large base does not hold up its start.
+    /// Its inputs are audited when it has ended, so nothing is kept that was made from a damaged file.
     fn watch<'w>(
         &'w self,
         job: &Job,
@@ -148,21 +152,17 @@ impl Realiser<'_> {
     ) -> Result<(Verdict<'w>, u64), StepError> {
         let (store, name, damage) = (self.sources.store, &self.graph[job.id].name, OnceLock::new());
         let work = can_go_on(job).then(|| attempt.folders());
-        let is_under_way = &OnceLock::new();
-        let watch = Watch { realiser: self, name, meter, is_under_way, damage: &damage, work };
+        let watch = Watch { realiser: self, name, meter, damage: &damage, work };
+        let audit = || attempt.workshop.audit(store).map_err(|it| _ = damage.set(it));
         let running = attempt.sandbox.start(&self.helpers)?;
         let watched = std::thread::scope(|scope| {
-            for &tree in attempt.workshop.checkouts.iter().filter(|&&it| store.is_audit_due(it)) {
-                let damage = &damage;
-                scope.spawn(move || {
-                    is_under_way.wait();
-                    store.audit_checkout(tree).map_err(|it| _ = damage.set(it))
-                });
-            }
-            let watched = watch.over(running, log);
-            is_under_way.get_or_init(|| ());
-            watched
+            let (_is_running, has_ended) = mpsc::channel::<()>();
+            scope.spawn(move || {
+                (has_ended.recv_timeout(EARLY_AUDIT) == Err(RecvTimeoutError::Timeout)).then(audit)
+            });
+            watch.over(running, log)
         });
+        let _ = audit();
         match damage.into_inner() {
             Some(damage) => Err(damage.into()),
             None => watched.map_err(StepError::in_build_sandbox),

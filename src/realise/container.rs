@@ -60,9 +60,11 @@ impl Container {
         ];
         let mut env = BTreeMap::from(defaults.map(|(name, value)| (name.into(), value.into())));
         env.extend(self.env);
+        let root = store.checkout(self.root)?;
+        store.audit_checkout(&root)?;
         let spec = Spec {
-            root: store.checkout(self.root)?.into(),
-            underlay: None,
+            root: vec![root.folder.clone().into()],
+            data_layer: store.data_layer().map(Into::into),
             isolation: Isolation::Container,
             mounts,
             env: env.into_iter().collect(),

@@ -7,7 +7,7 @@ use super::build::Built;
 use super::deadline::Limited;
 use super::gauge::Gauge;
 use super::watch::Cause;
-use super::{Realiser, StepError};
+use super::{Realiser, StepError, bytecode};
 use crate::model::{
     Action, Activity, Cost, Document, Key, Outcome, Record, StepId, Task, Tree, TreeHash,
 };
@@ -71,12 +71,15 @@ impl<'a> Realiser<'a> {
     ) -> Result<Executed<'a>, StepError> {
         let (store, name) = (self.sources.store, &self.graph[job.id].name);
         let lock = Some(self.lock(name, job.key)?);
-        let is_expected = |record: &Record| job.offered.is_none_or(|tree| tree == record.tree);
+        let may_reuse = !self.must_start_over(job);
+        let is_expected =
+            |record: &Record| may_reuse && job.offered.is_none_or(|tree| tree == record.tree);
         if let Some(record) = store.record(job.key)?.filter(is_expected) {
             return Ok(Executed::Made { record, lock: None, outcome: Outcome::Present });
         }
         // A build may have waited hours for its turn, and another machine may have done it.
-        let is_worth_asking = matches!(grant, Grant::Build(_)) && self.is_cacheable(job.id);
+        let is_worth_asking =
+            may_reuse && matches!(grant, Grant::Build(_)) && self.is_cacheable(job.id);
         let pushed_meanwhile = || {
             is_worth_asking
                 .then(|| self.caches.find_anew(job.key, name))
@@ -178,5 +181,7 @@ pub(super) fn stack(store: &Store, trees: &[TreeHash]) -> Result<TreeHash, StepE
         return Ok(*only);
     }
     let trees: Vec<_> = trees.iter().map(|&tree| store.tree(tree)).collect::<Result<_, _>>()?;
-    Ok(store.add_tree(&Tree::stack(&trees)?)?)
+    let mut stacked = Tree::stack(&trees)?;
+    trees.iter().for_each(|below| bytecode::drop_outdated(store, below, &mut stacked));
+    Ok(store.add_tree(&stacked)?)
 }

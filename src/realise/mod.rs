@@ -1,8 +1,10 @@
 //! Making a graph's steps: in which order, on how many cores, and what would or did change.
 
 mod alone;
+mod base;
 mod budget;
 mod build;
+mod bytecode;
 mod container;
 mod deadline;
 mod enter;
@@ -14,6 +16,7 @@ mod history;
 mod kept;
 mod log;
 mod machine;
+mod output;
 mod plan;
 mod recorder;
 mod run;
@@ -54,10 +57,8 @@ pub struct Realiser<'a> {
     pub deadline: Option<Deadline>,
     /// Whether to throw saved work away instead of going on from it.
     pub starts_afresh: bool,
-    /// The one tree of each list that builds have as their base.
-    pub bases: Memo<Vec<TreeHash>, TreeHash>,
-    /// The tree that holds just these mount points.
-    pub underlays: Memo<Vec<String>, TreeHash>,
+    /// By the trees to stack, and whether the build has an `/out`.
+    pub bases: Memo<(Vec<TreeHash>, bool), base::Base>,
     pub helpers: Helpers,
 }
 

@@ -42,15 +42,13 @@ impl Realiser<'_> {
         store.add_saved_work(&saved).map(|()| saved)
     }
 
-    /// Work folders hold copies of what a build was given, which its output need not.
     pub(super) fn push_saved_work(&self, job: &Job, saved: &Record) {
-        let Action::Derivation(build) = &self.graph[job.id].action else { return };
-        match build.src.iter().chain(build.inputs.values()).find(|&&it| self.graph[it].is_private) {
-            Some(&private) if self.caches.is_pushing() => self.reporter.warn(&format!(
-                "the work on `{}` stays in this store, since `{}` is private",
-                saved.name, self.graph[private].name
-            )),
-            _ => self.caches.push_saved_work(saved, self.starts_afresh),
+        match self.graph.private_work(job.id) {
+            Some(origin) if self.caches.is_pushing() => self
+                .reporter
+                .warn(&format!("the work on `{}` stays in this store, since {origin}", saved.name)),
+            Some(_) => {}
+            None => self.caches.push_saved_work(saved, self.starts_afresh),
         }
     }
 

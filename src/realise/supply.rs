@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Realiser;
 use super::execute::Job;
-use crate::model::{Action, Key, Record, Source, StepId, TreeHash, look_up_all};
+use crate::model::{Action, Key, PrivateOrigin, Record, Source, StepId, TreeHash, look_up_all};
 use crate::store::StoreError;
 
 pub enum Supply {
@@ -47,8 +47,21 @@ impl Supply {
 impl Realiser<'_> {
     /// Local sources are at hand wherever the recipes are.
     pub(super) fn is_cacheable(&self, id: StepId) -> bool {
-        let step = &self.graph[id];
-        !step.is_private && !matches!(step.action, Action::Source(Source::Local { .. }))
+        self.graph.private_output(id).is_none() && !self.is_local(id)
+    }
+
+    /// Why a run that pushes leaves out a step that it would otherwise push.
+    pub fn held_back(&self, id: StepId) -> Option<PrivateOrigin<'_>> {
+        self.graph.private_output(id).filter(|_| self.caches.is_pushing() && !self.is_local(id))
+    }
+
+    fn is_local(&self, id: StepId) -> bool {
+        matches!(self.graph[id].action, Action::Source(Source::Local { .. }))
+    }
+
+    /// The record of an edited source's build may hold leftovers of the builds before it.
+    pub(super) fn must_start_over(&self, job: &Job) -> bool {
+        self.starts_afresh && job.action.is_incremental()
     }
 
     /// Looks the jobs up, all at once where that takes requests.
@@ -79,6 +92,9 @@ impl Realiser<'_> {
         stored: Option<Record>,
         precedence: Precedence,
     ) -> Result<Supply, StoreError> {
+        if self.must_start_over(job) {
+            return Ok(Supply::None);
+        }
         let own = match (stored, self.sources.store.note(job.key)?, &job.action) {
             (Some(record), Some(note), _) if note.tree != record.tree => Supply::Cache(note),
             (Some(record), ..) => Supply::Store(record),

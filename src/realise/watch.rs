@@ -37,8 +37,6 @@ pub struct Watch<'a, 'd> {
     pub realiser: &'a Realiser<'a>,
     pub name: &'a str,
     pub meter: Meter<'a>,
-    /// Set at the build's first output, or after a moment of silence.
-    pub is_under_way: &'d OnceLock<()>,
     /// Set once an input is found damaged, which makes the rest of the build worthless.
     pub damage: &'d OnceLock<StoreError>,
     /// The folders to keep, if a build can go on from them.
@@ -60,7 +58,6 @@ impl<'a> Watch<'a, '_> {
                 return Ok((Verdict::Killed(Cause::User), peak));
             }
             let is_interrupted = log.append(output)?.is_err();
-            self.is_under_way.get_or_init(|| ());
             census.when_due(|| {
                 let used = running.memory(self.meter.room());
                 (peak, overrun) = (peak.max(used), self.meter.report(used));

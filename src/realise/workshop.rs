@@ -4,19 +4,15 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::execute::stack;
 use super::{Realiser, StepError};
 use crate::image::SYSTEM_PATH;
-use crate::model::{Derivation, Entry, FIXED_TIME, Mode, Tree, TreeError, TreeHash, TreePath};
+use crate::model::{Derivation, Entry, FIXED_TIME, PATCHED_TIME, TreeHash};
 use crate::sandbox::{Isolation, Mount, Program, Sandbox, Spec};
 use crate::source::patch;
-use crate::store::{Scanned, Scratch, Store, StoreError, fs};
+use crate::store::{Checkout, Scratch, Store, StoreError, fs};
 
 /// Where the phases' scripts are, inside the sandbox.
 pub const SCRIPTS: &str = "/in/.run";
-
-/// The folders that belong to the sandbox, and so to no capture.
-const MOUNT_POINTS: [&str; 5] = ["dev", "in", "proc", "src", "tmp"];
 
 /// What build tools take their number of jobs from, beside `JOBS` and `MAKEFLAGS`.
 const JOB_VARIABLES: [&str; 4] =
@@ -26,9 +22,11 @@ const JOB_VARIABLES: [&str; 4] =
 pub const MIRROR: &str = "mirror";
 
 pub struct Workshop {
-    base: TreeHash,
+    pub base: TreeHash,
     /// All that it mounts of the store.
-    pub checkouts: Vec<TreeHash>,
+    checkouts: BTreeMap<TreeHash, Checkout>,
+    /// The layer that gives the patched files their later date.
+    _patched_files: Option<Scratch>,
     pub folders: Scratch,
     pub spec: Spec,
 }
@@ -39,50 +37,52 @@ impl Workshop {
         derivation: &Derivation<TreeHash>,
         jobs: usize,
     ) -> Result<Self, StepError> {
-        let store = realiser.sources.store;
-        let base =
-            realiser.bases.get(derivation.base.clone(), || stack(store, &derivation.base))?;
-        let mut checkouts = Vec::new();
-        let mut checkout = |tree| store.checkout(tree).inspect(|_| checkouts.push(tree));
+        let (store, base) = (realiser.sources.store, realiser.base(derivation)?);
+        let mut checkouts = BTreeMap::new();
+        let mut checkout = |tree: TreeHash| {
+            let checkout = checkouts.remove(&tree).map_or_else(|| store.checkout(tree), Ok)?;
+            Ok::<_, StoreError>(OsString::from(&checkouts.entry(tree).or_insert(checkout).folder))
+        };
         let folders = store.scratch()?;
         let own_folder = |name: &str, mode| {
             fs::create_folder(&folders.join(name), mode).map(|()| folders.join(name))
         };
 
-        let source = match &derivation.patches[..] {
-            [] => derivation.src,
-            patches => Some(patch::apply(store, derivation.src, patches)?),
-        };
-        let source = match source {
-            Some(_) if derivation.is_incremental => Some(own_folder(MIRROR, 0o755)?),
+        let (source, patched_files) = patched_source(store, derivation)?;
+        let mut lower = Vec::from_iter(patched_files.iter().map(|it| it.path().into()));
+        lower.extend(match source {
+            Some(_) if derivation.is_incremental => Some(own_folder(MIRROR, 0o755)?.into()),
             source => source.map(&mut checkout).transpose()?,
-        };
+        });
+        let inputs = derivation.inputs.iter().map(|(name, &it)| Ok((name.clone(), checkout(it)?)));
+        let files = derivation.run.iter().map(|it| (it.name.clone(), it.script.clone())).collect();
         let mut mounts = vec![
             Mount::writable(own_folder("tmp", 0o1777)?, "/tmp"),
             // On disk, since files in memory belong to no process and would escape the gauge.
             Mount::writable(own_folder("shm", 0o1777)?, "/dev/shm"),
-            match source {
-                Some(source) => Mount::Overlay { lower: source.into(), target: "/src".into() },
-                None => Mount::writable(own_folder("src", 0o755)?, "/src"),
+            match lower.is_empty() {
+                true => Mount::writable(own_folder("src", 0o755)?, "/src"),
+                false => Mount::Overlay { lower, target: "/src".into() },
             },
+            Mount::Views {
+                layers: inputs.collect::<Result<_, StoreError>>()?,
+                target: "/in".into(),
+            },
+            Mount::Texts { files, target: SCRIPTS.into() },
         ];
         if derivation.capture.is_none() {
             mounts.push(Mount::writable(own_folder("out", 0o755)?, "/out"));
         }
-        for (name, &input) in &derivation.inputs {
-            mounts.push(Mount::read_only(checkout(input)?, format!("/in/{name}")));
-        }
-
-        let files = derivation.run.iter().map(|it| (it.name.clone(), it.script.clone())).collect();
-        mounts.push(Mount::Texts { files, target: SCRIPTS.into() });
         let programs = derivation.run.iter().filter_map(|phase| {
             Program::from_words(&["/bin/sh", "-eu", &format!("{SCRIPTS}/{}", phase.name)])
         });
 
-        let underlay = checkout(realiser.underlay(derivation)?)?;
+        let (lowest, additions) = (checkout(base.tree)?, store.upper_checkout(base.additions)?);
+        let root = vec![additions.folder.clone().into(), lowest];
+        checkouts.insert(base.additions, additions);
         let spec = Spec {
-            root: checkout(base)?.into(),
-            underlay: Some(underlay.into()),
+            root,
+            data_layer: store.data_layer().map(Into::into),
             isolation: Isolation::Build,
             mounts,
             env: environment(derivation, jobs),
@@ -91,7 +91,12 @@ impl Workshop {
             is_attached: false,
             cores: Vec::new(),
         };
-        Ok(Self { base, checkouts, folders, spec })
+        Ok(Self { base: base.tree, checkouts, _patched_files: patched_files, folders, spec })
+    }
+
+    /// Fails if one of its inputs is damaged.
+    pub fn audit(&self, store: &Store) -> Result<(), StoreError> {
+        self.checkouts.values().try_for_each(|checkout| store.audit_checkout(checkout))
     }
 
     /// All that the scripts can write to and that outlasts them, by name.
@@ -100,56 +105,23 @@ impl Workshop {
         let overlays = [("root", sandbox.changes(0)), ("src", sandbox.changes(1))];
         own.into_iter().chain(overlays).filter(|(_, folder)| folder.exists()).collect()
     }
-
-    /// Moves the output into the store.
-    pub fn take_output(
-        &self,
-        store: &Store,
-        sandbox: &Sandbox,
-        capture: Option<&TreePath>,
-    ) -> Result<TreeHash, StepError> {
-        let staging = store.stage_in(&self.folders);
-        let tree = match capture {
-            None => {
-                staging.adopt_all(Scanned::folder(&self.folders.join("out"))?, &TreePath::root())?
-            }
-            Some(named) => {
-                let before = store.tree(self.base)?;
-                let is_mounted = |path: &TreePath| {
-                    MOUNT_POINTS.iter().any(|name| path.names().next() == Some(name.as_bytes()))
-                };
-                let scanned = Scanned::overlay(before.clone(), &sandbox.changes(0), is_mounted)?;
-                // An install often makes `/opt/rocm` a link to the real folder: both are its output.
-                let resolved =
-                    scanned.tree.resolve_with_links(named).filter(|(it, _)| !is_mounted(it));
-                let (folder, links) =
-                    resolved.ok_or_else(|| StepError::Uncapturable(named.clone()))?;
-                let is_captured =
-                    |path: &TreePath| links.iter().chain([&folder]).any(|it| path.starts_with(it));
-                staging.adopt_all(scanned, &folder)?.changes_since(&before, is_captured)
-            }
-        };
-        Ok(staging.commit(&tree)?)
-    }
 }
 
-impl Realiser<'_> {
-    fn underlay(&self, derivation: &Derivation<TreeHash>) -> Result<TreeHash, StoreError> {
-        let inputs = derivation.inputs.keys().map(|name| format!("/in/{name}"));
-        let out = derivation.capture.is_none().then_some("/out");
-        let fixed = MOUNT_POINTS.into_iter().chain([SCRIPTS]).chain(out).map(str::to_owned);
-        let (store, points) = (self.sources.store, Vec::from_iter(fixed.chain(inputs)));
-        self.underlays.get(points.clone(), || {
-            let mut tree = Tree::default();
-            for point in &points {
-                tree.insert(
-                    TreePath::parse(point).map_err(TreeError::from)?,
-                    Entry::Folder(Mode::FOLDER),
-                )?;
-            }
-            store.add_tree(&tree)
-        })
+/// The source with its patches, and a layer of just the files that they have changed.
+fn patched_source(
+    store: &Store,
+    Derivation { src, patches, .. }: &Derivation<TreeHash>,
+) -> Result<(Option<TreeHash>, Option<Scratch>), StepError> {
+    if patches.is_empty() {
+        return Ok((*src, None));
     }
+    let patched = patch::apply(store, *src, patches)?;
+    let before = src.map(|it| store.tree(it)).transpose()?.unwrap_or_default();
+    let changed = store.tree(patched)?.filter(|path, entry| match (before.get(path), entry) {
+        (Some(Entry::File(old)), Entry::File(new)) => old.hash != new.hash,
+        (_, new) => matches!(new, Entry::File(_)),
+    });
+    Ok((Some(patched), Some(store.dated_copy(&changed, PATCHED_TIME)?)))
 }
 
 /// A change here changes builds, so it needs a new version of the derivation kind.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::de::DeserializeOwned;
+use url::Url;
 
 use super::draft::{DebsDraft, DraftId, Drafts, Kind};
 use super::error::Mistake;
@@ -20,6 +21,8 @@ pub struct Need {
     pub query: Option<Query>,
     /// The source that it pins or looks into.
     pub about: Option<DraftId>,
+    /// The address to ask, where the question holds it redacted.
+    pub address: Option<Url>,
     /// As `git:NAME`: what messages show, and `rdrv update` takes.
     pub name: String,
     pub location: Option<Location>,
@@ -31,7 +34,7 @@ pub enum Keeping {
     InLock,
     /// Asked on the way to a choice, which stands in the lock in its place.
     ForChoice,
-    /// About the project's own files, and so asked in every run, even under `--locked`.
+    /// About the project's own files or a private source, and so asked in every run, even under `--locked`.
     Never,
 }
 
@@ -52,11 +55,13 @@ pub struct Answers {
     pub scans: HashMap<String, Source>,
     /// The questions that evaluation has rested on, each with the names of who asked.
     pub used: BTreeMap<Query, BTreeSet<String>>,
+    /// Answers about a private source that the lock holds, and has to lose.
+    pub leaked: BTreeSet<Query>,
 }
 
 impl Need {
     pub fn new(query: Query, name: String, location: Option<Location>, keeping: Keeping) -> Self {
-        Self { query: Some(query), about: None, name, location, keeping }
+        Self { query: Some(query), about: None, address: None, name, location, keeping }
     }
 
     fn of(drafts: &Drafts, id: DraftId, query: Query) -> Self {
@@ -79,6 +84,9 @@ impl Answers {
             .0
             .get(query)
             .filter(|_| need.keeping == Keeping::InLock || query.is_settled());
+        if locked.is_some() && need.keeping == Keeping::Never {
+            self.leaked.insert(query.clone());
+        }
         let answer = locked.or_else(|| self.fresh.get(query)).ok_or_else(open)?;
         if need.keeping == Keeping::InLock
             && self.used.get(query).is_none_or(|it| !it.contains(&need.name))
@@ -118,6 +126,7 @@ impl Answers {
                         Need {
                             query: None,
                             about: Some(id),
+                            address: None,
                             name,
                             location,
                             keeping: Keeping::Never,
@@ -127,7 +136,8 @@ impl Answers {
                 })?
             }
             Kind::Url { url, sha256, layout } => {
-                let need = need(Query::Checksum(url.clone()));
+                let need = need(Query::Checksum(url.clone()).redacted());
+                let need = Need { address: Some(url.clone()), ..need };
                 let sha256 = match sha256 {
                     Some(stated) => *stated,
                     None if let Answer::Checksum(locked) = self.get(&need)? => *locked,
@@ -177,7 +187,7 @@ impl Answers {
         }
         let base = base.map(|base| self.pin(drafts, base)).transpose()?.flatten();
         let sums = installed.values().map(|pin| pin.sha256.to_string());
-        let on = digest_of(base.iter().map(|it| it.document().key().to_string()).chain(sums));
+        let on = digest_of(base.iter().map(|it| it.pin_hash().to_string()).chain(sums));
         let need = Need::of(
             drafts,
             id,

@@ -13,6 +13,15 @@ use crate::source::git;
 /// Set by rdrv from other arguments.
 const RESERVED_VARIABLES: [&str; 2] = ["ARCH", "JOBS"];
 
+/// Linux's `MAX_ARG_STRLEN`, for the name, `=`, the value and a NUL.
+const LONGEST_VARIABLE: usize = 128 << 10;
+/// Linux allows 2 MiB with a build's stack. The rest is for rdrv's own variables and for arguments.
+const LARGEST_ENVIRONMENT: usize = 2000 << 10;
+/// The `=`, the NUL and a pointer.
+const VARIABLE_OVERHEAD: usize = 10;
+const LONG_VALUE_HINT: &str =
+    "put long text into the script, or into a file among the step's `inputs`";
+
 /// A name that is safe as a file name, in a command line and on a terminal.
 pub fn name(what: &str, name: &str) -> Result<String, Mistake> {
     let is_valid = name.len() <= 100
@@ -67,7 +76,12 @@ pub fn patterns(texts: Vec<String>) -> Result<Patterns, Mistake> {
     })
 }
 
+/// The address of an index or a repository, below which its files lie.
 pub fn url(text: &str) -> Result<Url, Mistake> {
+    Some(url_with_query(text)?).filter(|url| url.query().is_none()).ok_or_else(query_in_address)
+}
+
+pub fn url_with_query(text: &str) -> Result<Url, Mistake> {
     let hint = "write an address that starts with `https://`, `http://` or `file:///`";
     let url = Url::parse(text)
         .map_err(|error| Mistake::new(format!("`{text}` is not an address: {error}"), hint))?;
@@ -101,12 +115,26 @@ pub fn environment(variables: Vec<(String, String)>) -> Result<BTreeMap<String, 
                 "use letters, digits and `_`",
             ));
         }
+        if name.len() + value.len() + 2 > LONGEST_VARIABLE {
+            let limit = ByteSize(LONGEST_VARIABLE as u64);
+            let message =
+                format!("`{name}` is longer than the {limit} that Linux allows a variable");
+            return Err(Mistake::new(message, LONG_VALUE_HINT));
+        }
         if value.contains('\0') {
             return Err(Mistake::new(
                 format!("the value of `{name}` holds a NUL character"),
                 "the environment cannot carry one",
             ));
         }
+    }
+    let size = |(name, value): &(String, String)| name.len() + value.len() + VARIABLE_OVERHEAD;
+    if variables.iter().map(size).sum::<usize>() > LARGEST_ENVIRONMENT
+        && let Some((longest, _)) = variables.iter().max_by_key(|it| size(it))
+    {
+        let limit = ByteSize(LARGEST_ENVIRONMENT as u64);
+        let message = format!("these variables take more than {limit}; the longest is `{longest}`");
+        return Err(Mistake::new(message, LONG_VALUE_HINT));
     }
     Ok(variables.into_iter().collect())
 }
@@ -158,6 +186,9 @@ pub fn repository(address: &str) -> Result<String, Mistake> {
     if url.password().is_some() || url.scheme().starts_with("http") && !url.username().is_empty() {
         return Err(credentials_in_address());
     }
+    if url.scheme().starts_with("http") && url.query().is_some() {
+        return Err(query_in_address());
+    }
     let name = url.path().trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
     Ok(format!("git:{}", name.rsplit('/').next().unwrap_or_default()))
 }
@@ -184,5 +215,12 @@ fn credentials_in_address() -> Mistake {
     Mistake::new(
         "the address holds credentials",
         "take them out: they would end up in the lock and in logs",
+    )
+}
+
+fn query_in_address() -> Mistake {
+    Mistake::new(
+        "this kind of address cannot have a query",
+        "take it out; a token belongs in netrc",
     )
 }

@@ -68,21 +68,18 @@ impl Pinner<'_> {
 
     /// `None` for a draft that is not `local`.
     pub(super) fn scan(&self, draft: &Draft) -> Result<Option<Source>, SourceError> {
-        let Kind::Local { place, exclude } = &draft.kind else { return Ok(None) };
-        self.scan_place(place, exclude).map(Some)
+        let Kind::Local { place, exclude, gitignore } = &draft.kind else { return Ok(None) };
+        self.scan_place(place, exclude, *gitignore).map(Some)
     }
 
     pub(super) fn scan_place(
         &self,
         place: &Place,
         exclude: &Patterns,
+        gitignore: bool,
     ) -> Result<Source, SourceError> {
         let project = self.recipes.project();
-        let place = match place {
-            Place::Project(path) => project.root().join(path.as_path()),
-            Place::Host(path) => path.into(),
-        };
-        project.scan(self.sources.store, &place, exclude)
+        project.scan(self.sources.store, &place.path(project), exclude, gitignore, self.reading)
     }
 }
 
@@ -129,8 +126,11 @@ impl<'a> Request<'a> {
                     .unwrap_or_default(),
             )
         };
+        let address = |redacted| self.need.address.as_ref().unwrap_or(redacted);
         Ok(match self.query {
-            Query::Checksum(url) => Answer::Checksum(source::url::resolve(sources, url, task)?),
+            Query::Checksum(url) => {
+                Answer::Checksum(source::url::resolve(sources, address(url), task)?)
+            }
             Query::Debs(key) => {
                 let keys = self.keys.iter().map(provide).collect::<Result<_, _>>()?;
                 let foundation = Foundation {
@@ -175,7 +175,7 @@ impl<'a> Request<'a> {
                 fact(BTreeSet::from_iter(found.map(|(path, _)| path.to_string())))
             }
             Query::Links { url } => {
-                let mut url = url.clone();
+                let mut url = address(url).clone();
                 // Some servers' own caches ignore every header, and serve a listing that is days old.
                 url.query_pairs_mut()
                     .append_pair("t", &jiff::Timestamp::now().as_second().to_string());

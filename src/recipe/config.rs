@@ -37,6 +37,12 @@ impl Config {
                 config.debian.keyring.map(|keyring| path.with_file_name(keyring));
             Ok::<_, RecipeError>(config)
         };
+        let read = |path: &Path| {
+            read(path).map_err(|error| match error {
+                RecipeError::Mistake(mistake) => mistake.without_secrets().into(),
+                other => other,
+            })
+        };
         let ours = read(&project.root().join("rdrv.toml"))?;
         let users = users_file.map(read).transpose()?.unwrap_or_default();
         Ok(Self {

@@ -6,7 +6,9 @@ use std::ops::Index;
 use serde::Serialize;
 use url::Url;
 
-use crate::model::{Action, ArchSet, Location, Patterns, Sha256, TreePath, UrlLayout};
+use crate::model::{
+    Action, ArchSet, Location, Patterns, Privacy, Secret, Sha256, TreePath, UrlLayout,
+};
 use crate::source::{debian, oci, wheels};
 
 /// Drafts are numbered as they are made, so each comes after its inputs.
@@ -18,13 +20,13 @@ pub struct Draft {
     pub stem: String,
     pub arch: Option<ArchSet>,
     pub kind: Kind,
-    pub is_private: bool,
+    pub privacy: Privacy,
     pub location: Option<Location>,
 }
 
 #[derive(Serialize)]
 pub enum Kind {
-    Local { place: Place, exclude: Patterns },
+    Local { place: Place, exclude: Patterns, gitignore: bool },
     Url { url: Url, sha256: Option<Sha256>, layout: UrlLayout },
     Debs(Box<DebsDraft>),
     Tarball { package: String, suite: String, component: Option<String> },
@@ -79,11 +81,18 @@ pub struct Drafts {
 
 impl Drafts {
     pub fn add(&mut self, draft: Draft) -> DraftId {
-        let identity = format!("{} {} {}", draft.name(), draft.is_private, draft.kind.identity());
-        *self.by_identity.entry(blake3::hash(identity.as_bytes())).or_insert_with(|| {
-            self.drafts.push(draft);
-            DraftId(self.drafts.len() - 1)
-        })
+        let Privacy { secret, is_public } = &draft.privacy;
+        let mark = secret.as_ref().filter(|it| !matches!(it, Secret::AfterReading(_)));
+        let identity = format!("{} {mark:?} {is_public} {}", draft.name(), draft.kind.identity());
+        let next = DraftId(self.drafts.len());
+        let id = *self.by_identity.entry(blake3::hash(identity.as_bytes())).or_insert(next);
+        match self.drafts.get_mut(id.0) {
+            // A step that can be described without reading anything private quotes none of it.
+            Some(known) if secret.is_none() => known.privacy.secret = None,
+            Some(_) => {}
+            None => self.drafts.push(draft),
+        }
+        id
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Draft> {

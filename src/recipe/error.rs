@@ -33,6 +33,26 @@ impl Mistake {
         )
     }
 
+    /// For a file that holds passwords, where a slip may keep one from looking like an address.
+    pub fn without_secrets(mut self) -> Self {
+        let hide = |text: &str| {
+            let pieces = text.split_inclusive(['"', '\'', '`']);
+            String::from_iter(pieces.map(|piece| match piece.contains(['@', '?']) {
+                true => format!("***{}", &piece[piece.trim_end_matches(['"', '\'', '`']).len()..]),
+                false => piece.to_owned(),
+            }))
+        };
+        self.message = hide(&self.message);
+        for Location { text, .. } in &mut self.locations {
+            // A quote in the password itself would leave a part of it showing.
+            if let Some(start) = text.find(['"', '\'', '=']).filter(|_| text.contains(['@', '?'])) {
+                text.replace_range(start + 1.., "***");
+            }
+            *text = hide(text);
+        }
+        self
+    }
+
     /// For one that has no place yet.
     pub fn or_at(self, location: Option<Location>) -> Self {
         if self.locations.is_empty() { self.at(location) } else { self }

@@ -106,6 +106,7 @@ impl<'r> Recipes<'r> {
                 target.arch.iter().map(|arch| heap.alloc(arch.as_cmake_list())).collect();
             let mut eval = evaluator(module, &self.context, &printer)?;
             self.context.asking.set(Some(Keeping::InLock));
+            self.context.private_read.take();
             value = eval.eval_function(value, &arch, &[]).map_err(|error| match error.kind() {
                 ErrorKind::Native(cause) if let Some(blocked) = cause.downcast_ref::<Blocked>() => {
                     blocked.clone()

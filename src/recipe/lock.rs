@@ -134,7 +134,7 @@ impl Lock {
         };
         for entry in stored.url {
             let (at, StoredUrl { url, sha256 }) = (entry.span().start, entry.into_inner());
-            add(at, Query::Checksum(url), Answer::Checksum(sha256))?;
+            add(at, Query::Checksum(url).redacted(), Answer::Checksum(sha256))?;
         }
         for entry in stored.debs {
             let (at, StoredDebs { name, on, count, question, pin }) =
@@ -154,7 +154,7 @@ impl Lock {
             let at = entry.span().start;
             let (query, value) =
                 facts::parse(entry.into_inner()).map_err(|problem| damaged(at, &problem))?;
-            add(at, query, Answer::Fact(value))?;
+            add(at, query.redacted(), Answer::Fact(value))?;
         }
         Ok(lock)
     }

@@ -1,6 +1,6 @@
 //! Turning targets into a graph: evaluating them, answering what they ask, and evaluating again.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use super::answers::{Blocked, Keeping, Need};
@@ -11,8 +11,9 @@ use super::lock::Lock;
 use super::query::{Answer, Query};
 use super::text::TextFile;
 use super::{Recipes, Target};
-use crate::model::{Action, Graph, Source, Step, StepId};
+use crate::model::{Action, Graph, Privacy, Source, Step, StepId, redact};
 use crate::source::Sources;
+use crate::source::local::Reading;
 
 pub struct Evaluated {
     pub graph: Graph,
@@ -26,6 +27,7 @@ pub struct Pinner<'a> {
     pub sources: &'a Sources<'a>,
     /// Whether a missing answer is an error, instead of a question to ask.
     pub is_locked: bool,
+    pub reading: Reading,
     /// The lock of an earlier release. Its answers come before the project's own.
     pub earlier: Option<&'a [u8]>,
 }
@@ -41,15 +43,18 @@ impl Pinner<'_> {
     pub fn evaluate(&self, targets: Vec<Target>) -> Result<Evaluated, RecipeError> {
         let answers = &self.recipes.context.answers;
         answers.borrow_mut().lock = self.known_answers()?;
+        self.gather_marks()?;
         let mut reserved = None;
         let graph = self.settle(&targets, &mut reserved);
         // What was answered before a failure is kept.
         let answers = answers.borrow();
         let is_new = |query: &Query| !answers.lock.0.contains_key(query);
-        if !self.is_locked && answers.used.keys().any(is_new) {
+        let has_leak = || !answers.leaked.is_empty() || self.lock_holds_token();
+        if !self.is_locked && (answers.used.keys().any(is_new) || has_leak()) {
             let _reserved = reserved.map_or_else(|| Lock::reserve(self.lock_path()), Ok)?;
             let mut lock = answers.lock_of_used();
             lock.0.extend(self.read_lock()?.0);
+            lock.0.retain(|query, _| !answers.leaked.contains(query));
             lock.note_combinations(&targets);
             lock.write(self.lock_path())?;
             // Seen twice over, it voids this run's receipt, which would outlive a `git restore`.
@@ -70,8 +75,19 @@ impl Pinner<'_> {
     }
 
     /// The part of the lock that the evaluated targets rest on.
-    pub fn used_lock(&self) -> String {
-        self.recipes.context.answers.borrow().lock_of_used().to_text()
+    pub fn used_lock(&self, with_private: bool) -> String {
+        let (answers, private) = (self.recipes.context.answers.borrow(), self.private_askers());
+        let mut lock = answers.lock_of_used();
+        lock.0.retain(|query, _| with_private || answers.used[query].is_disjoint(&private));
+        lock.to_text()
+    }
+
+    /// An earlier rdrv locked an address with its query as written.
+    pub(super) fn lock_holds_token(&self) -> bool {
+        let has_query = |query: &Query| query.address().is_some_and(|it| it.contains('?'));
+        let holds_token = |line: &str| line.starts_with("url = ") && redact(line) != line;
+        self.recipes.context.answers.borrow().lock.0.keys().any(has_query)
+            && std::fs::read_to_string(self.lock_path()).is_ok_and(|it| it.lines().any(holds_token))
     }
 
     fn settle(
@@ -139,7 +155,6 @@ impl Pinner<'_> {
         let (drafts, mut answers) = (context.drafts.borrow(), context.answers.borrow_mut());
         let mut graph = Graph::default();
         let mut steps: HashMap<DraftId, StepId> = HashMap::new();
-        let mut edited: HashSet<StepId> = HashSet::new();
         let mut uses_of_name: HashMap<String, usize> = HashMap::new();
         for id in drafts.steps_of(roots.iter().copied()) {
             let draft = &drafts[id];
@@ -158,16 +173,10 @@ impl Pinner<'_> {
             };
             let uses = uses_of_name.entry(draft.name()).and_modify(|uses| *uses += 1).or_insert(1);
             let name = if *uses == 1 { draft.name() } else { format!("{}~{uses}", draft.name()) };
-            let inputs = Vec::from_iter(action.inputs().into_iter().copied());
-            let is_edited = action.is_incremental() || inputs.iter().any(|it| edited.contains(it));
-            // Only a build makes new files; all else passes its inputs' on.
-            let passes_on = !matches!(action, Action::Derivation(_));
-            let is_private = draft.is_private
-                || is_edited
-                || passes_on && inputs.iter().any(|&input| graph[input].is_private);
-            let step = graph.add(Step { name, stem: draft.stem.clone(), action, is_private });
-            edited.extend(is_edited.then_some(step));
-            steps.insert(id, step);
+            let source = if let Action::Source(source) = &action { Some(source) } else { None };
+            let secret = context.marks.borrow().secret_of(&context.project, draft, source);
+            let privacy = Privacy { secret, ..draft.privacy.clone() };
+            steps.insert(id, graph.add(Step { name, stem: draft.stem.clone(), action, privacy }));
         }
         context.edited.iter().try_for_each(|source| source.check_used(&graph))?;
         Ok((graph, roots.iter().map(|root| steps[root]).collect()))

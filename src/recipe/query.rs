@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use crate::model::{BlobHash, Key, Sha256};
+use crate::model::{BlobHash, Key, Sha256, redact_with_digest};
 use crate::source::debian::{self, Packages};
 use crate::source::wheels::{self, Platform};
 
@@ -103,6 +103,19 @@ pub fn digest_of(hashes: impl Iterator<Item = String>) -> Option<String> {
 }
 
 impl Query {
+    /// As the lock holds it: the query of an address may be a token.
+    pub fn redacted(self) -> Self {
+        let hide = |url: Url| Url::parse(&redact_with_digest(url.as_str())).unwrap_or(url);
+        match self {
+            Self::Checksum(url) => Self::Checksum(hide(url)),
+            Self::Links { url } => Self::Links { url: hide(url) },
+            Self::Choice { name, arguments } => {
+                Self::Choice { name, arguments: redact_with_digest(&arguments).into() }
+            }
+            other => other,
+        }
+    }
+
     /// Whether the answer follows from a pin, so that asking again would be in vain.
     pub fn is_settled(&self) -> bool {
         matches!(self, Self::Environment { .. } | Self::Text { .. } | Self::Paths { .. })

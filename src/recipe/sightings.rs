@@ -11,8 +11,10 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 
 use super::Project;
+use super::gitignore::Ignored;
 use crate::model::{BlobHash, Locked, Patterns, Source};
-use crate::source::{SourceError, local};
+use crate::source::SourceError;
+use crate::source::local::{self, Reading};
 use crate::store::{Store, StoreError, fs};
 
 /// The cheapest come first.
@@ -22,7 +24,7 @@ enum Look {
     Kind(PathBuf),
     Names(PathBuf),
     RealPath(PathBuf),
-    Tree { place: PathBuf, exclude: Vec<String> },
+    Tree { place: PathBuf, exclude: Vec<String>, gitignore: bool },
 }
 
 /// Each look, with the hash of what it found, or of why it failed. A file that changed between
@@ -55,8 +57,9 @@ impl Project {
                 Look::Kind(path) => _ = again.kind(path),
                 Look::Names(path) => _ = again.names(path),
                 Look::RealPath(path) => _ = again.real_path(path),
-                Look::Tree { place, exclude } => {
-                    _ = Patterns::new(exclude.clone()).map(|it| again.scan(store, place, &it))
+                Look::Tree { place, exclude, gitignore } => {
+                    let scan = |it| again.scan(store, place, &it, *gitignore, Reading::HashOnly);
+                    _ = Patterns::new(exclude.clone()).map(scan)
                 }
             }
             again.notebook.0.locked().0.contains(sighting)
@@ -98,16 +101,25 @@ impl Project {
         store: &Store,
         place: &Path,
         exclude: &Patterns,
+        gitignore: bool,
+        reading: Reading,
     ) -> Result<Source, SourceError> {
         let is_ours = |place: &Path| {
             [&self.default_store, &self.results].iter().any(|ours| *ours == place)
                 || place.parent() == Some(&self.locks)
                     && place.extension().is_some_and(|it| it == "lock")
         };
-        let snapshot = Arc::new(local::resolve(store, place, exclude, is_ours)?);
+        let is_filtered = gitignore && place.is_dir();
+        let mut ignored = is_filtered.then(|| Ignored::below(self.root(), place)).transpose()?;
+        let snapshot = Arc::new(local::resolve(store, place, reading, |path, place, metadata| {
+            if exclude.matches(path) || is_ours(place) {
+                return Ok(true);
+            }
+            ignored.as_mut().map_or(Ok(false), |it| it.leaves_out(place, metadata.is_dir()))
+        })?);
         let (tree, exclude) = (snapshot.tree.hash(), exclude.texts().to_vec());
         self.note(
-            Look::Tree { place: place.into(), exclude },
+            Look::Tree { place: place.into(), exclude, gitignore },
             Ok::<_, Infallible>(tree.to_string()),
         );
         Ok(Source::Local { tree, snapshot })

@@ -10,6 +10,7 @@ use super::lock::Lock;
 use super::pin::Round;
 use super::query::Query;
 use super::{Pinner, Target};
+use crate::model::redact_with_digest;
 
 /// One pin that was added, removed or changed.
 #[derive(Debug, Serialize)]
@@ -61,13 +62,13 @@ impl Pinner<'_> {
         }
         let mut new = answers.borrow().lock_of_used();
         new.note_combinations(&targets);
-        if new != old {
+        if new != old || self.lock_holds_token() {
             new.write(self.lock_path())?;
         }
         Ok(movements(&old, &new))
     }
 
-    fn every_target(&self, lock: &Lock) -> Result<Vec<Target>, Mistake> {
+    pub(super) fn every_target(&self, lock: &Lock) -> Result<Vec<Target>, Mistake> {
         let mut targets = Vec::new();
         for (name, &takes_arch) in self.recipes.targets() {
             let arches = match takes_arch {
@@ -86,7 +87,7 @@ impl Pinner<'_> {
     }
 
     /// Evaluates as far as the lock and the project's own files allow.
-    fn as_locked(&self, targets: &[Target]) -> Result<Round, RecipeError> {
+    pub(super) fn as_locked(&self, targets: &[Target]) -> Result<Round, RecipeError> {
         loop {
             let round = self.round(targets);
             let local = round.needs().filter(|need| need.keeping == Keeping::Never);
@@ -145,7 +146,7 @@ impl Pinner<'_> {
         let mut chosen = BTreeSet::new();
         for name in names {
             let of_name: Vec<_> = targets.iter().filter(|it| it.name == *name).cloned().collect();
-            match sources.get(name.as_str()) {
+            match sources.get(&*redact_with_digest(name)) {
                 Some(queries) => chosen.extend(queries.iter().cloned()),
                 None if of_name.is_empty() => {
                     let short = sources.keys().copied().filter(|name| !name.contains(':'));

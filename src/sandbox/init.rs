@@ -10,13 +10,16 @@ use rustix::thread::CpuSet;
 
 use super::error::{During, SetupError, Stage};
 use super::signals::Forwarder;
-use super::spec::{Ending, Program, Spec};
+use super::spec::{Ending, Isolation, Program, Spec};
 use super::terminal::Terminal;
-use super::{Sandbox, kernel, mounts};
+use super::{Sandbox, kernel, limits, mounts};
 
 pub fn run(Sandbox { folder, spec }: &Sandbox) -> Result<Ending, SetupError> {
     std::env::set_current_dir(folder).during(Stage::Start, "enter its folder")?;
     rustix::process::umask(0o022.into());
+    if spec.isolation == Isolation::Build {
+        limits::set_for_build().during(Stage::Start, "set its resource limits")?;
+    }
     share_the_machine(spec).during(Stage::Start, "keep to its cores")?;
     mounts::enter_root(spec)?;
     shield_from_programs(spec).during(Stage::Start, "shield itself from its programs")?;

@@ -14,6 +14,7 @@ mod error;
 mod helper;
 mod init;
 mod kernel;
+mod limits;
 mod memory;
 mod mounts;
 mod network;
@@ -95,8 +96,8 @@ pub fn detach(command: &mut Command) {
 pub fn probe(store: &Store) -> Result<(), SandboxError> {
     let (root, scratch) = (store.scratch()?, store.scratch()?);
     let spec = Spec {
-        root: root.path().into(),
-        underlay: None,
+        root: vec![root.path().into()],
+        data_layer: store.data_layer().map(Into::into),
         isolation: Isolation::Build,
         mounts: Vec::new(),
         env: Vec::new(),

@@ -57,7 +57,7 @@ pub fn enter_root(spec: &Spec) -> Result<(), SetupError> {
     rustix::mount::mount_change("/", private)
         .during(Stage::Namespaces, "make its mounts private")?;
 
-    let root = mount_overlay(0, std::iter::once(&spec.root).chain(&spec.underlay))?;
+    let root = mount_writable(0, &spec.root, spec)?;
     let mut mounts = system_mounts(spec)?;
     let mut overlays = 0;
     for mount in &spec.mounts {
@@ -65,8 +65,9 @@ pub fn enter_root(spec: &Spec) -> Result<(), SetupError> {
             Mount::Bind { source, target, is_writable } => bind(source, target, *is_writable)?,
             Mount::Overlay { lower, target } => {
                 overlays += 1;
-                bind(mount_overlay(overlays, [lower])?, target, true)?
+                bind(mount_writable(overlays, lower, spec)?, target, true)?
             }
+            Mount::Views { layers, target } => bind(mount_views(layers, spec)?, target, true)?,
             Mount::Texts { files, target } => texts(files, target)
                 .during(Stage::Mount, format_args!("mount `{}`", target.display()))?,
         });
@@ -86,28 +87,55 @@ pub fn enter_root(spec: &Spec) -> Result<(), SetupError> {
     Ok(())
 }
 
-fn mount_overlay<'a>(
-    number: usize,
-    layers: impl IntoIterator<Item = &'a OsString>,
-) -> Result<PathBuf, SetupError> {
+fn mount_writable(number: usize, layers: &[OsString], spec: &Spec) -> Result<PathBuf, SetupError> {
+    // On top of its own work folder, which spares one.
+    let merged = PathBuf::from(format!("{number}.work"));
+    // `volatile` skips every sync: the store syncs what it keeps, and the rest is thrown away.
+    let options = format!(",upperdir={number}.upper,workdir={number}.work,volatile");
+    mount_overlay(&merged, layers, spec, &options).map(|()| merged)
+}
+
+/// They are mounted here and not detached one by one, which would take a descriptor for each. Each
+/// is an overlay, and so a file system of its own, also where two show the same layer.
+fn mount_views(layers: &[(String, OsString)], spec: &Spec) -> Result<&'static Path, SetupError> {
+    let (folder, empty) = (Path::new("views"), "empty");
+    let prepare = || {
+        std::fs::create_dir(folder)?;
+        let memory = new_file_system("tmpfs", folder, &[("mode", "755"), ("size", "16m")])?;
+        attach(&memory.mount, folder)?;
+        layers.iter().try_for_each(|(name, _)| std::fs::create_dir(folder.join(name)))?;
+        if spec.data_layer.is_none() { std::fs::create_dir(empty) } else { Ok(()) }
+    };
+    prepare().during(Stage::Mount, "make a folder for its inputs")?;
+    for (name, layer) in layers {
+        // A read-only overlay needs two layers.
+        let second = spec.data_layer.is_none().then(|| empty.into());
+        let layers = Vec::from_iter(std::iter::once(layer.clone()).chain(second));
+        mount_overlay(&folder.join(name), &layers, spec, "")?;
+    }
+    Ok(folder)
+}
+
+fn mount_overlay(
+    target: &Path,
+    layers: &[OsString],
+    spec: &Spec,
+    more_options: &str,
+) -> Result<(), SetupError> {
     // The options then hold no path of the user's, which could need escaping.
     let open = |layer: &OsString| {
         rustix::fs::open(layer, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
             .during(Stage::Mount, format_args!("open `{}`", layer.display()))
     };
-    let layers: Vec<_> = layers.into_iter().map(open).collect::<Result<_, _>>()?;
-    let lower = Vec::from_iter(layers.iter().map(|it| format!("/proc/self/fd/{}", it.as_raw_fd())));
-    // On top of its own work folder, which spares one.
-    let merged = PathBuf::from(format!("{number}.work"));
-    // `volatile` skips every sync: the store syncs what it keeps, and the rest is thrown away.
-    let options = format!(
-        "lowerdir={},upperdir={number}.upper,workdir={number}.work,userxattr,volatile",
-        lower.join(":")
-    );
-    let options = std::ffi::CString::new(options).during(Stage::Overlay, "mount an overlay")?;
-    rustix::mount::mount("overlay", &merged, "overlay", MountFlags::empty(), options.as_c_str())
-        .during(Stage::Overlay, "mount an overlay")?;
-    Ok(merged)
+    let layers: Vec<_> = layers.iter().map(open).collect::<Result<_, _>>()?;
+    let data = spec.data_layer.as_ref().map(open).transpose()?;
+    let name = |layer: &OwnedFd| format!("/proc/self/fd/{}", layer.as_raw_fd());
+    let mut lower = Vec::from_iter(layers.iter().map(name)).join(":");
+    lower.extend(data.iter().map(|data| format!("::{}", name(data))));
+    let options = std::ffi::CString::new(format!("lowerdir={lower},userxattr{more_options}"));
+    let options = options.during(Stage::Overlay, "mount an overlay")?;
+    rustix::mount::mount("overlay", target, "overlay", MountFlags::empty(), options.as_c_str())
+        .during(Stage::Overlay, "mount an overlay")
 }
 
 fn system_mounts(spec: &Spec) -> Result<Vec<Detached>, SetupError> {

@@ -8,10 +8,10 @@ use super::error::SetupError;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spec {
-    /// The folder seen as `/`, under an overlay.
-    pub root: OsString,
-    /// A folder to lay below it, with the mount points that each sandbox would else make on disk.
-    pub underlay: Option<OsString>,
+    /// The layers of the overlay that is seen as `/`, topmost first.
+    pub root: Vec<OsString>,
+    /// The folder that the redirects in any overlay's layers lead to.
+    pub data_layer: Option<OsString>,
     pub isolation: Isolation,
     /// Mounted in order, after `/proc` and `/dev`.
     pub mounts: Vec<Mount>,
@@ -40,9 +40,14 @@ pub enum Mount {
         target: OsString,
         is_writable: bool,
     },
-    /// A writable view of a folder that itself stays unchanged.
+    /// A writable view of some layers, topmost first, which themselves stay unchanged.
     Overlay {
-        lower: OsString,
+        lower: Vec<OsString>,
+        target: OsString,
+    },
+    /// A small folder in memory that holds a read-only view of each layer, by name.
+    Views {
+        layers: Vec<(String, OsString)>,
         target: OsString,
     },
     /// A read-only folder in memory, of these names and texts.
@@ -58,8 +63,10 @@ impl Mount {
     }
 
     pub(super) fn target(&self) -> &OsStr {
-        let (Self::Bind { target, .. } | Self::Overlay { target, .. } | Self::Texts { target, .. }) =
-            self;
+        let (Self::Bind { target, .. }
+        | Self::Overlay { target, .. }
+        | Self::Views { target, .. }
+        | Self::Texts { target, .. }) = self;
         target
     }
 

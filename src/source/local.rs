@@ -9,115 +9,146 @@ use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
 
-use super::SourceError;
-use crate::cache::SigningKey;
-use crate::model::{
-    Blob, BlobHash, Entry, Mode, Patterns, Snapshot, Task, Tree, TreeHash, TreePath,
-};
+use super::{SourceError, own_outputs};
+use crate::model::{Blob, BlobHash, Entry, Mode, Snapshot, Task, Tree, TreeHash, TreePath};
 use crate::store::fs::{self, At};
-use crate::store::{Store, StoreError};
-
-/// Marks a folder that `rdrv checkout` wrote.
-pub const CHECKOUT_LEDGER: &str = ".git/rdrv.json";
+use crate::store::{Staging, Store, StoreError};
 
 /// A file younger than this could change again within its file system's clock tick, unseen.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 
-/// Hashes a folder, or a file as a tree that holds just it. `is_ours` names rdrv's own files,
-/// which are left out like `.git`, any store, checkout or signing key, and what `exclude` matches.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reading {
+    /// For a command that makes nothing.
+    HashOnly,
+    /// Each file goes into the store as it is hashed, so a later edit cannot reach this run.
+    Copy,
+}
+
+struct Found {
+    path: TreePath,
+    place: PathBuf,
+    metadata: Metadata,
+    /// From the last scan, if the file has not changed since.
+    hash: Option<BlobHash>,
+}
+
+/// Reads a folder, or a file as a tree that holds just it. Left out are `.git`, rdrv's own files,
+/// and what `leaves_out` picks. It reads only the files that have changed since the last scan.
 pub fn resolve(
     store: &Store,
     place: &Path,
-    exclude: &Patterns,
-    is_ours: impl Fn(&Path) -> bool,
+    reading: Reading,
+    leaves_out: impl FnMut(&TreePath, &Path, &Metadata) -> Result<bool, StoreError>,
 ) -> Result<Snapshot, SourceError> {
-    let mut tree = Tree::default();
-    let mut files: Vec<(TreePath, PathBuf, Metadata)> = Vec::new();
-    let metadata = place.metadata().at("read", place)?;
-    let folder = if metadata.is_dir() {
-        fs::walk(place, |path, place, metadata| {
-            if path.name() == b".git"
-                || exclude.matches(path)
-                || is_ours(place)
-                || is_made_by_rdrv(place, metadata)
-            {
-                return Ok(false);
-            }
-            match metadata.file_type() {
-                kind if kind.is_file() => {
-                    files.push((path.clone(), place.to_owned(), metadata.clone()))
-                }
-                kind if kind.is_dir() => tree.insert(path.clone(), Entry::Folder(Mode::FOLDER))?,
-                kind if kind.is_symlink() => {
-                    tree.insert(path.clone(), Entry::Symlink(fs::read_link(place)?))?
-                }
-                _ => return Err(StoreError::SpecialFile(path.clone())),
-            }
-            Ok(true)
-        })?;
-        place
-    } else {
-        let name = place.file_name().unwrap_or_default().as_encoded_bytes();
-        let path = TreePath::parse(name).map_err(crate::model::TreeError::from)?;
-        if !metadata.is_file() {
-            return Err(StoreError::SpecialFile(path).into());
-        }
-        files.push((path, place.to_owned(), metadata));
-        place.parent().unwrap_or(place)
-    };
-    let hashes = hash_files(store, &store.scan_path(place), &files)?;
-    for ((path, _, metadata), hash) in files.into_iter().zip(hashes) {
-        let blob = Blob { hash, size: metadata.len(), mode: Mode::portable(metadata.mode()) };
-        tree.insert(path, Entry::File(blob))?;
-    }
-    Ok(Snapshot { folder: folder.to_owned(), tree })
-}
-
-fn is_made_by_rdrv(place: &Path, metadata: &Metadata) -> bool {
-    match metadata.is_dir() {
-        true => Store::is_at(place) || place.join(CHECKOUT_LEDGER).exists(),
-        false => {
-            let is_key = |text: String| SigningKey::parse(&text).is_some();
-            metadata.is_file()
-                && SigningKey::FILE_SIZES.contains(&metadata.len())
-                && std::fs::read_to_string(place).is_ok_and(is_key)
-        }
-    }
-}
-
-/// Reads only the files that have changed since the scan kept in `memory`.
-fn hash_files(
-    store: &Store,
-    memory: &Path,
-    files: &[(TreePath, PathBuf, Metadata)],
-) -> Result<Vec<BlobHash>, StoreError> {
-    let settled_before = SystemTime::now() - SETTLING_TIME;
-    let old = fs::read_if_present(memory)?.unwrap_or_default();
+    let (settled_before, memory) = (SystemTime::now() - SETTLING_TIME, store.scan_path(place));
+    let (folder, mut tree, mut files) = list(place, leaves_out)?;
+    let old = fs::read_if_present(&memory)?.unwrap_or_default();
     let old = String::from_utf8_lossy(&old);
     let known: HashMap<&str, &str> = old.lines().filter_map(|line| line.split_once('=')).collect();
-    let hashed: Vec<(String, BlobHash)> = files
-        .par_iter()
-        .map(|(_, place, metadata)| {
-            let stamp = stamp(metadata);
-            match known.get(stamp.as_str()).and_then(|hash| hash.parse().ok()) {
-                Some(hash) => Ok((stamp, hash)),
-                None => Ok((stamp, fs::hash_file(place)?.0)),
-            }
-        })
-        .collect::<Result<_, StoreError>>()?;
+    for file in &mut files {
+        file.hash = known.get(stamp(&file.metadata).as_str()).and_then(|hash| hash.parse().ok());
+    }
 
+    let may_copy = reading == Reading::Copy && !is_in_store(store, &tree, &files)?;
+    let staging = may_copy.then(|| store.stage()).transpose()?;
+    let read_all = || files.par_iter().map(|file| file.read(staging.as_ref())).collect();
+    let blobs: Result<Vec<_>, _> = if may_copy { store.writing_back(read_all) } else { read_all() };
     let mut new = String::new();
-    for ((_, _, metadata), (stamp, hash)) in files.iter().zip(&hashed) {
+    for (Found { path, metadata, .. }, blob) in files.into_iter().zip(blobs?) {
+        let Some(blob) = blob else { continue };
         let changed =
             SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.ctime().unsigned_abs() + 1);
         if changed < settled_before {
-            new += &format!("{stamp}={hash}\n");
+            new += &format!("{}={}\n", stamp(&metadata), blob.hash);
+        }
+        tree.insert(path, Entry::File(blob))?;
+    }
+    staging.map(|it| it.commit(&tree)).transpose()?;
+    if new != old {
+        store.write(&memory, new.as_bytes())?;
+    }
+    Ok(Snapshot { folder, tree })
+}
+
+/// The folder that paths start from, a tree of the folders and links, and the files.
+fn list(
+    place: &Path,
+    mut leaves_out: impl FnMut(&TreePath, &Path, &Metadata) -> Result<bool, StoreError>,
+) -> Result<(PathBuf, Tree, Vec<Found>), SourceError> {
+    let (mut tree, mut files) = (Tree::default(), Vec::new());
+    let mut add = |path: &TreePath, place: &Path, metadata: &Metadata| {
+        let (path, place) = (path.clone(), place.to_owned());
+        match metadata.file_type() {
+            kind if kind.is_file() => {
+                files.push(Found { path, place, metadata: metadata.clone(), hash: None });
+            }
+            kind if kind.is_dir() => tree.insert(path, Entry::Folder(Mode::FOLDER))?,
+            kind if kind.is_symlink() => {
+                tree.insert(path, Entry::Symlink(fs::read_link(&place)?))?
+            }
+            _ => return Err(StoreError::SpecialFile(path)),
+        }
+        Ok(())
+    };
+    let metadata = place.metadata().at("read", place)?;
+    if !metadata.is_dir() {
+        let name = place.file_name().unwrap_or_default().as_encoded_bytes();
+        add(&TreePath::parse(name).map_err(crate::model::TreeError::from)?, place, &metadata)?;
+        return Ok((place.parent().unwrap_or(place).to_owned(), tree, files));
+    }
+    fs::walk(place, |path, place, metadata| {
+        let is_left_out = path.name() == b".git"
+            || own_outputs::is_own(place, metadata)
+            || leaves_out(path, place, metadata)?;
+        if is_left_out { Ok(false) } else { add(path, place, metadata).map(|()| true) }
+    })?;
+    Ok((place.to_owned(), tree, files))
+}
+
+/// Whether no file has changed since a scan that the store still holds.
+fn is_in_store(store: &Store, others: &Tree, files: &[Found]) -> Result<bool, StoreError> {
+    let mut tree = others.clone();
+    for file in files {
+        let Some(blob) = file.known_blob() else { return Ok(false) };
+        tree.insert(file.path.clone(), Entry::File(blob))?;
+    }
+    store.hold_if_whole(&tree)
+}
+
+impl Found {
+    fn mode(&self) -> Mode {
+        Mode::portable(self.metadata.mode())
+    }
+
+    fn known_blob(&self) -> Option<Blob> {
+        Some(Blob { hash: self.hash?, size: self.metadata.len(), mode: self.mode() })
+    }
+
+    /// `None` if it has been deleted since it was listed, as an editor's temporary file soon is.
+    fn read(&self, staging: Option<&Staging<'_>>) -> Result<Option<Blob>, StoreError> {
+        let read = match (self.known_blob(), staging) {
+            (Some(blob), _) if staging.is_none_or(|it| it.reuse(&blob)) => Ok(blob),
+            (_, Some(staging)) => copy_in(staging, &self.place, self.mode(), self.metadata.len()),
+            (_, None) => fs::hash_file(&self.place).map(|(hash, size)| Blob {
+                hash,
+                size,
+                mode: self.mode(),
+            }),
+        };
+        match read {
+            Err(_) if self.place.try_exists().is_ok_and(|exists| !exists) => Ok(None),
+            read => read.map(Some),
         }
     }
-    if new != old {
-        store.write(memory, new.as_bytes())?;
-    }
-    Ok(hashed.into_iter().map(|(_, hash)| hash).collect())
+}
+
+fn copy_in(staging: &Staging<'_>, place: &Path, mode: Mode, size: u64) -> Result<Blob, StoreError> {
+    let file = File::open(place).at("open", place)?;
+    let mut copy = staging.writer(mode)?;
+    io::copy(&mut io::BufReader::with_capacity(fs::buffer_size(size), file), &mut copy)
+        .at("read", place)?;
+    copy.finish()
 }
 
 /// Changes with every write: a program can set a file's mtime back, but not its ctime.
@@ -135,23 +166,21 @@ fn stamp(file: &Metadata) -> String {
     )
 }
 
-/// Copies in the files that the store lacks.
+/// Copies in the files that the store lacks, which are none after [`Reading::Copy`].
 pub fn fetch(store: &Store, snapshot: &Snapshot, task: &dyn Task) -> Result<TreeHash, SourceError> {
+    if store.hold_if_whole(&snapshot.tree)? {
+        return Ok(snapshot.tree.hash());
+    }
     let staging = store.stage()?;
     let distinct: HashMap<&Blob, &TreePath> =
         snapshot.tree.files().map(|(path, blob)| (blob, path)).collect();
-    let copy = |(blob, path): (&Blob, &TreePath)| {
+    distinct.into_par_iter().try_for_each(|(blob, path)| {
         task.go_on()?;
-        if staging.reuse(blob) {
-            return Ok(());
-        }
         let place = snapshot.folder.join(path.as_path());
-        let file = File::open(&place).at("open", &place)?;
-        let mut copy = staging.writer(blob.mode)?;
-        let mut file = io::BufReader::with_capacity(fs::buffer_size(blob.size), file);
-        io::copy(&mut file, &mut copy).at("read", &place)?;
-        if copy.finish()? == *blob { Ok(()) } else { Err(SourceError::Changed(place)) }
-    };
-    store.writing_back(|| distinct.into_par_iter().try_for_each(copy))?;
+        match staging.reuse(blob) || copy_in(&staging, &place, blob.mode, blob.size)? == *blob {
+            true => Ok(()),
+            false => Err(SourceError::Changed(place)),
+        }
+    })?;
     Ok(staging.commit(&snapshot.tree)?)
 }

@@ -7,6 +7,7 @@ mod error;
 pub mod git;
 pub mod local;
 pub mod oci;
+pub mod own_outputs;
 pub mod patch;
 mod tool;
 pub mod url;

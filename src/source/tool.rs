@@ -133,9 +133,10 @@ impl Sources<'_> {
         env.extend(
             command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))),
         );
+        let root = self.store.checkout(image)?;
         let spec = Spec {
-            root: self.store.checkout(image)?.into(),
-            underlay: None,
+            root: vec![root.folder.clone().into()],
+            data_layer: self.store.data_layer().map(Into::into),
             isolation: Isolation::Container,
             mounts,
             env,

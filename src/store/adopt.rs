@@ -16,8 +16,10 @@ pub(super) const OPAQUE: &str = "user.overlay.opaque";
 pub struct Scanned {
     /// Has its folders and links.
     pub tree: Tree,
-    /// Its files, each with where it lies, and with `None` what a tree cannot hold.
-    others: Vec<(TreePath, Option<(PathBuf, Mode)>)>,
+    /// Each with where it lies.
+    files: Vec<(TreePath, PathBuf, Mode)>,
+    /// Pipes and sockets, which a tree cannot hold.
+    pub special_files: Vec<TreePath>,
 }
 
 impl Scanned {
@@ -46,12 +48,19 @@ impl Scanned {
         })
     }
 
+    /// Drops the files that `is_unwanted` picks, given their paths and where they lie.
+    pub fn leave_out(&mut self, is_unwanted: impl Fn(&TreePath, &Path) -> bool) {
+        for (path, ..) in self.files.extract_if(.., |(path, place, _)| is_unwanted(path, place)) {
+            self.tree.remove(&path);
+        }
+    }
+
     fn walk(
         mut tree: Tree,
         folder: &Path,
         look: impl Fn(&mut Tree, &TreePath, &Path, &Metadata) -> Result<Visit, StoreError>,
     ) -> Result<Self, StoreError> {
-        let mut others = Vec::new();
+        let (mut files, mut special_files) = (Vec::new(), Vec::new());
         fs::set_mode(folder, 0o700)?;
         fs::walk(folder, |path, place, metadata| {
             fs::open_up(place, metadata)?;
@@ -64,13 +73,15 @@ impl Scanned {
                 kind if kind.is_symlink() => {
                     tree.insert(path.clone(), Entry::Symlink(fs::read_link(place)?))?
                 }
-                kind => {
-                    others.push((path.clone(), kind.is_file().then(|| (place.to_owned(), mode))))
+                kind if kind.is_file() => files.push((path.clone(), place.to_owned(), mode)),
+                _ => {
+                    tree.remove(path);
+                    special_files.push(path.clone());
                 }
             }
             Ok(true)
         })?;
-        Ok(Self { tree, others })
+        Ok(Self { tree, files, special_files })
     }
 }
 
@@ -78,16 +89,12 @@ impl Staging<'_> {
     /// Completes the tree with the files at or below `folder`.
     pub fn adopt_all(
         &self,
-        Scanned { mut tree, others }: Scanned,
+        Scanned { mut tree, mut files, .. }: Scanned,
         folder: &TreePath,
     ) -> Result<Tree, StoreError> {
-        let mut files = Vec::new();
-        for (path, file) in others.into_iter().filter(|(path, _)| path.starts_with(folder)) {
-            let (place, mode) = file.ok_or_else(|| StoreError::SpecialFile(path.clone()))?;
-            // Not in the parallel part: two names of one inode would undo each other's modes.
-            strip_attributes(&place)?;
-            files.push((path, place, mode));
-        }
+        files.retain(|(path, ..)| path.starts_with(folder));
+        // Not in the parallel part: two names of one inode would undo each other's modes.
+        files.iter().try_for_each(|(_, place, _)| strip_attributes(place))?;
         let files: Vec<_> = files
             .into_par_iter()
             .with_max_len(8)

@@ -12,6 +12,7 @@ mod error;
 pub mod fs;
 mod gc;
 mod history;
+mod inheritance;
 mod locks;
 mod mirror;
 mod receipts;
@@ -23,11 +24,13 @@ mod staging;
 mod verify;
 mod work_folders;
 mod workshops;
+mod write_out;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 pub use adopt::Scanned;
+pub use checkout::Checkout;
 pub use clones::CloneFolder;
 pub use draft::{Draft, DraftFolder};
 pub use error::StoreError;
@@ -40,6 +43,7 @@ pub use staging::Staging;
 
 use self::fs::At;
 use self::session::{Lease, Session};
+use self::write_out::Sharing;
 use crate::model::{Blob, BlobHash, Key, Mode, Tree, TreeHash, format_number};
 
 const FORMAT: u32 = 1;
@@ -131,6 +135,8 @@ pub struct Store {
     session: Session,
     step_locks: File,
     sound: audit::Sound,
+    /// How checkouts share the blobs.
+    sharing: Sharing,
 }
 
 impl Store {
@@ -146,7 +152,8 @@ impl Store {
         make_areas(&root)?;
         let session = Session::begin(&root.join(Area::Sessions.name()))?;
         let step_locks = fs::open_lock_file(&root.join(locks::STEP_LOCKS))?;
-        let store = Self { root, session, step_locks, sound: audit::Sound::default() };
+        let (sound, sharing) = (audit::Sound::default(), Sharing::for_sandboxes());
+        let store = Self { root, session, step_locks, sound, sharing };
         store.clear_dead_sessions()?;
         Ok(store)
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fs::{self, At};
 use super::receipts::Linked;
+use super::write_out::Sharing;
 use super::{Area, Store, StoreError};
 use crate::model::{BlobHash, Key, TreeHash};
 
@@ -38,7 +39,8 @@ impl Store {
             if copy.exists() {
                 self.discard(&copy)?;
             }
-            self.write_out(&manifest, &copy, may_link)?;
+            let sharing = if may_link { Sharing::HardLink } else { Sharing::Copy };
+            self.write_out(&manifest, &copy, sharing)?;
         }
 
         let named = link.to_owned();

@@ -48,6 +48,7 @@ impl Session {
                 continue;
             }
             let folder = locked.at("lock", &path)?;
+            super::inheritance::clear(&folder).at("clear the ACLs of", &path)?;
             let leases = path.join(LEASES);
             let leases =
                 File::options().append(true).create(true).open(&leases).at("create", &leases)?;

@@ -19,8 +19,15 @@ pub struct Staging<'s> {
     folder: PathBuf,
     _own_folder: Option<Scratch>,
     next_name: AtomicU64,
-    files: Mutex<Vec<(Blob, PathBuf)>>,
+    files: Mutex<Vec<Staged>>,
     added_as_bytes: Mutex<HashSet<Blob>>,
+}
+
+struct Staged {
+    blob: Blob,
+    place: PathBuf,
+    /// False for a link to the store's own copy, which has not been read.
+    is_hashed: bool,
 }
 
 impl Store {
@@ -44,13 +51,20 @@ impl Store {
         self.commit(tree, &[])
     }
 
-    fn commit(&self, tree: &Tree, files: &[(Blob, PathBuf)]) -> Result<TreeHash, StoreError> {
+    /// Whether the store has `tree` with all its files. If so, `gc` now leaves it alone.
+    pub fn hold_if_whole(&self, tree: &Tree) -> Result<bool, StoreError> {
+        let (hash, _gate) = (tree.hash(), Gate::shared(&self.root)?);
+        let is_whole = self.tree(hash).is_ok() && tree.files().all(|(_, it)| self.has_blob(it));
+        self.session.lease(is_whole.then_some(Lease::Tree(hash))).map(|()| is_whole)
+    }
+
+    fn commit(&self, tree: &Tree, files: &[Staged]) -> Result<TreeHash, StoreError> {
         let manifest = tree.encode();
         let hash = TreeHash::of(&manifest);
         self.session.will_write()?;
         let _gate = Gate::shared(&self.root)?;
         self.session.lease([Lease::Tree(hash)])?;
-        files.par_iter().try_for_each(|(blob, staged)| self.move_in(blob, staged))?;
+        files.par_iter().try_for_each(|staged| self.move_in(staged))?;
         let path = self.path(Area::Trees, hash);
         if fs::read_if_present(&path)?.as_ref() != Some(&manifest) {
             self.write(&path, &manifest)?;
@@ -58,7 +72,10 @@ impl Store {
         Ok(hash)
     }
 
-    fn move_in(&self, blob: &Blob, staged: &Path) -> Result<(), StoreError> {
+    fn move_in(
+        &self,
+        Staged { blob, place: staged, is_hashed }: &Staged,
+    ) -> Result<(), StoreError> {
         let path = self.blob_path(blob);
         if self.has_blob(blob) {
             return Ok(());
@@ -69,7 +86,9 @@ impl Store {
                 std::fs::rename(staged, &path)
             })
             .at("write", &path)?;
-        self.sound.add_blob(blob);
+        if *is_hashed {
+            self.note_sound(blob);
+        }
         Ok(())
     }
 }
@@ -121,7 +140,7 @@ impl Staging<'_> {
         let is_linked = std::fs::hard_link(self.store.blob_path(blob), &path).is_ok()
             && path.metadata().is_ok_and(|metadata| fs::looks_intact(&metadata, blob));
         if is_linked {
-            self.keep(*blob, path);
+            self.files.locked().push(Staged { blob: *blob, place: path, is_hashed: false });
         }
         is_linked
     }
@@ -133,8 +152,8 @@ impl Staging<'_> {
         self.store.commit(tree, &files)
     }
 
-    fn keep(&self, blob: Blob, path: PathBuf) -> Blob {
-        self.files.locked().push((blob, path));
+    fn keep(&self, blob: Blob, place: PathBuf) -> Blob {
+        self.files.locked().push(Staged { blob, place, is_hashed: true });
         blob
     }
 }

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::locks::Gate;
-use super::{Area, Store, StoreError, audit, fs};
+use super::{Area, Store, StoreError, fs};
 use crate::model::{Blob, Mode, Task, Tree, TreeHash};
 
 #[derive(Debug, Default, Serialize)]
@@ -154,9 +154,12 @@ impl Store {
     }
 
     fn is_checkout_of(&self, folder: &Path, tree: &Tree) -> bool {
-        audit::holds(folder, tree, |place, metadata, blob| {
-            self.is_stored(metadata, blob) || audit::has_content(place, blob)
-        })
+        // One that has not been audited is checked, and made anew if need be, before its next use.
+        !self.has_been_audited(folder)
+            || self.has_shape(folder, tree)
+                && tree
+                    .files()
+                    .all(|(path, blob)| self.has_file(&folder.join(path.as_path()), blob))
     }
 
     fn fault(&self, place: PathBuf, problem: impl Into<String>) -> Fault {

@@ -36,7 +36,7 @@ pub fn run(workspace: &Workspace<'_>, command: &Command) -> Result<(), Failure> 
     match command {
         Command::Github { rounds, force } => write_workflows(workspace, (*rounds).into(), *force),
         Command::Matrix { wanted, run } => {
-            workspace.with_work(&wanted.targets, |work| print_matrix(work, run.as_deref()))
+            workspace.with_plan(&wanted.targets, |work| print_matrix(work, run.as_deref()))
         }
     }
 }

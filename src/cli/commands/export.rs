@@ -6,11 +6,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::cli::failure::Failure;
+use crate::cli::private::Private;
 use crate::cli::summary;
 use crate::cli::work::Work;
 use crate::cli::workspace::Workspace;
 use crate::image::{Layout, write_archive};
 use crate::model::{Activity, Reporter};
+use crate::source::own_outputs::mark_as_output;
 use crate::store::fs::At;
 use crate::store::{Draft, StoreError};
 
@@ -24,12 +26,16 @@ pub struct Arguments {
     /// Copy the target's wheels into this folder
     #[arg(long, value_name = "DIR", conflicts_with = "output")]
     output_dir: Option<PathBuf>,
+    #[command(flatten)]
+    private: Private,
 }
 
 pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
     let targets = std::slice::from_ref(&arguments.target);
     if let Some(folder) = &arguments.output_dir {
-        return workspace.with_work(targets, |work| collect_wheels(work, folder));
+        return workspace.with_work(targets, |work| {
+            arguments.private.check_targets(work).and_then(|()| collect_wheels(work, folder))
+        });
     }
     let output = arguments.output.as_deref().filter(|&path| path != "-");
     if output.is_none() && (io::stdout().is_terminal() || workspace.options.json) {
@@ -39,6 +45,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
     workspace.with_work(targets, |work| {
         let (target, step) = work.only_target()?;
         let image = work.image(target, step)?;
+        arguments.private.check_targets(work)?;
         let layout = Layout::open(work.store(), work.make_one(step)?)?;
         let repository = summary::repository(target);
         let name = format!("{repository}:{}", image.tag());
@@ -47,8 +54,11 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
             write_archive(work.store(), &layout, (&repository, image.tag()), BufWriter::with_capacity(1 << 20, to), &*task)
         };
         match output {
-            Some(path) => write_whole(path, write)?,
-            None => write(&mut io::stdout().lock()).at("write to", Path::new("standard output"))?,
+            Some(path) => write_whole(path, |file| { mark_as_output(&file); write(file) })?,
+            None => {
+                mark_as_output(io::stdout());
+                write(&mut io::stdout().lock()).at("write to", Path::new("standard output"))?;
+            }
         }
         task.done();
         if work.options.json {
@@ -95,7 +105,7 @@ fn collect_wheels(work: &Work<'_>, folder: &Path) -> Result<(), Failure> {
 /// A file appears only once it is complete. A pipe or a device is written in place.
 fn write_whole(
     path: &Path,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> Result<(), StoreError> {
     if path.exists() && !path.is_file() {
         return File::create(path).and_then(|mut file| write(&mut file)).at("write", path);

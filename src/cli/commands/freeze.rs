@@ -9,11 +9,13 @@ use crate::cache::Keeping;
 use crate::cli::failure::Failure;
 use crate::cli::freezing::Earlier;
 use crate::cli::options::quoted;
+use crate::cli::private::Private;
 use crate::cli::ui::counted;
 use crate::cli::work::Origin;
 use crate::cli::workspace::Workspace;
 use crate::model::{Activity, ByteSize, Reporter};
 use crate::recipe::{RecipeError, checked_name};
+use crate::source::own_outputs::mark_as_output;
 use crate::store::Draft;
 
 #[derive(clap::Args)]
@@ -36,6 +38,8 @@ pub struct Arguments {
     /// Let `gc` take it by age, as for the graph of one CI run
     #[arg(long, requires = "name", group = "keeping")]
     passing: bool,
+    #[command(flatten)]
+    private: Private,
 }
 
 pub fn run(mut workspace: Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
@@ -72,6 +76,8 @@ pub fn run(mut workspace: Workspace<'_>, arguments: &Arguments) -> Result<(), Fa
             index = Some(work.keep_in_cache(&|_| name.clone(), keeping, earlier.as_ref().map(|it| (&**name, it)))?);
         }
         if let Some(draft) = draft {
+            arguments.private.check_graph(work)?;
+            mark_as_output(&draft.file);
             let (tree_of, task) = (work.make(&sources)?, work.ui.begin(Activity::Export, "the bundle"));
             let index = *index.insert(work.index(&tree_of, &*task)?);
             let trees: Vec<_> = std::iter::once(index).chain(BTreeSet::from_iter(sources.iter().filter_map(tree_of))).collect();

@@ -8,7 +8,7 @@ use crate::model::Reporter;
 use crate::store::fs::At;
 
 pub fn run(workspace: &Workspace<'_>, arguments: &StepOfTarget) -> Result<(), Failure> {
-    workspace.with_work(arguments.targets(), |work| {
+    workspace.with_plan(arguments.targets(), |work| {
         let (id, _) = work.derivation(arguments.step.as_deref())?;
         let (store, name) = (work.store(), &work.realiser.graph[id].name);
         let current = work.realiser.plan(&[id])?[&id].key;

@@ -12,7 +12,7 @@ use crate::realise::Status;
 use crate::recipe::brief;
 
 pub fn run(workspace: &Workspace<'_>, arguments: &Targets) -> Result<(), Failure> {
-    workspace.with_work(&arguments.targets, |work| {
+    workspace.with_plan(&arguments.targets, |work| {
         let (graph, ui) = (work.realiser.graph, work.ui);
         let mut plan = work.realiser.plan(&work.roots())?;
         let jobs = || jobs(&work.realiser, &plan, &work.roots(), work.options.jobs.map(Into::into));

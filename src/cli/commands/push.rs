@@ -2,6 +2,7 @@ use serde_json::json;
 
 use crate::cli::failure::Failure;
 use crate::cli::options::Discreet;
+use crate::cli::private::Private;
 use crate::cli::provenance;
 use crate::cli::workspace::Workspace;
 use crate::image::{Layout, attach, publish};
@@ -19,12 +20,15 @@ pub struct Arguments {
     /// A tag to set beside the recipe's; may be repeated
     #[arg(long = "tag", value_name = "TAG")]
     tags: Vec<String>,
+    #[command(flatten)]
+    private: Private,
 }
 
 pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
-    let Arguments { target, repository, tags: extra_tags } = arguments;
+    let Arguments { target, repository, tags: extra_tags, private } = arguments;
     extra_tags.iter().try_for_each(|tag| checked_tag(tag).map(drop)).map_err(RecipeError::from)?;
     workspace.with_work(std::slice::from_ref(target), |work| {
+        private.check_targets(work)?;
         let mut images: Vec<(_, _, Vec<&str>)> = Vec::new();
         for (target, step) in work.targets {
             let image = work.image(target, *step)?;
@@ -47,7 +51,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
             let task = work.ui.begin(Activity::Push, &format!("{target} to {repository}"));
             let sent = publish(work.store(), &layout, &registry, &tags, &*task)?;
             let report = report.and_then(|it| fates[&it].tree);
-            attach(&layout, &provenance::attachments(work, *step, &layout, report)?, &registry)?;
+            attach(&layout, &provenance::attachments(work, *step, &layout, report, private.include_private)?, &registry)?;
             task.done();
             drop(task);
             work.ui.status("Uploaded", format!("{}; the registry had the rest", ByteSize(sent)));

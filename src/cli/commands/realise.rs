@@ -54,6 +54,9 @@ struct StepReport {
     name: String,
     key: Option<Key>,
     outcome: Outcome,
+    /// Why it was not pushed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_back: Option<String>,
 }
 
 pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
@@ -97,6 +100,7 @@ impl Report {
             };
             self.add_steps(work, &fates);
             let mut holdings = self.add_targets(work, &fates, !arguments.no_link)?;
+            self.summary.extend(summary::held_back(work, fates.keys().copied()));
             work.check(&work.roots(), &fates)?;
             if is_repeatable {
                 let Realiser { graph, track, .. } = work.realiser;
@@ -134,7 +138,7 @@ impl Report {
         let result = work.realiser.run_until(id, derivation, phases);
         let outcome = if result.is_ok() { Outcome::Suspended } else { Outcome::Failed };
         let name = &work.realiser.graph[id].name;
-        self.steps.push(StepReport { name: name.clone(), key, outcome });
+        self.steps.push(StepReport { name: name.clone(), key, outcome, held_back: None });
         result.map_err(|error| work.explain(id, error))?;
         self.summary.push(format!("{name}: stopped after `{phase}`"));
         let command = work.command_for(id, &["shell", "--stopped"]);
@@ -147,6 +151,7 @@ impl Report {
             name: work.realiser.graph[id].name.clone(),
             key: fate.key,
             outcome: fate.outcome,
+            held_back: work.realiser.held_back(id).map(|origin| origin.to_string()),
         }));
     }
 
@@ -169,7 +174,10 @@ impl Report {
             let is_image = matches!(graph[*step].action, Action::Image(_));
             holdings.add_result(work.store().link_result(&link, tree, keys, is_image)?);
             if is_image {
-                let sbom = sbom(graph, *step, &Layout::open(work.store(), tree)?);
+                // A public image may be handed on with this file.
+                let is_private = |id| graph.private_output(id).is_some();
+                let is_shown = |id| is_private(*step) || !is_private(id);
+                let sbom = sbom(graph, *step, &Layout::open(work.store(), tree)?, &is_shown);
                 let file = work.project.results.join(format!("{target}.spdx.json"));
                 if fs::read_if_present(&file)?.as_ref() != Some(&sbom) {
                     fs::write_durably(&file, &sbom)?;

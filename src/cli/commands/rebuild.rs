@@ -6,7 +6,7 @@ use crate::cli::failure::Failure;
 use crate::cli::ui::counted;
 use crate::cli::work::Work;
 use crate::model::{Action, TreeHash};
-use crate::realise::changed_paths;
+use crate::realise::{Fates, changed_paths};
 
 #[derive(Serialize)]
 struct Rebuilt<'a> {
@@ -17,7 +17,7 @@ struct Rebuilt<'a> {
 }
 
 /// Each step is built on the inputs that it had, so a difference shows only where it arises.
-pub fn run(work: &Work<'_>, only: Option<&str>) -> Result<(), Failure> {
+pub fn run(work: &Work<'_>, only: Option<&str>, replace: bool) -> Result<(), Failure> {
     let (graph, store) = (work.realiser.graph, work.store());
     let mut builds = match only {
         Some(_) => vec![work.step(only)?],
@@ -36,13 +36,18 @@ pub fn run(work: &Work<'_>, only: Option<&str>) -> Result<(), Failure> {
         let name = &graph[id].name;
         let tree = tree_of(&id).ok_or_else(|| Failure::new(format!("`{name}` was not made")))?;
         let derivation = work.with_trees(id, &tree_of)?;
-        let rebuilt =
-            work.realiser.rebuild(id, derivation).map_err(|error| work.explain(id, error))?;
+        let record = work.realiser.rebuild(id, derivation).map_err(|it| work.explain(id, it))?;
+        let rebuilt = record.tree;
+        if replace {
+            work.realiser.replace(id, &record)?;
+        }
         let differences = changed_paths(&store.tree(tree)?, &store.tree(rebuilt)?);
         let mut lines =
             vec![format!("{name}: {}", if tree == rebuilt { "identical" } else { "differs" })];
         lines.extend(differences.iter().map(|line| format!("  {line}")));
-        if tree != rebuilt {
+        if tree != rebuilt && replace {
+            lines.push("  replaced; the next run rebuilds what depends on it".to_owned());
+        } else if tree != rebuilt {
             let link =
                 |ending| work.project.results.join(format!("{}.{ending}", name.replace('/', "-")));
             store.link_result(&link("first"), tree, Vec::new(), false)?;
@@ -59,9 +64,13 @@ pub fn run(work: &Work<'_>, only: Option<&str>) -> Result<(), Failure> {
     if work.options.json {
         work.ui.say_json(&serde_json::json!({"steps": report}));
     }
+    if replace {
+        return work.check(&[], &Fates::new());
+    }
     match report.iter().filter(|it| it.tree != it.rebuilt).count() {
         0 => Ok(()),
         count => Err(Failure::new(format!("{} came out differently", counted(count, "step")))
-            .hint("look for times, random numbers, and orders that depend on the jobs")),
+            .hint("look for times, random numbers, and orders that depend on the jobs")
+            .hint("`--replace` keeps the new outputs")),
     }
 }

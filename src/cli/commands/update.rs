@@ -1,6 +1,7 @@
 use crate::cli::failure::Failure;
 use crate::cli::workspace::Workspace;
 use crate::recipe::Movement;
+use crate::source::local::Reading;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -11,8 +12,9 @@ pub struct Arguments {
 
 pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
     let ui = workspace.ui;
-    let movements = workspace
-        .with_pinner(&workspace.recipes()?, |pinner| Ok(pinner.update(&arguments.names)?))?;
+    let movements = workspace.with_pinner(&workspace.recipes()?, Reading::HashOnly, |pinner| {
+        Ok(pinner.update(&arguments.names)?)
+    })?;
     if workspace.options.json {
         ui.say_json(&serde_json::json!({"moved": movements}));
         return Ok(());

@@ -15,12 +15,15 @@ pub struct Arguments {
     /// With --rebuild: only this step, as `plan` names it
     #[arg(long, value_name = "NAME", requires = "rebuild")]
     step: Option<String>,
+    /// With --rebuild: keep each output that differs, in the store and in the caches of --push
+    #[arg(long, requires = "rebuild")]
+    replace: bool,
 }
 
 pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
     if let Some(target) = &arguments.rebuild {
         return workspace.with_work(std::slice::from_ref(target), |work| {
-            rebuild::run(work, arguments.step.as_deref())
+            rebuild::run(work, arguments.step.as_deref(), arguments.replace)
         });
     }
     let (store, ui) = (workspace.store()?, workspace.ui);

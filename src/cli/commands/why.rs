@@ -13,7 +13,7 @@ struct Explained<'a> {
 }
 
 pub fn run(workspace: &Workspace<'_>, arguments: &StepOfTarget) -> Result<(), Failure> {
-    workspace.with_work(arguments.targets(), |work| {
+    workspace.with_plan(arguments.targets(), |work| {
         let roots = match &arguments.step {
             Some(name) => vec![work.step(Some(name))?],
             None => work.roots(),

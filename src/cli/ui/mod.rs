@@ -21,7 +21,7 @@ use self::relay::Relay;
 use super::failure::Failure;
 use super::options::Options;
 use crate::cluster::Event;
-use crate::model::{Activity, Interrupted, Location, Locked, Reporter, Task};
+use crate::model::{Activity, Interrupted, Location, Locked, Reporter, Task, redact};
 
 pub struct Ui {
     /// The lines of running steps, where stderr is a terminal.
@@ -61,7 +61,7 @@ impl Ui {
 
     pub fn say_json(&self, value: &impl serde::Serialize) {
         match serde_json::to_string_pretty(value) {
-            Ok(json) => self.write_out(format!("{json}\n").as_bytes()),
+            Ok(json) => self.write_out(format!("{}\n", redact(&json)).as_bytes()),
             Err(error) => _ = self.output_error.set(error.into()),
         }
     }
@@ -173,6 +173,8 @@ fn heading<T>(text: T) -> StyledObject<T> {
 
 fn excerpt(Location { file, line, column, text }: &Location) -> String {
     const CONTEXT: usize = 100;
+    // Before it is cut, which could leave a password without its address.
+    let text = redact(text);
     let skipped = column.saturating_sub(1).saturating_sub(CONTEXT);
     let text: String = text.chars().skip(skipped).take(2 * CONTEXT).collect();
     let before: String = text.chars().take(column.saturating_sub(1) - skipped).collect();

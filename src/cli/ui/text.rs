@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-/// Text that cannot move the cursor, retitle the window or otherwise command a terminal.
+use crate::model::redact;
+
+/// Text that shows no address's password or token, and cannot move the cursor, retitle the window
+/// or otherwise command a terminal.
 pub fn harmless(text: &str) -> String {
     let is_shown = |c: &char| !c.is_control() || matches!(c, '\n' | '\t');
-    console::strip_ansi_codes(text).chars().filter(is_shown).collect()
+    redact(&console::strip_ansi_codes(text)).chars().filter(is_shown).collect()
 }
 
 pub fn counted(count: usize, noun: &str) -> String {

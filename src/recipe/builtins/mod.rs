@@ -21,7 +21,7 @@ use super::answers::{Keeping, Need};
 use super::draft::{Draft, Kind};
 use super::error::Mistake;
 use super::query::Query;
-use crate::model::{ArchSet, Location};
+use crate::model::{ArchSet, Location, Privacy};
 
 type List<T> = UnpackListOrTuple<T>;
 type Dict<T> = UnpackDictEntries<String, T>;
@@ -81,7 +81,18 @@ impl<'a> Call<'a> {
     }
 
     fn add(&self, stem: String, arch: Option<ArchSet>, kind: Kind, is_private: bool) -> TreeValue {
-        let draft = Draft { stem, arch, kind, is_private, location: self.location.clone() };
+        self.add_as(stem, arch, kind, Privacy::of(is_private))
+    }
+
+    fn add_as(
+        &self,
+        stem: String,
+        arch: Option<ArchSet>,
+        kind: Kind,
+        privacy: Privacy,
+    ) -> TreeValue {
+        let draft = Draft { stem, arch, kind, privacy, location: self.location.clone() };
+        self.context.marks.borrow_mut().note(&self.context.project, &draft);
         TreeValue::new(self.context.drafts.borrow_mut().add(draft))
     }
 }

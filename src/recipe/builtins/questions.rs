@@ -7,8 +7,8 @@ use starlark::values::Value;
 use starlark::values::tuple::UnpackTuple;
 
 use super::steps::Words;
-use super::{Call, TreeValue};
-use crate::model::{Commit, Source};
+use super::{Call, Context, TreeValue};
+use crate::model::{Commit, Source, redact_credentials};
 use crate::recipe::answers::{Blocked, Keeping, Need};
 use crate::recipe::arguments;
 use crate::recipe::draft::{DraftId, Kind};
@@ -40,9 +40,8 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<serde_json::Value> {
         let path = arguments::tree_path(path)?.to_string();
-        Call::of(eval)?.look_into(source.id(), |source| {
-            Some(Query::Text { source: source.document().key(), path })
-        })
+        Call::of(eval)?
+            .look_into(source.id(), |source| Some(Query::Text { source: source.pin_hash(), path }))
     }
 
     fn glob<'v>(
@@ -53,7 +52,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         let patterns = patterns.into_list();
         arguments::patterns(patterns.clone())?;
         Call::of(eval)?.look_into(source.id(), |source| {
-            Some(Query::Paths { source: source.document().key(), patterns })
+            Some(Query::Paths { source: source.pin_hash(), patterns })
         })
     }
 
@@ -68,9 +67,10 @@ pub fn functions(builder: &mut GlobalsBuilder) {
     }
 
     fn links(url: &str, eval: &mut Evaluator<'_, '_, '_>) -> anyhow::Result<serde_json::Value> {
-        let (call, url) = (Call::of(eval)?, arguments::url(url)?);
+        let (call, url) = (Call::of(eval)?, arguments::url_with_query(url)?);
         let name = format!("links:{}", arguments::file_name(&url));
-        call.answer(&call.need(Query::Links { url }, name)?)
+        let need = call.need(Query::Links { url: url.clone() }.redacted(), name)?;
+        call.answer(&Need { address: Some(url), ..need })
     }
 
     fn choose<'v>(
@@ -88,7 +88,8 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         let outside = call.context.asking.replace(Some(Keeping::ForChoice));
         let result = eval.eval_function(function, &arguments.items, &[]);
         call.context.asking.set(outside);
-        let answer = Answer::Fact(as_data(result?).map_err(starlark::Error::new_native)?);
+        let chosen = as_data(result?).and_then(without_credentials);
+        let answer = Answer::Fact(chosen.map_err(starlark::Error::new_native)?);
         call.context
             .answers
             .borrow_mut()
@@ -118,8 +119,20 @@ impl Call<'_> {
         let query = source.as_ref().and_then(query);
         let query = query
             .ok_or_else(|| Mistake::new("this is not an image", "pass what `oci` returned"))?;
-        let keeping =
-            if matches!(source, Some(Source::Local { .. })) { Keeping::Never } else { usual };
+        let Context { marks, project, private_read, .. } = self.context;
+        let is_private = marks.borrow().secret_of(project, &drafts[id], source.as_ref()).is_some();
+        if is_private && usual == Keeping::ForChoice {
+            let message = format!(
+                "`choose` would lock what it reads of `{}`, which is private",
+                drafts[id].stem
+            );
+            return Err(Mistake::new(message, "call its function directly").into());
+        }
+        if is_private {
+            private_read.replace(Some(drafts[id].stem.clone()));
+        }
+        let is_local = matches!(source, Some(Source::Local { .. }));
+        let keeping = if is_local || is_private { Keeping::Never } else { usual };
         self.answer(&Need {
             about: Some(id),
             keeping,
@@ -132,7 +145,7 @@ impl Call<'_> {
         let arguments: serde_json::Value =
             arguments.iter().map(|it| as_data(*it)).collect::<Result<_, _>>()?;
         let stem = format!("choice:{name}");
-        Ok(self.need(Query::Choice { name, arguments: arguments.to_string() }, stem)?)
+        Ok(self.need(Query::Choice { name, arguments: arguments.to_string() }.redacted(), stem)?)
     }
 }
 
@@ -147,4 +160,12 @@ fn as_data(value: Value<'_>) -> Result<serde_json::Value, Mistake> {
     })?;
     data.sort_all_objects();
     Ok(data)
+}
+
+fn without_credentials(chosen: serde_json::Value) -> Result<serde_json::Value, Mistake> {
+    let text = chosen.to_string();
+    (redact_credentials(&text) == text).then_some(chosen).ok_or_else(|| {
+        let hint = "choose the address without them, and add them afterwards";
+        Mistake::new("`choose` would lock an address that holds credentials", hint)
+    })
 }

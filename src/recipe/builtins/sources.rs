@@ -6,22 +6,30 @@ use starlark::starlark_module;
 use starlark::values::none::NoneOr;
 
 use super::{Call, List, TreeValue};
-use crate::model::{Patterns, UrlLayout};
+use crate::model::{Patterns, Privacy, Secret, UrlLayout};
 use crate::recipe::arguments;
 use crate::recipe::draft::{Kind, Place};
 use crate::recipe::error::Mistake;
 use crate::source::oci::Reference;
+use crate::source::own_outputs::CONFIG;
 
 #[starlark_module]
 pub fn functions(builder: &mut GlobalsBuilder) {
     fn local(
         path: &str,
         #[starlark(require = named, default = List::default())] exclude: List<String>,
+        #[starlark(require = named, default = true)] gitignore: bool,
         #[starlark(require = named, default = false)] private: bool,
         eval: &mut Evaluator<'_, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
         let call = Call::of(eval)?;
         let path = call.context.project.find(path)?;
+        if path.name() == CONFIG.as_bytes() {
+            let message = format!("`{path}` cannot be a source, since it may hold passwords");
+            return Err(
+                Mistake::new(message, "put what the build needs into a file of its own").into()
+            );
+        }
         let stem = if path.is_root() { "local:.".to_owned() } else { format!("local:{path}") };
         Ok(call.add(
             stem,
@@ -29,6 +37,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             Kind::Local {
                 place: Place::Project(path),
                 exclude: arguments::patterns(exclude.items)?,
+                gitignore,
             },
             private,
         ))
@@ -41,7 +50,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
     ) -> anyhow::Result<TreeValue> {
         let call = Call::of(eval)?;
         let path = arguments::host_folder(&call.context.project, path)?;
-        Ok(call.host_folder(path, arguments::patterns(exclude.items)?))
+        Ok(call.host_folder(path, arguments::patterns(exclude.items)?, Secret::Marked))
     }
 
     fn url(
@@ -59,7 +68,8 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             )
             .into());
         }
-        let (url, sha256) = (arguments::url(url)?, arguments::sha256(sha256.into_option())?);
+        let (url, sha256) =
+            (arguments::url_with_query(url)?, arguments::sha256(sha256.into_option())?);
         let name = arguments::file_name(&url);
         let stem = format!("url:{name}");
         let layout = if unpack { UrlLayout::Unpacked { strip } } else { UrlLayout::File { name } };
@@ -100,9 +110,10 @@ pub fn functions(builder: &mut GlobalsBuilder) {
 }
 
 impl Call<'_> {
-    pub(super) fn host_folder(&self, path: String, exclude: Patterns) -> TreeValue {
+    pub(super) fn host_folder(&self, path: String, exclude: Patterns, secret: Secret) -> TreeValue {
         let stem =
             format!("host:{}", path.trim_end_matches('/').rsplit('/').next().unwrap_or_default());
-        self.add(stem, None, Kind::Local { place: Place::Host(path), exclude }, true)
+        let kind = Kind::Local { place: Place::Host(path), exclude, gitignore: false };
+        self.add_as(stem, None, kind, Privacy { secret: Some(secret), is_public: false })
     }
 }

@@ -9,7 +9,10 @@ use starlark::values::tuple::UnpackTuple;
 use starlark::values::type_repr::StarlarkTypeRepr;
 
 use super::{Call, Dict, List, TreeValue};
-use crate::model::{Action, ArchSet, Check, Derivation, Image, Patterns, Phase, Selection};
+use crate::model::{
+    Action, ArchSet, Check, Derivation, Image, Patterns, Phase, Privacy, Secret, Selection,
+    redact_credentials,
+};
 use crate::recipe::draft::{DraftId, Kind};
 use crate::recipe::error::Mistake;
 use crate::recipe::patches::Patches;
@@ -56,6 +59,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named, default = NoneOr::None)] capture: NoneOr<&str>,
         #[starlark(require = named, default = NoneOr::None)] memory_per_job: NoneOr<&str>,
         #[starlark(require = named, default = false)] resumable: bool,
+        #[starlark(require = named, default = false)] public: bool,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
         let call = Call::of(eval)?;
@@ -67,7 +71,8 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         let edited = call.context.edited.iter().rfind(|it| it.name == name);
         let (src, patches, is_incremental) = match (src.into_option(), edited) {
             (Some(_), Some(edited)) => {
-                let folder = call.host_folder(edited.folder.clone(), Patterns::default());
+                let folder =
+                    call.host_folder(edited.folder.clone(), Patterns::default(), Secret::Edited);
                 (Some(folder.id()), Patches::default(), true)
             }
             (src, _) => (src.map(TreeValue::id), patches.read(&call.context.project)?, false),
@@ -86,7 +91,12 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             memory_per_job: arguments::size(memory_per_job.into_option())?,
             is_resumable: resumable,
         };
-        Ok(call.make(arguments::name("a step", name)?, arch, Action::Derivation(derivation)))
+        Ok(call.make_as(
+            arguments::name("a step", name)?,
+            arch,
+            Action::Derivation(derivation),
+            public,
+        ))
     }
 
     fn stack<'v>(
@@ -162,6 +172,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named, default = List::default())] tags: List<&str>,
         #[starlark(require = named, default = NoneOr::None)] components: NoneOr<Dict<&str>>,
         #[starlark(require = named, default = List::default())] notes: List<String>,
+        #[starlark(require = named, default = false)] public: bool,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
         let (call, arch) = (Call::of(eval)?, arguments::arch(arch.into_option())?);
@@ -181,6 +192,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             env: env.clone(),
             components,
         });
+        let label = |(name, value): (String, String)| (name, redact_credentials(&value).into());
         let image = Image {
             layers,
             rootfs,
@@ -188,18 +200,34 @@ pub fn functions(builder: &mut GlobalsBuilder) {
                 .map(|it| call.make(format!("check:{name}"), arch.clone(), Action::Check(it)).id()),
             arch: arch.clone(),
             env,
-            labels: labels.entries.into_iter().collect(),
+            labels: labels.entries.into_iter().map(label).collect(),
             cmd: cmd.into_option().map_or_else(|| vec!["/bin/sh".to_owned()], |cmd| cmd.items),
             tags: tags.items.into_iter().map(arguments::tag).collect::<Result<_, _>>()?,
             notes: notes.items,
         };
-        Ok(call.make(name, arch, Action::Image(image)))
+        Ok(call.make_as(name, arch, Action::Image(image), public))
     }
 }
 
 impl Call<'_> {
     fn make(&self, stem: String, arch: Option<ArchSet>, action: Action<DraftId>) -> TreeValue {
-        self.add(stem, arch, Kind::Made(Box::new(action)), false)
+        self.make_as(stem, arch, action, false)
+    }
+
+    fn make_as(
+        &self,
+        stem: String,
+        arch: Option<ArchSet>,
+        action: Action<DraftId>,
+        is_public: bool,
+    ) -> TreeValue {
+        let holds_text = matches!(
+            action,
+            Action::Derivation(_) | Action::Select { .. } | Action::Check(_) | Action::Image(_)
+        );
+        let read = self.context.private_read.borrow().clone().filter(|_| holds_text);
+        let privacy = Privacy { secret: read.map(Secret::AfterReading), is_public };
+        self.add_as(stem, arch, Kind::Made(Box::new(action)), privacy)
     }
 
     /// A step that is named after the tree that it is made from.

@@ -29,7 +29,8 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<Value<'v>> {
         let (heap, module) = (eval.heap(), eval.module());
-        let Some(keeping) = Call::of(eval)?.context.asking.get() else {
+        let context = Call::of(eval)?.context;
+        let Some(keeping) = context.asking.get() else {
             return eval.eval_function(function, &arguments.items, &[]);
         };
         let results = module.extra_value().unwrap_or_else(|| heap.alloc(AllocDict::EMPTY));
@@ -40,10 +41,15 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             keeping == Keeping::ForChoice,
             AllocTuple(arguments.items.clone()),
         ));
-        if !results.is_in(key)? {
-            results.set_at(key, eval.eval_function(function, &arguments.items, &[])?)?;
+        if results.is_in(key)? {
+            return results.at(key, heap);
         }
-        results.at(key, heap)
+        let result = eval.eval_function(function, &arguments.items, &[])?;
+        // The next target has to read the private source itself, to be marked as having done so.
+        if context.private_read.borrow().is_none() {
+            results.set_at(key, result)?;
+        }
+        Ok(result)
     }
 
     fn find_all<'v>(pattern: &str, text: &str, heap: Heap<'v>) -> anyhow::Result<Vec<Value<'v>>> {

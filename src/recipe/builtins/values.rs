@@ -14,6 +14,7 @@ use starlark::values::{
 
 use crate::recipe::answers::{Answers, Keeping};
 use crate::recipe::draft::{DraftId, Drafts};
+use crate::recipe::private::Marks;
 use crate::recipe::{EditedSource, Project, Settings};
 use crate::source::debian::Repository;
 
@@ -29,6 +30,9 @@ pub struct Context {
     pub answers: RefCell<Answers>,
     /// What becomes of the answers to a recipe's questions. `None` while it may not ask any.
     pub asking: Cell<Option<Keeping>>,
+    pub marks: RefCell<Marks>,
+    /// The private source that the target under evaluation has read, if it has.
+    pub private_read: RefCell<Option<String>>,
     pub printed: RefCell<Printed>,
     /// When loading, or this round, began.
     pub began: Cell<Instant>,
@@ -36,9 +40,22 @@ pub struct Context {
 
 impl Context {
     pub fn new(project: Project, settings: Settings, edited: Vec<EditedSource>) -> Self {
-        let (drafts, repositories, answers, asking, printed) = Default::default();
+        let (drafts, repositories, answers, asking, marks, private_read, printed) =
+            Default::default();
         let began = Cell::new(Instant::now());
-        Self { project, settings, edited, drafts, repositories, answers, asking, printed, began }
+        Self {
+            project,
+            settings,
+            edited,
+            drafts,
+            repositories,
+            answers,
+            asking,
+            marks,
+            private_read,
+            printed,
+            began,
+        }
     }
 }
 
@@ -47,6 +64,8 @@ impl Context {
 pub struct Printed {
     /// For each line, how often it has been shown, and how often this round has come to it.
     lines: HashMap<String, (usize, usize)>,
+    /// While targets are evaluated that the user has not asked for.
+    pub is_muted: bool,
 }
 
 impl Printed {
@@ -55,6 +74,9 @@ impl Printed {
     }
 
     pub fn is_new(&mut self, line: &str) -> bool {
+        if self.is_muted {
+            return false;
+        }
         let (shown, reached) = self.lines.entry(line.to_owned()).or_default();
         *reached += 1;
         let is_new = reached > shown;

@@ -1,0 +1,38 @@
+//! Refusing to write out what is private, unless the user asks for just that.
+
+use super::failure::Failure;
+use super::work::Work;
+
+#[derive(clap::Args)]
+pub struct Private {
+    /// Go ahead though it holds private files, or was built from some
+    #[arg(long)]
+    pub include_private: bool,
+}
+
+impl Private {
+    /// For a command that hands on the targets' outputs. Call it before anything is built.
+    pub fn check_targets(&self, work: &Work<'_>) -> Result<(), Failure> {
+        let mut targets = work.targets.iter().filter(|_| !self.include_private);
+        let private = |(target, step): &(_, _)| {
+            let origin = work.realiser.graph.private_output(*step)?;
+            Some(format!("`{target}` is private, since {origin}"))
+        };
+        targets.find_map(private).map_or(Ok(()), |message| {
+            Err(Failure::bad_input(message)
+                .hint("if it may be shared, say `public = True` on the step that is made from the private files")
+                .hint("or add `--include-private`"))
+        })
+    }
+
+    /// For a bundle file, which holds every source.
+    pub fn check_graph(&self, work: &Work<'_>) -> Result<(), Failure> {
+        match work.realiser.graph.private_ingredient().filter(|_| !self.include_private) {
+            Some(origin) => {
+                Err(Failure::bad_input(format!("{origin}, and so may not go into a bundle"))
+                    .hint("add `--include-private`, and keep the file private"))
+            }
+            None => Ok(()),
+        }
+    }
+}
