@@ -8,7 +8,7 @@ use super::backend::{Kind, Name, Stat};
 use super::entry::{Entry, LARGEST_ENTRY};
 use super::error::CacheError;
 use super::sweep::Sweep;
-use crate::model::{ByteSize, Task, TreeHash, side_by_side};
+use crate::model::{ByteSize, Superseded, Task, TreeHash, side_by_side};
 use crate::store::Collected;
 
 /// An older lease is a killed push's.
@@ -161,9 +161,10 @@ fn choose(
     let finished: HashSet<_> = outputs.map(|(name, ..)| name.id.clone()).collect();
     let mut inputs: Vec<TreeHash> = Vec::new();
     let mut outgoing: HashMap<TreeHash, Read<Entry>> = HashMap::new();
+    let mut superseded = Superseded::default();
     for (name, stat, entry) in entries {
         let is_outdone = name.kind == Kind::Saved && finished.contains(&name.id);
-        let Some(entry) = entry.filter(|_| !is_outdone) else {
+        let Some(entry) = entry.filter(|it| !is_outdone && !superseded.includes(&it.record)) else {
             choice.evicted.push((name, stat));
             continue;
         };

@@ -4,6 +4,7 @@
 //! A cache is never needed, so what goes wrong with one is a warning, and the caller moves on.
 
 mod backend;
+mod compiles;
 mod entry;
 mod error;
 mod gc;

@@ -86,7 +86,7 @@ fn total_size<'a>(packs: impl Iterator<Item = &'a Chosen>) -> u64 {
     packs.map(|(_, size)| *size).fold(0, u64::saturating_add)
 }
 
-fn manifest(remote: &Remote<'_>, hash: TreeHash) -> Result<Tree, CacheError> {
+pub(super) fn manifest(remote: &Remote<'_>, hash: TreeHash) -> Result<Tree, CacheError> {
     let name = Kind::Manifests.named(hash);
     let compressed = remote.ask(|backend| backend.get(&name, LARGEST_MANIFEST))?;
     let compressed = compressed.ok_or_else(|| Flaw::Missing(name.to_string()))?;

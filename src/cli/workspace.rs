@@ -17,7 +17,6 @@ use crate::model::{Activity, Memo, Reporter, StepId};
 use crate::net::{Net, NetConfig};
 use crate::realise::{Deadline, Realiser};
 use crate::recipe::{Config, Pinner, Project, Recipes, Target};
-use crate::sandbox::Helpers;
 use crate::source::Sources;
 use crate::source::debian::{Apt, AptConfig};
 use crate::source::local::Reading;
@@ -210,8 +209,7 @@ impl<'a> Workspace<'a> {
             keep_going: options.keep_going,
             deadline: options.deadline.map(|time| Deadline::after(ui.started, time)),
             starts_afresh: options.fresh,
-            bases: Memo::default(),
-            helpers: Helpers::default(),
+            shared: Default::default(),
         };
         Work { options, ui, project, origin, targets, choices: &evaluated.choices, realiser }
     }

@@ -1,5 +1,6 @@
 //! The steps that some targets need.
 
+use std::collections::BTreeSet;
 use std::ops::Index;
 
 use super::{Action, Key, Step};
@@ -47,10 +48,14 @@ impl Graph {
         inputs
     }
 
-    /// The inputs whose files it reads. An image takes only the hash of its root file system.
+    /// The inputs whose files it reads. An image takes only the hash of its root file system, and a
+    /// derivation that of its toolchain.
     pub fn materials(&self, id: StepId) -> Vec<StepId> {
         match &self[id].action {
             Action::Image(image) => image.layers.iter().chain(&image.report).copied().collect(),
+            Action::Derivation(build) => {
+                BTreeSet::from_iter(build.mounted()).into_iter().copied().collect()
+            }
             _ => self.inputs(id),
         }
     }

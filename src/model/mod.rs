@@ -2,6 +2,7 @@
 
 mod arch;
 mod capture;
+mod compiler_cache;
 mod diagnostic;
 mod graph;
 mod hash;
@@ -24,6 +25,7 @@ mod tree;
 
 pub use arch::{Arch, ArchSet};
 pub use capture::StackError;
+pub use compiler_cache::{CompilerCacheArgument, Compiles, Superseded};
 pub use diagnostic::{Diagnostic, Location, did_you_mean, nearest};
 pub use graph::{Graph, StepId};
 pub use hash::{BlobHash, Key, Sha256, Sha256Writer, TreeHash};

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::Diagnostic;
+use super::{Compiles, Diagnostic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Activity {
@@ -43,6 +43,8 @@ pub trait Task: Sync {
     /// One line of its output.
     fn output(&self, line: &str);
 
+    /// How its compiler cache has done so far.
+    fn compiles(&self, _: Compiles) {}
     /// Marks it as having succeeded.
     fn done(&self);
 

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    ArchSet, ByteSize, Key, Patch, PatchPattern, Privacy, Selection, Source, StepId, TreeHash,
-    TreePath, UrlLayout,
+    ArchSet, ByteSize, CompilerCacheArgument, Key, Patch, PatchPattern, Privacy, Selection, Source,
+    StepId, TreeHash, TreePath, UrlLayout,
 };
 
 #[derive(Clone, Debug)]
@@ -66,6 +66,8 @@ pub struct Derivation<T> {
     pub flags: BTreeMap<String, String>,
     pub run: Vec<Phase>,
     pub capture: Option<TreePath>,
+    #[serde(default = "Option::default", skip_serializing_if = "Option::is_none")]
+    pub compiler_cache: Option<CompilerCacheArgument<T>>,
     /// Whether it runs in the folders that its last run left. The key covers this, since the
     /// output may then differ from that of a clean build.
     #[serde(rename = "incremental", default, skip_serializing_if = "std::ops::Not::not")]
@@ -125,6 +127,11 @@ pub struct Image<T> {
 }
 
 impl<T> Derivation<T> {
+    /// The trees that its sandbox shows.
+    pub fn mounted(&self) -> impl Iterator<Item = &T> {
+        self.base.iter().chain(&self.src).chain(self.inputs.values())
+    }
+
     /// Whether its recipe says that it is no small matter.
     pub fn is_long(&self) -> bool {
         self.is_resumable || self.memory_per_job.is_some()
@@ -195,6 +202,12 @@ impl<T> Action<T> {
                 flags: build.flags.clone(),
                 run: build.run.clone(),
                 capture: build.capture.clone(),
+                compiler_cache: match &build.compiler_cache {
+                    Some(CompilerCacheArgument { toolchain: Some(tree) }) => {
+                        Some(CompilerCacheArgument { toolchain: Some(rename(tree)?) })
+                    }
+                    other => other.as_ref().map(|_| CompilerCacheArgument { toolchain: None }),
+                },
                 is_incremental: build.is_incremental,
                 patch_patterns: build.patch_patterns.clone(),
                 memory_per_job: build.memory_per_job,
@@ -237,7 +250,8 @@ impl<T> Action<T> {
         match self {
             Self::Source(_) => Vec::new(),
             Self::Derivation(build) => {
-                build.base.iter().chain(&build.src).chain(build.inputs.values()).collect()
+                let toolchain = build.compiler_cache.iter().flat_map(|it| &it.toolchain);
+                build.mounted().chain(toolchain).collect()
             }
             Self::Stack { trees } => trees.iter().collect(),
             Self::UnpackDebs { debs: tree }

@@ -1,7 +1,7 @@
 //! Running one derivation outside the scheduler. No record is written unless that is asked for, and
 //! no saved work is used or left.
 
-use super::budget::{Budget, Part};
+use super::budget::{Budget, Grant, Part};
 use super::build::Built;
 use super::execute::Job;
 use super::gauge::Gauge;
@@ -56,15 +56,17 @@ impl Realiser<'_> {
         until: Option<usize>,
     ) -> Result<Built, StepError> {
         let action = Action::Derivation(Derivation { is_resumable: false, ..derivation });
-        let mut job = Job { until, ..Job::new(id, action) };
+        let mut job = Job { until, is_rebuild: until.is_none(), ..Job::new(id, action) };
         job.demand = self.estimates(&[id])?.remove(&id).map(|it| it.demand).unwrap_or_default();
         self.remember_attempt(&job)?;
         let gauge = Gauge::new(self.limits.memory);
-        while let Some(grant) = Budget::new(self.limits).take(&job, |_| Part::WHOLE) {
-            match self.make(&job, &grant, &gauge)? {
+        while let Some(ref grant @ Grant::Build(ref share)) =
+            Budget::new(self.limits).take(&job, |_| Part::WHOLE)
+        {
+            match self.make(&job, grant, &gauge)? {
                 Built::Stopped { cause: Cause::Memory(overrun), .. } => {
                     job.demand = self
-                        .demand_after(&job, &grant, overrun)
+                        .demand_after(&job, share, overrun)
                         .ok_or(StepError::Memory(overrun))?;
                     job.is_retry = true;
                 }

@@ -22,7 +22,7 @@ pub struct Base {
 impl Realiser<'_> {
     pub(super) fn base(&self, derivation: &Derivation<TreeHash>) -> Result<Base, StepError> {
         let (store, has_out) = (self.sources.store, derivation.capture.is_none());
-        self.bases.get((derivation.base.clone(), has_out), || {
+        self.shared.bases.get((derivation.base.clone(), has_out), || {
             let (tree, staging) = (stack(store, &derivation.base)?, store.stage()?);
             let mut additions =
                 hosts_file(store, &staging, &store.tree(tree)?)?.unwrap_or_default();

@@ -38,6 +38,26 @@ impl Part {
     pub const WHOLE: Self = Self { own: 1, all: 1 };
 }
 
+/// The kind of room that a step needs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lane {
+    Fetch,
+    Assemble,
+    Build,
+}
+
+impl Lane {
+    pub const ALL: [Self; 3] = [Self::Fetch, Self::Assemble, Self::Build];
+
+    pub fn of(job: &Job) -> Self {
+        match &job.action {
+            action if action.is_source() || job.offered.is_some() => Self::Fetch,
+            Action::Derivation(_) => Self::Build,
+            _ => Self::Assemble,
+        }
+    }
+}
+
 /// What a running step holds.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Grant {
@@ -78,13 +98,13 @@ impl Budget {
     /// `part` is this build's part of the work that could want the free jobs. It is given a number
     /// past which it need not count the other builds.
     pub fn take(&mut self, job: &Job, part: impl FnOnce(usize) -> Part) -> Option<Grant> {
-        match &job.action {
-            action if action.is_source() || job.offered.is_some() => {
+        match Lane::of(job) {
+            Lane::Fetch => {
                 self.fetches = self.fetches.checked_sub(1)?;
                 Some(Grant::Fetch)
             }
-            Action::Derivation(_) => self.take_jobs(job.demand, part).map(Grant::Build),
-            _ => {
+            Lane::Build => self.take_jobs(job.demand, part).map(Grant::Build),
+            Lane::Assemble => {
                 self.assemblies = self.assemblies.checked_sub(1)?;
                 Some(Grant::Assemble)
             }
@@ -107,6 +127,41 @@ impl Budget {
         let memory = per_job * count as u64;
         self.memory_held += memory;
         Some(Share { jobs, memory })
+    }
+
+    pub fn has_room_in(&self, lane: Lane) -> bool {
+        match lane {
+            Lane::Fetch => self.fetches > 0,
+            Lane::Assemble => self.assemblies > 0,
+            Lane::Build => !self.jobs.is_empty(),
+        }
+    }
+
+    /// Adds a free job to a running build's share, if there is memory for it.
+    pub fn grow(&mut self, share: &mut Share, demand: Demand) -> bool {
+        let held = self.memory_held.saturating_add(demand.memory_per_job);
+        let fits = demand.memory_per_job == 0 || held <= self.limits.memory.0;
+        let Some(job) =
+            (fits && self.could_grow(share, demand)).then(|| self.jobs.pop_first()).flatten()
+        else {
+            return false;
+        };
+        share.jobs.push(job);
+        (share.memory, self.memory_held) = (share.memory + demand.memory_per_job, held);
+        true
+    }
+
+    /// Whether it could have another job if the other builds had none.
+    pub fn could_grow(&self, share: &Share, demand: Demand) -> bool {
+        share.jobs.len() < demand.most_jobs
+            && share.memory.saturating_add(demand.memory_per_job) <= self.limits.memory.0
+    }
+
+    pub fn shrink(&mut self, share: &mut Share, demand: Demand, count: usize) {
+        let jobs = share.jobs.split_off(share.jobs.len().saturating_sub(count));
+        let memory = demand.memory_per_job * jobs.len() as u64;
+        share.memory -= memory;
+        self.give_back(&Grant::Build(Share { jobs, memory }));
     }
 
     pub fn free_jobs(&self) -> usize {
@@ -153,6 +208,20 @@ mod tests {
         assert_eq!(
             budget.take_jobs(per_job(64), |_| Part::WHOLE),
             Some(Share { jobs: vec![0], memory: 64 })
+        );
+    }
+
+    #[test]
+    fn a_share_grows_only_into_free_jobs_and_memory() {
+        let (mut budget, demand) = (budget(4, 12), Demand { memory_per_job: 4, most_jobs: 4 });
+        let half = |_| Part { own: 1, all: 4 };
+        let [mut one, mut two] = [(); 2].map(|()| budget.take_jobs(demand, half).unwrap());
+        assert!(budget.grow(&mut one, demand) && !budget.grow(&mut two, demand));
+        budget.shrink(&mut one, demand, 1);
+        assert!(budget.grow(&mut two, demand));
+        assert_eq!(
+            [one, two],
+            [Share { jobs: vec![0], memory: 4 }, Share { jobs: vec![1, 2], memory: 8 }]
         );
     }
 }

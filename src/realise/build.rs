@@ -6,15 +6,17 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::budget::Share;
+use super::compiler_cache::{CompilerCache, Coverage};
 use super::execute::Job;
 use super::gauge::{Gauge, Meter};
+use super::jobserver::JobServer;
 use super::kept::{ALL_FOLDERS, BUILD_FOLDERS};
 use super::log::{Log, complains_of_network, complains_of_room};
 use super::saved::Progress;
 use super::watch::{Cause, GRACE, Verdict, Watch, size_of};
 use super::workshop::Workshop;
 use super::{Realiser, StepError, machine};
-use crate::model::{Action, Activity, Cost, Derivation, TreeHash};
+use crate::model::{Action, Activity, Compiles, Cost, Derivation, Locked, TreeHash};
 use crate::sandbox::{Ending, Sandbox};
 use crate::store::fs;
 
@@ -42,6 +44,13 @@ impl Attempt {
     }
 }
 
+/// What a build has beside its sandbox, where its recipe and its base allow.
+#[derive(Clone, Copy)]
+pub(super) struct Services<'a> {
+    pub jobserver: Option<&'a JobServer>,
+    pub compiler_cache: Option<&'a CompilerCache<'a>>,
+}
+
 impl Realiser<'_> {
     pub(super) fn build(
         &self,
@@ -50,9 +59,47 @@ impl Realiser<'_> {
         share: &Share,
         gauge: &Gauge,
     ) -> Result<Built, StepError> {
+        let may_load = !self.starts_afresh && !job.is_rebuild;
+        let compiler_cache = CompilerCache::open(self, job.id, derivation, may_load)?;
+        let jobserver = self.serve_jobs(job.id, derivation, share)?;
+        let services = Services {
+            jobserver: jobserver.as_ref().map(|it| &*it.server),
+            compiler_cache: compiler_cache.as_ref(),
+        };
+        let built = self.run_phases(job, derivation, (share, gauge), services);
+        drop(jobserver);
+
+        let Some(cache) = compiler_cache else { return built };
+        let Compiles { hits, misses } = cache.compiles();
+        let earlier = self.compiles(job.id).unwrap_or_default();
+        let all = Compiles { hits: earlier.hits + hits, misses: earlier.misses + misses };
+        self.shared.compiles.locked().insert(job.id, all);
+        let coverage = match &built {
+            _ if job.is_rebuild => return built,
+            Ok(Built::Output(..)) => Coverage::Complete,
+            Ok(Built::Stopped { .. }) | Err(StepError::Script { .. }) => Coverage::Partial,
+            // It may have been compiled from a damaged file.
+            Err(_) => return built,
+        };
+        if let Err(error) = cache.keep(coverage) {
+            let name = &self.graph[job.id].name;
+            self.reporter.warn(&format!("the compiles of `{name}` are not kept: {error}"));
+        }
+        built
+    }
+
+    fn run_phases(
+        &self,
+        job: &Job,
+        derivation: &Derivation<TreeHash>,
+        (share, gauge): (&Share, &Gauge),
+        services: Services<'_>,
+    ) -> Result<Built, StepError> {
         let (store, name) = (self.sources.store, &self.graph[job.id].name);
         let prepare = |progress: Option<Progress>| {
             let mut workshop = Workshop::prepare(self, derivation, share.jobs.len())?;
+            services.jobserver.inspect(|it| it.install(&mut workshop));
+            services.compiler_cache.inspect(|it| it.install(&mut workshop));
             let programs = &mut workshop.spec.programs;
             programs.truncate(job.until.unwrap_or(usize::MAX));
             programs.drain(..progress.map_or(0, |it| it.phase).min(programs.len()));
@@ -72,15 +119,16 @@ impl Realiser<'_> {
         shelf.furnish(&attempt, kept, BUILD_FOLDERS)?;
 
         let mut log = Log::open(store.log_path(job.key), progress.is_some(), &*task)?;
-        let (verdict, peak) =
-            self.watch(job, &attempt, gauge.meter(job.key, share.memory), &mut log)?;
+        let meter = gauge.meter(job.key, share.memory);
+        let (verdict, peak) = self.watch(job, &attempt, meter, services, &mut log)?;
         let before = progress.unwrap_or_default();
         let work_bytes = derivation.is_long().then(|| size_of(&attempt.folders()).1);
+        let jobs = services.jobserver.map_or(share.jobs.len(), JobServer::most_jobs_used);
         let cost = || {
             before.cost.and_then(Cost {
                 milliseconds: started.elapsed().as_millis() as u64,
                 peak_memory: Some(peak),
-                jobs: (share.jobs.len() as u64).try_into().ok(),
+                jobs: (jobs as u64).try_into().ok(),
                 bytes: None,
                 work_bytes,
             })
@@ -136,7 +184,7 @@ impl Realiser<'_> {
                 Ok(Built::Stopped { cause, is_saved: true })
             }
             Verdict::Killed(cause) => {
-                self.warn_of_lost_work(name, cause, can_go_on(job));
+                self.warn_of_lost_work(name, cause, can_go_on(job), services);
                 Ok(Built::Stopped { cause, is_saved: false })
             }
         }
@@ -148,13 +196,14 @@ impl Realiser<'_> {
         job: &Job,
         attempt: &Attempt,
         meter: Meter<'w>,
+        services: Services<'_>,
         log: &mut Log<'_>,
     ) -> Result<(Verdict<'w>, u64), StepError> {
         let (store, name, damage) = (self.sources.store, &self.graph[job.id].name, OnceLock::new());
         let work = can_go_on(job).then(|| attempt.folders());
-        let watch = Watch { realiser: self, name, meter, damage: &damage, work };
+        let watch = Watch { realiser: self, name, meter, services, damage: &damage, work };
         let audit = || attempt.workshop.audit(store).map_err(|it| _ = damage.set(it));
-        let running = attempt.sandbox.start(&self.helpers)?;
+        let running = attempt.sandbox.start(&self.shared.helpers)?;
         let watched = std::thread::scope(|scope| {
             let (_is_running, has_ended) = mpsc::channel::<()>();
             scope.spawn(move || {
@@ -169,7 +218,13 @@ impl Realiser<'_> {
         }
     }
 
-    fn warn_of_lost_work(&self, name: &str, cause: Cause, is_resumable: bool) {
+    fn warn_of_lost_work(
+        &self,
+        name: &str,
+        cause: Cause,
+        is_resumable: bool,
+        services: Services<'_>,
+    ) {
         let reason = match (cause, is_resumable) {
             (Cause::User | Cause::Deadline, true) => {
                 format!("did not end within {} s of SIGINT", GRACE.as_secs())
@@ -178,7 +233,9 @@ impl Realiser<'_> {
             (Cause::Deadline, false) => "met the deadline and is not `resumable`".to_owned(),
             _ => return,
         };
-        self.reporter.warn(&format!("`{name}` {reason}, so this run's work on it is lost"));
+        let but =
+            if services.compiler_cache.is_some() { ", but for its finished compiles" } else { "" };
+        self.reporter.warn(&format!("`{name}` {reason}, so this run's work on it is lost{but}"));
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use super::build::Attempt;
+use super::compiler_cache::CompilerCache;
 use super::kept::ALL_FOLDERS;
 use super::workshop::Workshop;
 use super::{Realiser, StepError};
@@ -40,6 +41,9 @@ impl Realiser<'_> {
         }
 
         let mut workshop = Workshop::prepare(self, derivation, self.limits.jobs.get())?;
+        // It is read, and not kept afterwards.
+        let compiler_cache = CompilerCache::open(self, id, derivation, !self.starts_afresh)?;
+        compiler_cache.as_ref().inspect(|it| it.install(&mut workshop));
         let programs = &mut workshop.spec.programs;
         match visit.phase {
             Some(phase) => {

@@ -30,6 +30,8 @@ pub enum StepError {
     NotStopped,
     #[error("its base cannot run `/bin/sh`")]
     NoShell(#[source] SandboxError),
+    #[error("it asks for `compiler_cache`, and has no `ccache` on its PATH")]
+    NoCcache,
     #[error("`capture` names `/{0}`, which the sandbox mounts over or which is a loop of links")]
     Uncapturable(TreePath),
     #[error(transparent)]
@@ -99,6 +101,9 @@ impl Diagnostic for StepError {
             }
             Self::NoShell(_) => {
                 "a base is a whole root file system, with a shell and the libraries that it needs"
+            }
+            Self::NoCcache => {
+                "add the package `ccache` to its base, or say `compiler_cache = False`"
             }
             Self::Uncapturable(_) => "capture `/`, or a folder that the step installs into",
             Self::Image(error) => return error.hint(),

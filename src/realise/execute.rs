@@ -27,6 +27,8 @@ pub struct Job {
     pub demand: Demand,
     /// Whether this run has stopped it before, for its memory.
     pub is_retry: bool,
+    /// Whether it is run again only to see if it comes out the same.
+    pub is_rebuild: bool,
     /// How many of its phases to run, if it is to make no output.
     pub until: Option<usize>,
 }
@@ -42,6 +44,7 @@ impl Job {
             offered: None,
             demand,
             is_retry: false,
+            is_rebuild: false,
             until: None,
         }
     }

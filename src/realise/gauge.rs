@@ -45,6 +45,11 @@ impl Gauge {
 }
 
 impl Meter<'_> {
+    /// For a build whose share has changed.
+    pub fn set_granted(&mut self, granted: u64) {
+        self.granted = granted;
+    }
+
     /// What this build may take before the sum is too much.
     pub fn room(&self) -> u64 {
         let builds = self.gauge.builds.locked();

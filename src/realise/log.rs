@@ -52,6 +52,10 @@ impl<'a> Log<'a> {
         Ok(self.task.go_on())
     }
 
+    pub fn task(&self) -> &dyn Task {
+        self.task
+    }
+
     pub fn into_last_lines(mut self) -> Vec<String> {
         self.end_line();
         self.last_lines.into()

@@ -5,6 +5,7 @@ mod base;
 mod budget;
 mod build;
 mod bytecode;
+mod compiler_cache;
 mod container;
 mod deadline;
 mod enter;
@@ -13,11 +14,13 @@ mod estimate;
 mod execute;
 mod gauge;
 mod history;
+mod jobserver;
 mod kept;
 mod log;
 mod machine;
 mod output;
 mod plan;
+mod rebalance;
 mod recorder;
 mod run;
 mod saved;
@@ -27,6 +30,9 @@ mod uploader;
 mod watch;
 mod why;
 mod workshop;
+
+use std::collections::HashMap;
+use std::sync::Mutex;
 
 pub use budget::Limits;
 pub use container::Container;
@@ -40,7 +46,9 @@ pub use why::{Reason, changed_paths};
 pub use workshop::SCRIPTS;
 
 use crate::cache::Caches;
-use crate::model::{Graph, Key, Memo, Outcome, Reporter, StepId, TreeHash};
+use crate::model::{
+    Action, Compiles, Graph, Key, Locked, Memo, Outcome, Reporter, StepId, TreeHash,
+};
 use crate::sandbox::Helpers;
 use crate::source::Sources;
 
@@ -57,9 +65,26 @@ pub struct Realiser<'a> {
     pub deadline: Option<Deadline>,
     /// Whether to throw saved work away instead of going on from it.
     pub starts_afresh: bool,
+    pub shared: Shared,
+}
+
+/// What the builds of one realiser have in common.
+#[derive(Default)]
+pub struct Shared {
     /// By the trees to stack, and whether the build has an `/out`.
-    pub bases: Memo<(Vec<TreeHash>, bool), base::Base>,
-    pub helpers: Helpers,
+    bases: Memo<(Vec<TreeHash>, bool), base::Base>,
+    job_tools: Memo<TreeHash, jobserver::Support>,
+    jobservers: jobserver::JobServers,
+    helpers: Helpers,
+    compiles: Mutex<HashMap<StepId, Compiles>>,
+}
+
+impl Realiser<'_> {
+    /// The hits and misses of a step in this run, if it has a compiler cache.
+    pub fn compiles(&self, id: StepId) -> Option<Compiles> {
+        matches!(&self.graph[id].action, Action::Derivation(it) if it.compiler_cache.is_some())
+            .then(|| self.shared.compiles.locked().get(&id).copied().unwrap_or_default())
+    }
 }
 
 /// What became of one step. The key is unknown where an input was not made, and there is a tree

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::mpsc;
 use std::thread::Scope;
+use std::time::{Duration, Instant};
 
-use super::budget::{Demand, Grant};
+use super::budget::{Demand, Share};
 use super::estimate::Estimate;
 use super::execute::{Executed, Job};
 use super::gauge::{Gauge, Overrun};
@@ -16,6 +17,8 @@ use super::watch::Cause;
 use super::{Fate, Fates, Realiser, StepError};
 use crate::model::{Action, Key, Outcome, Record, StepId};
 use crate::store::StoreError;
+
+const REBALANCE_INTERVAL: Duration = Duration::from_millis(50);
 
 struct Run<'scope, 'env> {
     realiser: &'env Realiser<'env>,
@@ -103,6 +106,7 @@ impl<'env> Run<'_, 'env> {
         let mut scheduler = Scheduler::new(realiser.graph, roots, realiser.limits);
         self.estimates = None;
         let (sender, receiver) = mpsc::channel();
+        let mut rebalanced = Instant::now();
         loop {
             while let jobs @ [_, ..] = &scheduler.take_unblocked()[..] {
                 for (job, supply) in jobs.iter().zip(realiser.supplies(jobs, self.precedence)?) {
@@ -117,14 +121,19 @@ impl<'env> Run<'_, 'env> {
                 } else {
                     let (sender, gauge) = (sender.clone(), self.gauge);
                     self.scope.spawn(move || {
-                        sender.send((realiser.execute(&job, &grant, gauge), job, grant)).is_ok()
+                        sender.send((realiser.execute(&job, &grant, gauge), job)).is_ok()
                     });
                 }
                 continue;
             }
-            match scheduler.is_running().then(|| receiver.recv().ok()).flatten() {
-                Some((result, job, grant)) => self.finish(&mut scheduler, job, &grant, result),
-                None => return Ok(scheduler.into_fates()),
+            if !scheduler.is_running() {
+                return Ok(scheduler.into_fates());
+            }
+            if rebalanced.elapsed() >= REBALANCE_INTERVAL {
+                realiser.rebalance(&mut scheduler, self.may_start());
+                rebalanced = Instant::now();
+            } else if let Ok((result, job)) = receiver.recv_timeout(REBALANCE_INTERVAL) {
+                self.finish(&mut scheduler, job, result);
             }
         }
     }
@@ -212,7 +221,6 @@ impl<'env> Run<'_, 'env> {
         &mut self,
         scheduler: &mut Scheduler<'_>,
         job: Job,
-        grant: &Grant,
         result: Result<Executed<'env>, StepError>,
     ) {
         let realiser = self.realiser;
@@ -224,7 +232,8 @@ impl<'env> Run<'_, 'env> {
             }
             Ok(Executed::Withdrawn) => return self.withdraw(scheduler, &job),
             Ok(Executed::Stopped { cause: Cause::Memory(overrun), .. }) => {
-                match realiser.demand_after(&job, grant, overrun) {
+                let share = scheduler.share(job.id).map(|(share, _)| share);
+                match share.and_then(|share| realiser.demand_after(&job, share, overrun)) {
                     Some(demand) => {
                         scheduler.require(Job { demand, is_retry: true, ..job });
                         return;
@@ -257,10 +266,9 @@ impl Realiser<'_> {
     pub(super) fn demand_after(
         &self,
         job: &Job,
-        grant: &Grant,
+        share: &Share,
         overrun: Overrun,
     ) -> Option<Demand> {
-        let Grant::Build(share) = grant else { return None };
         let Overrun { used, limit } = overrun;
         let (demand, remedy) = match share.jobs.len() {
             1 if used > limit || share.memory >= self.limits.memory.0 => return None,

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use super::build::Services;
 use super::gauge::{Meter, Overrun};
 use super::log::Log;
-use super::{Realiser, StepError};
+use super::{Realiser, StepError, machine};
 use crate::model::{Activity, Task};
 use crate::sandbox::{Ending, Running};
 use crate::store::StoreError;
@@ -37,6 +38,7 @@ pub struct Watch<'a, 'd> {
     pub realiser: &'a Realiser<'a>,
     pub name: &'a str,
     pub meter: Meter<'a>,
+    pub services: Services<'d>,
     /// Set once an input is found damaged, which makes the rest of the build worthless.
     pub damage: &'d OnceLock<StoreError>,
     /// The folders to keep, if a build can go on from them.
@@ -46,13 +48,15 @@ pub struct Watch<'a, 'd> {
 impl<'a> Watch<'a, '_> {
     /// Also returns the most memory that it was seen to hold.
     pub fn over(
-        self,
+        mut self,
         mut running: Running<'_>,
         log: &mut Log<'_>,
     ) -> Result<(Verdict<'a>, u64), StepError> {
         let (mut census, mut weighing) = (Pace::of(50, 20), Pace::of(500, 50));
         let (mut peak, mut overrun, mut size, began) = (0, None, (0, 0), Instant::now());
         let mut stopping: Option<(Cause, Instant, Box<dyn Task + 'a>)> = None;
+        let compiles = self.services.compiler_cache.map(|it| it.folder());
+        let to_save = Vec::from_iter(self.work.iter().flatten().cloned().chain(compiles));
         while let Some(output) = running.next_output()? {
             if self.damage.get().is_some() {
                 return Ok((Verdict::Killed(Cause::User), peak));
@@ -61,6 +65,8 @@ impl<'a> Watch<'a, '_> {
             census.when_due(|| {
                 let used = running.memory(self.meter.room());
                 (peak, overrun) = (peak.max(used), self.meter.report(used));
+                self.follow_share(&mut running);
+                self.show_compiles(log);
             });
             if let Some((cause, since, _)) = &stopping {
                 if since.elapsed() > if overrun.is_some() { GRACE_ABOVE_MEMORY } else { GRACE } {
@@ -69,12 +75,9 @@ impl<'a> Watch<'a, '_> {
                 running.interrupt();
                 continue;
             }
-            let is_late = self.realiser.deadline.is_some_and(|deadline| match &self.work {
-                Some(folders) => {
-                    weighing.when_due(|| size = size_of(folders));
-                    deadline.calls_for_saving(began, size, self.realiser.caches.is_pushing())
-                }
-                None => deadline.has_come(),
+            let is_late = self.realiser.deadline.is_some_and(|deadline| {
+                weighing.when_due(|| size = size_of(&to_save));
+                deadline.calls_for_saving(began, size, self.realiser.caches.is_pushing())
             });
             let by_time = is_late.then_some(Cause::Deadline);
             let cause =
@@ -90,12 +93,26 @@ impl<'a> Watch<'a, '_> {
             }
         }
         let ending = running.wait()?;
+        self.show_compiles(log);
         // A build that is over in a moment is never counted, but the kernel knows its largest process.
         let peak = if peak == 0 { ending.peak_memory } else { peak };
         Ok(match stopping.filter(|_| ending.was_interrupted) {
             Some((cause, _, task)) => (Verdict::Interrupted(ending, cause, task), peak),
             None => (Verdict::Ended(ending), peak),
         })
+    }
+
+    /// Keeps its cores and its memory in step with its tokens.
+    fn follow_share(&mut self, running: &mut Running<'_>) {
+        let Some(server) = self.services.jobserver else { return };
+        let share = server.share();
+        self.meter.set_granted(share.memory);
+        running.set_cores(machine::cores_of(&share.jobs));
+        server.report_runnable(running.runnable_threads());
+    }
+
+    fn show_compiles(&self, log: &Log<'_>) {
+        self.services.compiler_cache.inspect(|it| log.task().compiles(it.compiles()));
     }
 }
 

@@ -14,9 +14,8 @@ use crate::store::{Checkout, Scratch, Store, StoreError, fs};
 /// Where the phases' scripts are, inside the sandbox.
 pub const SCRIPTS: &str = "/in/.run";
 
-/// What build tools take their number of jobs from, beside `JOBS` and `MAKEFLAGS`.
-const JOB_VARIABLES: [&str; 4] =
-    ["CARGO_BUILD_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "CTEST_PARALLEL_LEVEL", "MAX_JOBS"];
+/// What build tools take their number of jobs from, where they have no jobserver.
+pub const JOB_VARIABLES: [&str; 3] = ["CARGO_BUILD_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"];
 
 /// The folder that an incremental build's `/src` lies over.
 pub const MIRROR: &str = "mirror";
@@ -94,6 +93,13 @@ impl Workshop {
         Ok(Self { base: base.tree, checkouts, _patched_files: patched_files, folders, spec })
     }
 
+    /// Sets a variable, unless the step's flags have.
+    pub fn set_default(&mut self, name: &str, value: String) {
+        if self.spec.env.iter().all(|(taken, _)| taken != name) {
+            self.spec.env.push((name.into(), value.into()));
+        }
+    }
+
     /// Fails if one of its inputs is damaged.
     pub fn audit(&self, store: &Store) -> Result<(), StoreError> {
         self.checkouts.values().try_for_each(|checkout| store.audit_checkout(checkout))
@@ -127,6 +133,7 @@ fn patched_source(
 /// A change here changes builds, so it needs a new version of the derivation kind.
 fn environment(derivation: &Derivation<TreeHash>, jobs: usize) -> Vec<(OsString, OsString)> {
     let mut env = BTreeMap::from([
+        ("CTEST_PARALLEL_LEVEL", jobs.to_string()),
         ("HOME", "/tmp".to_owned()),
         ("JOBS", jobs.to_string()),
         ("LANG", "C.UTF-8".to_owned()),

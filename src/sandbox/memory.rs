@@ -1,4 +1,4 @@
-//! Adding up the memory of a sandbox's processes.
+//! Finding a sandbox's processes, and adding up their memory.
 //!
 //! A cgroup would do this for us, but users are seldom allowed to make one.
 
@@ -27,9 +27,14 @@ impl Census {
         members.iter().map(|id| share(id).unwrap_or_else(|| resident(id))).sum()
     }
 
+    /// The threads of the processes that the last census found.
+    pub fn threads(&self) -> impl Iterator<Item = u32> {
+        let members = self.known.iter().filter(|(_, is_ours)| **is_ours);
+        members.flat_map(|(id, _)| numbers_in(format!("/proc/{id}/task")))
+    }
+
     fn members(&mut self) -> Vec<u32> {
-        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-        let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let ids = numbers_in("/proc".to_owned());
         self.known = ids.filter_map(|id| Some((id, self.descends(id)?))).collect();
         self.known.iter().filter(|(_, is_ours)| **is_ours).map(|(id, _)| *id).collect()
     }
@@ -40,10 +45,7 @@ impl Census {
             if let Some(&is_ours) = self.known.get(&id) {
                 return Some(is_ours);
             }
-            let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
-            // The program's name comes before it, and may hold anything.
-            let fields = String::from_utf8_lossy(stat.rsplit(|&byte| byte == b')').next()?);
-            match fields.split_whitespace().nth(1)?.parse().ok()? {
+            match status_field(id, 1)?.parse().ok()? {
                 0 => return Some(false),
                 parent if parent == self.root => return Some(true),
                 parent if parent == std::process::id() => return Some(false),
@@ -51,6 +53,23 @@ impl Census {
             }
         }
     }
+}
+
+pub fn is_runnable(thread: u32) -> bool {
+    status_field(thread, 0).is_some_and(|state| state == "R")
+}
+
+/// A field of `/proc/ID/stat`, counted from the state.
+fn status_field(id: u32, number: usize) -> Option<String> {
+    let stat = std::fs::read(format!("/proc/{id}/task/{id}/stat")).ok()?;
+    // The program's name comes before it, and may hold anything.
+    let fields = String::from_utf8_lossy(stat.rsplit(|&byte| byte == b')').next()?);
+    fields.split_whitespace().nth(number).map(str::to_owned)
+}
+
+fn numbers_in(folder: String) -> impl Iterator<Item = u32> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
 fn sum_of(id: u32, file: &str, fields: &[&str]) -> Option<u64> {

@@ -6,8 +6,9 @@ use std::os::fd::AsFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::Pid;
+use rustix::thread::CpuSet;
 
-use super::memory::Census;
+use super::memory::{self, Census};
 use super::pool::Helper;
 use super::{Ending, Helpers, Sandbox, SandboxError, signals};
 
@@ -21,6 +22,8 @@ pub struct Running<'a> {
     output: Output,
     buffer: Vec<u8>,
     census: Census,
+    /// Those of the last two calls of `set_cores`.
+    cores: [Vec<usize>; 2],
     was_signalled: bool,
 }
 
@@ -45,6 +48,7 @@ impl Sandbox {
                 output: Output(output),
                 buffer,
                 census,
+                cores: [self.spec.cores.clone(), self.spec.cores.clone()],
                 was_signalled: false,
             })
         };
@@ -77,6 +81,25 @@ impl Running<'_> {
     /// above `doubted` is checked, at some cost, for pages that were counted twice.
     pub fn memory(&mut self, doubted: u64) -> u64 {
         self.census.memory(doubted)
+    }
+
+    /// How many of its threads are running or waiting for a core, as of the last call of `memory`.
+    pub fn runnable_threads(&self) -> usize {
+        self.census.threads().filter(|&thread| memory::is_runnable(thread)).count()
+    }
+
+    /// Moves all its threads to these cores. Call it after each call of `memory`: a change is made
+    /// twice, since a thread may start while the others are being moved.
+    pub fn set_cores(&mut self, cores: Vec<usize>) {
+        if self.cores.iter().any(|earlier| *earlier != cores) {
+            let mut set = CpuSet::new();
+            cores.iter().for_each(|&core| set.set(core));
+            for thread in self.census.threads().filter_map(|it| Pid::from_raw(it.cast_signed())) {
+                // It may have ended.
+                let _ = rustix::thread::sched_setaffinity(Some(thread), &set);
+            }
+        }
+        self.cores = [std::mem::take(&mut self.cores[1]), cores];
     }
 
     pub fn wait(mut self) -> Result<Ending, SandboxError> {

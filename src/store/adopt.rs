@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::fs::{self, At};
 use super::{Staging, StoreError};
-use crate::model::{Entry, Mode, Tree, TreePath};
+use crate::model::{Blob, Entry, Mode, Tree, TreePath};
 
 pub(super) const OPAQUE: &str = "user.overlay.opaque";
 
@@ -86,6 +86,11 @@ impl Scanned {
 }
 
 impl Staging<'_> {
+    /// Like `adopt`, for one file that a build has written.
+    pub fn adopt_output(&self, place: PathBuf, mode: Mode) -> Result<Blob, StoreError> {
+        strip_attributes(&place).and_then(|()| self.adopt(place, mode))
+    }
+
     /// Completes the tree with the files at or below `folder`.
     pub fn adopt_all(
         &self,

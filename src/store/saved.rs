@@ -1,11 +1,13 @@
-//! The records of saved work: which tree holds the folders of a build that was stopped.
+//! The records of saved work: which tree holds the folders of a build that was stopped, or a
+//! step's compiler cache.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
 use super::locks::Gate;
 use super::{Area, Lease, Store, StoreError, fs};
-use crate::model::{Key, Record, TreeHash};
+use crate::model::{Key, Record, Superseded, TreeHash};
 
 /// `gc` takes work that no one has gone on with for this long.
 const LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -31,13 +33,17 @@ impl Store {
     pub(super) fn living_saved_work(&self) -> Result<Vec<Record>, StoreError> {
         let mut living = Vec::new();
         for name in fs::list(&self.area(Area::Saved))? {
-            let written = self.path(Area::Saved, &name).metadata().and_then(|it| it.modified());
-            let is_old = written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LIFETIME));
+            let written =
+                self.path(Area::Saved, &name).metadata().and_then(|it| it.modified()).ok();
+            let is_old = written.is_some_and(|time| time.elapsed().is_ok_and(|age| age > LIFETIME));
             if let Some(key) = name.parse().ok().filter(|_| !is_old) {
-                living.extend(self.read_record_in(Area::Saved, key)?);
+                living.extend(self.read_record_in(Area::Saved, key)?.map(|it| (written, it)));
             }
         }
-        Ok(living)
+        living.sort_by_key(|(written, _)| Reverse(*written));
+        let (records, mut superseded) =
+            (living.into_iter().map(|(_, it)| it), Superseded::default());
+        Ok(records.filter(|record| !superseded.includes(record)).collect())
     }
 
     /// The steps that `saved` was begun with. Made again, one might give another tree, and the

@@ -9,7 +9,7 @@ use crate::cli::ui::{Ui, duration};
 use crate::cli::work::{Work, phase_of};
 use crate::cli::workspace::Workspace;
 use crate::image::{Layout, sbom};
-use crate::model::{Action, Key, Outcome, Reporter, TreeHash};
+use crate::model::{Action, Compiles, Key, Outcome, Reporter, TreeHash};
 use crate::realise::{Fates, Realiser};
 use crate::store::Holdings;
 use crate::store::fs::{self, At};
@@ -54,6 +54,9 @@ struct StepReport {
     name: String,
     key: Option<Key>,
     outcome: Outcome,
+    /// In this run, for a step with a compiler cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compiles: Option<Compiles>,
     /// Why it was not pushed.
     #[serde(skip_serializing_if = "Option::is_none")]
     held_back: Option<String>,
@@ -119,6 +122,10 @@ impl Report {
         *self = Self { summary, ..earlier };
         let made = self.steps.iter_mut().filter(|step| step.outcome != Outcome::Skipped);
         made.for_each(|step| step.outcome = Outcome::Present);
+        self.steps
+            .iter_mut()
+            .flat_map(|step| &mut step.compiles)
+            .for_each(|it| *it = Compiles::default());
     }
 
     fn run_until(
@@ -138,7 +145,13 @@ impl Report {
         let result = work.realiser.run_until(id, derivation, phases);
         let outcome = if result.is_ok() { Outcome::Suspended } else { Outcome::Failed };
         let name = &work.realiser.graph[id].name;
-        self.steps.push(StepReport { name: name.clone(), key, outcome, held_back: None });
+        self.steps.push(StepReport {
+            name: name.clone(),
+            key,
+            outcome,
+            compiles: work.realiser.compiles(id),
+            held_back: None,
+        });
         result.map_err(|error| work.explain(id, error))?;
         self.summary.push(format!("{name}: stopped after `{phase}`"));
         let command = work.command_for(id, &["shell", "--stopped"]);
@@ -151,6 +164,7 @@ impl Report {
             name: work.realiser.graph[id].name.clone(),
             key: fate.key,
             outcome: fate.outcome,
+            compiles: work.realiser.compiles(id),
             held_back: work.realiser.held_back(id).map(|origin| origin.to_string()),
         }));
     }
@@ -212,11 +226,18 @@ impl Report {
         let counts = kinds.map(|(outcome, word)| {
             (self.steps.iter().filter(|step| step.outcome == outcome).count(), word)
         });
+        let compiles = || self.steps.iter().filter_map(|step| step.compiles);
+        let all = Compiles {
+            hits: compiles().map(|it| it.hits).sum(),
+            misses: compiles().map(|it| it.misses).sum(),
+        };
+        let compiles = (all != Compiles::default()).then(|| format!("; ccache: {all}"));
         counts
             .iter()
             .filter(|(count, _)| *count > 0)
             .map(|(count, word)| format!("{count} {word}"))
             .collect::<Vec<_>>()
             .join(", ")
+            + &compiles.unwrap_or_default()
     }
 }

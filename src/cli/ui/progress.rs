@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::interrupt::Delay;
 use super::{Ui, duration, harmless};
-use crate::model::{Activity, ByteSize, Interrupted, Locked, Reporter, Task};
+use crate::model::{Activity, ByteSize, Compiles, Interrupted, Locked, Reporter, Task};
 
 /// How often a long step shows a sign of life in a log file.
 const HEARTBEAT: Duration = Duration::from_secs(30);
@@ -21,6 +21,7 @@ pub struct Line<'a> {
     _delay: Option<Delay>,
     /// When it was last heard from in plain lines, and what it has said last.
     latest: Mutex<(Instant, String)>,
+    compiles: Mutex<Compiles>,
 }
 
 /// While it runs, and when it is done.
@@ -70,6 +71,15 @@ impl<'a> Line<'a> {
             started,
             _delay,
             latest: Mutex::new((started, String::new())),
+            compiles: Mutex::default(),
+        }
+    }
+
+    /// Its name, and how its compiler cache has done, if it has been asked.
+    fn title(&self) -> String {
+        match *self.compiles.locked() {
+            compiles if compiles == Compiles::default() => self.name.clone(),
+            compiles => format!("{} [ccache: {compiles}]", self.name),
         }
     }
 
@@ -86,7 +96,7 @@ impl<'a> Line<'a> {
             *heard = Instant::now();
             self.ui.status(
                 verbs(self.activity).0,
-                format!("{} ({}) {detail}", self.name, duration(self.started.elapsed())),
+                format!("{} ({}) {detail}", self.title(), duration(self.started.elapsed())),
             );
         }
     }
@@ -107,10 +117,15 @@ impl Task for Line<'_> {
         self.show(line.to_owned());
     }
 
+    fn compiles(&self, compiles: Compiles) {
+        *self.compiles.locked() = compiles;
+        self.bar.as_ref().inspect(|bar| bar.set_prefix(self.title()));
+    }
+
     fn done(&self) {
         self.ui.status(
             verbs(self.activity).1,
-            format!("{} in {}", self.name, duration(self.started.elapsed())),
+            format!("{} in {}", self.title(), duration(self.started.elapsed())),
         );
     }
 

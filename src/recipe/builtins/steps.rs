@@ -1,5 +1,6 @@
 //! `derivation`, `image`, and the functions that make trees from trees.
 
+use either::Either;
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
@@ -10,8 +11,8 @@ use starlark::values::type_repr::StarlarkTypeRepr;
 
 use super::{Call, Dict, List, TreeValue};
 use crate::model::{
-    Action, ArchSet, Check, Derivation, Image, Patterns, Phase, Privacy, Secret, Selection,
-    redact_credentials,
+    Action, ArchSet, Check, CompilerCacheArgument, Derivation, Image, Patterns, Phase, Privacy,
+    Secret, Selection, redact_credentials,
 };
 use crate::recipe::draft::{DraftId, Kind};
 use crate::recipe::error::Mistake;
@@ -59,6 +60,9 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named, default = NoneOr::None)] capture: NoneOr<&str>,
         #[starlark(require = named, default = NoneOr::None)] memory_per_job: NoneOr<&str>,
         #[starlark(require = named, default = false)] resumable: bool,
+        #[starlark(require = named, default = NoneOr::None)] compiler_cache: NoneOr<
+            Either<bool, &'v TreeValue>,
+        >,
         #[starlark(require = named, default = false)] public: bool,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
@@ -89,6 +93,12 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             run: run.phases()?,
             capture: capture.into_option().map(arguments::tree_path).transpose()?,
             memory_per_job: arguments::size(memory_per_job.into_option())?,
+            compiler_cache: match compiler_cache.into_option() {
+                None | Some(Either::Left(false)) => None,
+                Some(wanted) => {
+                    Some(CompilerCacheArgument { toolchain: wanted.right().map(TreeValue::id) })
+                }
+            },
             is_resumable: resumable,
         };
         Ok(call.make_as(
