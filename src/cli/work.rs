@@ -8,7 +8,7 @@ use super::ui::Ui;
 use crate::bundle::Bundle;
 use crate::cluster::StepFailure;
 use crate::model::{Action, Derivation, Image, Outcome, Reporter, StepId, TreeHash, did_you_mean};
-use crate::realise::{Fates, Realiser, StepError};
+use crate::realise::{Fate, Fates, Realiser, StepError};
 use crate::recipe::{Evaluated, Pinner, Project, Target};
 use crate::store::Store;
 
@@ -107,7 +107,7 @@ impl Work<'_> {
             [] if roots.iter().any(|root| fates[root].tree.is_none()) => {
                 Err(match (is_late, has_lost_uploads) {
                     (false, _) => Failure::new("not every target was made"),
-                    (true, false) => self.out_of_time(&suspended),
+                    (true, false) => self.out_of_time(&suspended, fates),
                     (true, true) => Failure::new("stopped at the deadline, and not all was pushed")
                         .hint("the warning above says why; the work is in this store alone"),
                 })
@@ -124,12 +124,15 @@ impl Work<'_> {
         }
     }
 
-    fn out_of_time(&self, suspended: &[&str]) -> Failure {
+    fn out_of_time(&self, suspended: &[&str], fates: &Fates) -> Failure {
         let kept = match suspended {
             [] => "the steps that had finished are kept".to_owned(),
             names => format!("the work on {} is saved", names.join(", ")),
         };
-        let place = if self.realiser.caches.is_pushing() {
+        let is_held_back = |(&id, fate): (&StepId, &Fate)| {
+            fate.outcome == Outcome::Suspended && self.realiser.graph.private_work(id).is_some()
+        };
+        let place = if self.realiser.caches.is_pushing() && !fates.iter().any(is_held_back) {
             "on any machine with the cache"
         } else {
             "with this store"

@@ -25,6 +25,8 @@ const FIFO: &str = "/in/.jobserver";
 const FIFO_NAME: &str = "fifo";
 /// Between two jobs a token lies in the FIFO for far less.
 const IDLE_AFTER: Duration = Duration::from_millis(100);
+/// Time for a build's tools to start and take their first tokens.
+const START_UP: Duration = Duration::from_secs(1);
 /// A step whose text has one of these may start jobs of its own accord, without tokens.
 const OWN_COUNTS: [&str; 4] = ["JOBS", "MAKEFLAGS", "PARALLEL_LEVEL", "nproc"];
 
@@ -45,6 +47,8 @@ pub struct JobServer {
 
 struct State {
     share: Share,
+    /// When its sandbox was first seen running.
+    started: Option<Instant>,
     /// How many of the build's threads want a core just now.
     runnable: usize,
     /// Since when there have always been tokens in the FIFO, and the fewest that were seen.
@@ -142,6 +146,7 @@ impl Realiser<'_> {
         let fewest_jobs = if OWN_COUNTS.into_iter().any(mentions) { share.jobs.len() } else { 1 };
         let state = State {
             share: share.clone(),
+            started: None,
             runnable: 0,
             unused: None,
             most_jobs_used: share.jobs.len(),
@@ -182,7 +187,9 @@ impl JobServer {
     }
 
     pub fn report_runnable(&self, threads: usize) {
-        self.state.locked().runnable = threads;
+        let state = &mut *self.state.locked();
+        state.runnable = threads;
+        state.started.get_or_insert_with(Instant::now);
     }
 
     /// Looks into the FIFO, and returns whether it is empty.
@@ -200,6 +207,9 @@ impl JobServer {
     /// the cores that it is running on.
     pub fn take_idle(&self) -> usize {
         let state = &mut *self.state.locked();
+        if state.started.is_none_or(|it| it.elapsed() < START_UP) {
+            return 0;
+        }
         let Some((_, idle)) = state.unused.take_if(|(since, _)| since.elapsed() >= IDLE_AFTER)
         else {
             return 0;

@@ -109,14 +109,15 @@ fn a_named_release_outlives_gc_until_it_is_forgotten() {
 }
 
 #[test]
-fn a_private_source_goes_into_a_file_and_into_no_cache() {
+fn a_private_source_goes_into_a_file_on_request_and_into_no_cache() {
     let cached = Cached::new(Project::new("targets = {'it': local('secret', private = True)}"));
     cached.write("secret", "x");
     cached
         .rdrv(&cached.pushing("a", "freeze it --name it"))
         .exits(2)
         .says(&["`local:secret` is private"]);
-    cached.rdrv("freeze it -o it.rdrv").succeeds();
+    cached.rdrv("freeze it -o it.rdrv").exits(2).says(&["--include-private"]);
+    cached.rdrv("freeze it -o it.rdrv --include-private").succeeds();
     cached.push("b", "--from it.rdrv");
     assert!(cached.has("result/it/secret") && !cached.has("../cache/packs"));
 }
@@ -175,4 +176,23 @@ targets = {"it": derivation(name = "it", base = BASE, inputs = {"noisy": noisy},
     project.sh("cmp result/noisy.first/random result/it/random; ! cmp -s result/noisy.*/random");
     project.rdrv("verify --rebuild it --step it").succeeds().says(&["Building it"]);
     assert_eq!(project.realise("it").built(&[]).tree(), tree);
+}
+
+#[test]
+fn replacing_keeps_the_new_output_in_the_store_and_in_the_cache() {
+    let cached = Cached::new(project!(
+        r#"
+lib = derivation(name = "lib", base = BASE, run = "head -c 12 /dev/urandom | base64 > /out/id")
+targets = {"app": derivation(name = "app", base = BASE, inputs = {"lib": lib}, run = "cp /in/lib/id /out")}"#
+    ));
+    cached.push("one", "app");
+    let first = cached.read("result/app/id");
+    let replaced = cached.rdrv(&cached.pushing("one", "verify --rebuild app --replace")).succeeds();
+    replaced.says(&["lib: differs", "replaced", "app: identical"]);
+
+    cached.realise("app --store ../one").built(&["app"]);
+    let second = cached.read("result/app/id");
+    assert_ne!(first, second);
+    cached.pull("two", "app").built(&["app"]).substituted(&["lib"]);
+    assert_eq!(cached.read("result/app/id"), second);
 }

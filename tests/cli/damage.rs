@@ -1,7 +1,8 @@
 //! A file that is damaged in the store, even with its size and date kept, is never used.
 
 use crate::support::cache::Cached;
-use crate::support::{Project, project};
+use crate::support::sleeper::{marker, release, sleepers};
+use crate::support::{Project, project, wait_until};
 
 const RECIPE: &str = r#"
 lib = derivation(name = "lib", base = BASE, run = "echo sound > /out/file; echo sound > /out/twin")
@@ -104,4 +105,45 @@ fn a_change_is_noticed_though_the_folder_gets_its_date_back() {
         assert_eq!(project.listing("result/lib"), ["file", "twin"]);
         assert_eq!(project.read("result/lib/file"), "sound\n");
     }
+}
+
+#[test]
+fn damage_during_a_run_fails_the_build_that_read_it_and_is_not_forgotten() {
+    // One file is small enough to be copied into a checkout, and the other is read from the store.
+    for (number, size) in [(40, 5), (41, 50_000)] {
+        let marker = marker(number);
+        let project = project!(&format!(
+            r#"
+def use(name, first = "", **inputs):
+    return derivation(name = name, base = BASE, inputs = inputs | {{"data": local("data")}}, run = first + "cp /in/data/file /out/" + name)
+targets = {{"later": use("later", "sleep {marker} || true; ", earlier = use("earlier")), "other": use("other")}}"#
+        ));
+        project.write("data/file", format!("sound\n{}", "x".repeat(size)));
+        let rdrv = project.spawn("realise later");
+        wait_until("the second build runs", || sleepers(&marker).len() == 1);
+        damage(&project, "$(grep -rlx sound store/blobs)");
+        release(&marker);
+        project.finish(rdrv).exits(1).says(&["damaged"]);
+        expect_noticed_and_mended(&project, "other");
+        assert!(project.read("result/other/other").starts_with("sound\n"));
+    }
+}
+
+#[test]
+fn the_dates_of_audits_do_not_matter() {
+    let project = project!(RECIPE);
+    project.realise("lib");
+    project
+        .sh("touch -d 'next year' store/audits/*; chmod 600 result/lib/file; touch result/lib/new");
+    project.realise("lib");
+    assert_eq!(project.sh("cd result/lib; stat -c '%n %a' *"), "file 644\ntwin 644\n");
+}
+
+#[test]
+fn a_store_that_is_copied_without_its_attributes_gives_the_same_files() {
+    let project = project!(RECIPE);
+    project.realise("input");
+    project.sh("mkdir copy; tar -C store -cf - . | tar -C copy -xpf -");
+    project.realise("input --set v=2 --store copy").built(&["input"]);
+    assert_eq!(project.read("result/input/app"), "sound\nsound\n");
 }

@@ -3,6 +3,7 @@
 //! The file must never be made again: it stands for what users keep.
 
 use crate::support::Project;
+use crate::support::http::Server;
 
 fn opened() -> Project {
     let project = Project::empty();
@@ -50,4 +51,31 @@ fn a_lock_of_format_1_answers_every_question_as_before() {
     let steps = plan["steps"].as_array().unwrap().iter();
     let keys = String::from_iter(steps.map(|it| format!("{} {}\n", it["name"], it["key"])));
     assert_eq!(keys, project.read("keys"));
+}
+
+/// The project of this file has a patch that the first release put in twice, and an archive of which
+/// it lost a file.
+#[test]
+fn a_wrong_record_of_format_1_is_not_reused() {
+    let project = Project::empty();
+    project.write("../wrong.tar.gz", include_bytes!("fixtures/format-1-wrong-records.tar.gz"));
+    project.sh("tar -xpzf ../wrong.tar.gz --no-same-owner");
+    project.mirror(&[("https://files.invalid/", &Server::of_folder(&project.root).url(""))]);
+    let cache = url::Url::from_file_path(project.root.join("cache")).unwrap();
+    let reading =
+        format!("--store ../empty --cache {cache} --trust {}", project.read("key.pub").trim());
+    assert_eq!(
+        project.sh("cd result; find unpacked/ -type f | sort; cat patched/file"),
+        "unpacked/tool\n1\n2\n3\nadded\nadded\n"
+    );
+
+    for place in ["--store store", &reading] {
+        project
+            .rdrv(&format!("realise patched --locked {place}"))
+            .exits(1)
+            .says(&["does not apply"]);
+        project.realise(&format!("unpacked --locked {place}"));
+        assert_eq!(project.listing("result/unpacked"), ["bin", "bin/tool", "readme"]);
+    }
+    project.rdrv("realise patched --from old.rdrv").exits(1).says(&["does not apply"]);
 }

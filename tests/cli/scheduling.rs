@@ -131,3 +131,15 @@ fn finish_sleeper(project: &Project, line: &str, marker: &str) -> crate::support
     release(marker);
     project.finish(rdrv).succeeds()
 }
+
+#[test]
+fn a_step_with_more_inputs_than_descriptors_runs() {
+    let project = project!(
+        r#"
+inputs = {"i%d" % n: select(local("data"), into = str(n)) for n in range(1100)}
+targets = {"it": derivation(name = "it", base = BASE, inputs = inputs, run = "cat /in/*/*/file | wc -l > /out/count")}"#
+    );
+    project.write("data/file", "line\n");
+    project.script("ulimit -n 1024; rdrv realise it --quiet").succeeds();
+    assert_eq!(project.read("result/it/count"), "1100\n");
+}

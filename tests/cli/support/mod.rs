@@ -46,6 +46,10 @@ pub(crate) use project;
 pub fn find_tool(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap();
     let tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools");
+    // One certain copy, such as `jobserver/bin/make`, which is newer than Debian's.
+    if name.contains('/') {
+        return Some(tools.join(name)).filter(|tool| tool.is_file());
+    }
     let unpacked =
         ["debian/usr/bin", "debian/usr/sbin", "seaweedfs/bin", "python/bin", "actionlint/bin"]
             .map(|it| tools.join(it));
@@ -132,6 +136,18 @@ impl Project {
         );
         sh(&project.root.join("rootfs/bin"), &script);
         project
+    }
+
+    /// Copies a program of this machine into `rootfs`, with the libraries that it needs.
+    pub fn install(&self, program: &Path, place: &str) {
+        self.sh(&format!(
+            "install -D '{program}' 'rootfs{place}'
+            ldd '{program}' | grep -o '/[^ ]*' | while read -r library; do
+                case $library in /lib64/*) folder=lib64 ;; *) folder=lib/x86_64-linux-gnu ;; esac
+                install -D \"$library\" \"rootfs/$folder/${{library##*/}}\"
+            done",
+            program = program.display()
+        ));
     }
 
     /// From here on rdrv runs as a user without privileges or sub-uids, also if the tests are root.

@@ -1,0 +1,276 @@
+//! The compiler cache, with the real ccache and GCC. A compile is counted by the assembler.
+
+use std::path::Path;
+
+use crate::support::cache::{Cached, noise};
+use crate::support::sleeper::{marker, release, sleepers};
+use crate::support::{Project, Run, find_tool, project, require, wait_until};
+
+/// Files named `device*` are compiled for the arch, and the others for the host alone.
+const RECIPE: &str = r#"
+COMPILE = """
+trap 'touch /tmp/compiled; cat /tmp/compiled' EXIT
+for file in *.c; do
+    case $file in device*) arch=-DARCH=\\"$ARCH\\" ;; *) arch= ;; esac
+    echo "compiling $file" > /tmp/current
+    $CMAKE_C_COMPILER_LAUNCHER gcc -nostdinc -Ifirst -Isecond $FLAGS $arch -c $file -o /out/$file.o
+done
+"""
+
+def it(arch):
+    return derivation(
+        name = "it",
+        base = BASE,
+        src = local("src", private = setting("private", False)),
+        inputs = {"extra": local("extra")},
+        arch = arch,
+        flags = {"FLAGS": setting("flags", "-O1")},
+        compiler_cache = True,
+        public = True,
+        run = {"compile": COMPILE, "finish": setting("finish", "true")},
+    )
+
+targets = {"it": it}
+"#;
+
+const ALL: [&str; 3] = ["a.c", "b.c", "device.c"];
+
+macro_rules! compiling_project {
+    () => {{
+        require!("gcc", "as", "ccache");
+        with_compiler(project!(RECIPE))
+    }};
+}
+
+fn with_compiler(project: Project) -> Cached {
+    let cc1 = project.sh("gcc -print-prog-name=cc1");
+    project.install(Path::new(cc1.trim()), cc1.trim());
+    for (tool, place) in [("gcc", "gcc"), ("ccache", "ccache"), ("as", "real-as")] {
+        project.install(&find_tool(tool).unwrap(), &format!("/usr/bin/{place}"));
+    }
+    project.write(
+        "rootfs/usr/bin/as",
+        "#!/bin/sh\ncat /tmp/current >> /tmp/compiled\nexec real-as \"$@\"\n",
+    );
+    project.sh("chmod +x rootfs/usr/bin/as; mkdir extra");
+    project.write("src/second/value.h", "#define VALUE 1\n");
+    project.write("src/a.c", "#include <value.h>\nint a = VALUE;\n");
+    project.write("src/b.c", "int b(int x) { return x * 8; }\n");
+    project.write("src/device.c", "char arch[] = ARCH;\n");
+    Cached::new(project)
+}
+
+impl Run {
+    /// For a run with `--verbose`.
+    #[track_caller]
+    fn compiled(self, files: &[&str]) -> Self {
+        let lines = self.stderr.lines().filter_map(|line| Some(line.split_once("> compiling ")?.1));
+        assert_eq!(Vec::from_iter(lines), files, "{}", self.stderr);
+        self
+    }
+}
+
+#[test]
+fn a_fresh_machine_compiles_only_what_has_changed_and_gets_the_same_tree() {
+    let project = compiling_project!();
+    project.push("one", "it.gfx900 --verbose").compiled(&ALL);
+    project.edit("src/b.c", "8", "9");
+    let run = project.pull("two", "it.gfx900 --verbose").compiled(&["b.c"]).warns(0);
+    let run = run.says(&["Built it.gfx900 [ccache: 2 hits, 1 miss]", "; ccache: 2 hits, 1 miss"]);
+    let steps = run.json()["steps"].clone();
+    let counts = steps.as_array().unwrap().iter().filter_map(|step| step.get("compiles"));
+    assert_eq!(Vec::from_iter(counts), [&serde_json::json!({"hits": 2, "misses": 1})]);
+
+    let fresh = project.pull("three", "it.gfx900 --verbose --fresh").compiled(&ALL);
+    assert_eq!(fresh.tree(), run.tree());
+    project.rdrv("verify --rebuild it.gfx900 --verbose --store ../two").succeeds().compiled(&ALL);
+}
+
+#[test]
+fn arches_share_host_files_and_each_keeps_its_own_entries() {
+    let (project, marker) = (compiling_project!(), marker(70));
+    project.edit_recipe("\"finish\", \"true\"", &format!("\"finish\", \"sleep {marker} || true\""));
+    let machines = [("one", "gfx900"), ("two", "gfx906")]
+        .map(|(store, arch)| project.spawn(&project.pushing(store, &format!("realise it.{arch}"))));
+    wait_until("both have compiled", || sleepers(&marker).len() == 2);
+    release(&marker);
+    machines.into_iter().for_each(|rdrv| drop(project.finish(rdrv).succeeds()));
+
+    project.push("three", "it.gfx900 --verbose --set finish=true").compiled(&[]);
+    project.push("four", "it.gfx906 --verbose --set finish=true").compiled(&[]);
+    project.pull("five", "it.gfx942 --verbose --set finish=true").compiled(&["device.c"]);
+    assert!(project.sh("cat result/it.gfx942/device.c.o").contains("gfx942"));
+}
+
+#[test]
+fn no_change_gets_a_stale_hit() {
+    let project = compiling_project!();
+    project.realise("it.gfx900");
+    for (change, settings, compiled) in [
+        ("sed -i s/1/2/ src/second/value.h", "", &["a.c"][..]),
+        // Nothing that the last compile has read is changed.
+        ("mkdir src/first; echo '#define VALUE 3' > src/first/value.h", "", &["a.c"]),
+        ("true", " --set flags=-O2", &ALL),
+        // The driver stays as it is, as clang's does when LLVM changes.
+        ("sed -i 's/^exec real-as/& -R/' rootfs/usr/bin/as", "", &ALL),
+        ("echo 1 > extra/device.bc", "", &ALL),
+        ("echo 2 > extra/device.bc", "", &ALL),
+        ("echo 1 > extra/notes", "", &[]),
+    ] {
+        project.sh(change);
+        let run = project.realise(&format!("it.gfx900 --verbose{settings}")).compiled(compiled);
+        assert_eq!(run.steps("built"), ["it.gfx900"]);
+    }
+    project.rdrv("verify --rebuild it.gfx900").succeeds();
+}
+
+#[test]
+fn a_named_toolchain_outlasts_other_changes_to_the_base() {
+    let project = compiling_project!();
+    project.edit_recipe("compiler_cache = True", "compiler_cache = select(BASE, 'usr')");
+    project.realise("it.gfx900");
+    for (change, compiled) in [("touch rootfs/other", &[][..]), ("touch rootfs/usr/other", &ALL)] {
+        project.sh(change);
+        project
+            .realise("it.gfx900 --verbose")
+            .built(&["it.gfx900", "select:rootfs"])
+            .compiled(compiled);
+    }
+}
+
+#[test]
+fn the_compiles_of_a_failed_or_stopped_build_serve_the_next_try() {
+    let project = compiling_project!();
+    project.write("src/device.c", "syntax error");
+    project
+        .rdrv(&project.pushing("one", "realise it.gfx900 --verbose"))
+        .exits(1)
+        .compiled(&["a.c", "b.c"]);
+
+    project.write("src/device.c", "char arch[] = ARCH;\n");
+    project.edit_recipe("\"finish\", \"true\"", &format!("\"finish\", \"sleep {}\"", marker(71)));
+    let line = project.pushing("two", "realise it.gfx900 --verbose --deadline 15s");
+    project.rdrv(&line).exits(75).compiled(&["device.c"]).says(&["but for its finished compiles"]);
+    project.pull("three", "it.gfx900 --verbose --set finish=true").compiled(&[]);
+}
+
+#[test]
+fn an_unsigned_or_damaged_folder_is_not_used_and_the_next_push_mends_it() {
+    for (fault, warning) in [
+        (r#"sed -i 's/"signatures":.*/"signatures":[]}/' ../cache/saved/*"#, "unsigned"),
+        ("for pack in ../cache/packs/*; do echo junk > $pack; done", "damaged"),
+        ("rm ../cache/packs/*", "missing"),
+    ] {
+        let project = compiling_project!();
+        let tree = project.push("one", "it.gfx900").tree();
+        project.sh(fault);
+        let run = project.push("two", "it.gfx900 --verbose --set finish=:").compiled(&ALL);
+        assert_eq!(run.says(&["the compiles of it.gfx900", warning]).tree(), tree);
+        project.pull("three", "it.gfx900 --verbose --set finish=#").compiled(&[]).warns(0);
+    }
+}
+
+#[test]
+fn a_damaged_entry_in_the_store_costs_only_its_compile() {
+    let project = compiling_project!();
+    let tree = project.realise("it.gfx900").tree();
+    project.sh(r"for file in $(LC_ALL=C grep -rlaP '^\xcc\xac.\x00' store/blobs | head -n 1); do
+        touch -r $file ../was; printf X | dd of=$file conv=notrunc status=none; touch -r ../was $file; done");
+    let run = project
+        .realise("it.gfx900 --set finish=:")
+        .says(&["damaged in the store", "2 hits, 1 miss"]);
+    assert_eq!(run.tree(), tree);
+    project.rdrv("verify --repair").succeeds();
+}
+
+#[test]
+fn private_compiles_stay_until_an_ordinary_build_hits_them() {
+    for private in ["--set private=true", "--source it=../edit"] {
+        let project = compiling_project!();
+        project.sh("cp -r src ../edit; echo 'int secret;' | tee src/secret.c > ../edit/secret.c");
+        project.push("one", &format!("it.gfx900 {private}"));
+        assert!(!project.has("../cache/saved"));
+        project
+            .realise(&format!("it.gfx900 --store ../one --verbose --set finish=: {private}"))
+            .compiled(&[]);
+
+        project.sh("mv src/secret.c ..");
+        project.push("one", "it.gfx900 --verbose").compiled(&[]);
+        project.sh("mv ../secret.c src");
+        project.pull("two", "it.gfx900 --verbose --set finish=#").compiled(&["secret.c"]);
+    }
+}
+
+#[test]
+fn a_shell_reads_the_folder_and_does_not_write_it() {
+    let project = compiling_project!();
+    project.realise("it.gfx900");
+    project.edit("src/b.c", "8", "9");
+    let run = project.rdrv("shell it.gfx900 --phase compile").succeeds();
+    assert_eq!(run.stdout, "compiling b.c\n");
+    project.realise("it.gfx900 --verbose").compiled(&["b.c"]);
+}
+
+#[test]
+fn a_base_without_ccache_is_refused_before_anything_runs() {
+    let project = project!(
+        r#"targets = {"it": derivation(name = "it", base = BASE, compiler_cache = True, run = "echo started")}"#
+    );
+    let run = project
+        .rdrv("realise it --verbose")
+        .exits(1)
+        .says(&["add the package `ccache` to its base"]);
+    assert!(!run.stderr.contains("started"));
+}
+
+#[test]
+fn thirty_nightlies_leave_less_than_three_builds_and_each_sends_only_its_own() {
+    const FILES: usize = 20;
+    let project = compiling_project!();
+    // The objects are not kept, so all that grows is the compiler cache.
+    project.edit_recipe("\"finish\", \"true\"", "\"finish\", \"rm /out/*\"");
+    let write = |file: usize, night: usize| {
+        let bytes = String::from_iter(
+            noise(night * FILES + file, 30_000).iter().map(|it| format!("\\{it:o}")),
+        );
+        project.write(&format!("src/f{file}.c"), format!("char data[] = \"{bytes}\";\n"));
+    };
+    let size =
+        |files: &str| project.sh(&format!("cat {files} | wc -c")).trim().parse::<usize>().unwrap();
+    let in_store = || size(r"$(LC_ALL=C grep -rlaP '^\xcc\xac' ../store/blobs)");
+    let in_cache = || size("../cache/packs/* ../cache/manifests/* ../cache/saved/*");
+    (0..FILES).for_each(|file| write(file, 0));
+    project.push("store", "it.gfx900");
+    let (first_in_store, first_in_cache) = (in_store(), in_cache());
+    assert!(first_in_cache > FILES * 30_000);
+
+    for night in 1..=30 {
+        // Some files change often, and others never.
+        let often = usize::from(noise(night, 1)[0]) % (FILES / 2);
+        [often, FILES / 2 + night % 7].into_iter().for_each(|file| write(file, night));
+        project.push("store", "it.gfx900").says(&["21 hits, 2 misses"]);
+        assert!(night > 1 || in_cache() < first_in_cache * 5 / 4);
+    }
+    project.rdrv("gc --store ../store").succeeds();
+    project.rdrv(&format!("gc --cache {} --max-age 30d", project.url)).succeeds();
+    assert!(in_store() < 3 * first_in_store && in_cache() < 3 * first_in_cache);
+    project.realise("it.gfx900 --store ../store --verbose --set finish=:").compiled(&[]);
+    project.pull("other", "it.gfx900 --verbose --set finish=:").compiled(&[]).warns(0);
+}
+
+#[test]
+fn gc_keeps_the_folders_of_the_last_two_toolchains() {
+    let project = compiling_project!();
+    for toolchain in 1..=3 {
+        project.write("extra/device.bc", toolchain.to_string());
+        project.push("store", "it.gfx900");
+        project.sh("for file in ../store/saved/* ../cache/saved/*; do touch -r $file -d '-1 minute' $file; done");
+    }
+    project.rdrv("gc --store ../store").succeeds();
+    project.rdrv(&format!("gc --cache {} --max-age 30d", project.url)).succeeds();
+    for (toolchain, compiled) in [(2, &[][..]), (1, &ALL)] {
+        project.write("extra/device.bc", toolchain.to_string());
+        project.realise("it.gfx900 --store ../store --verbose --set finish=:").compiled(compiled);
+        project.pull("other", "it.gfx900 --verbose --set finish=:").compiled(compiled);
+    }
+}

@@ -1,0 +1,195 @@
+//! Cores moving between running builds, with the real Make and Ninja.
+//!
+//! Every job sleeps until the test lets it go, so the tests count jobs and measure no time.
+
+use rustix::process::{Signal, kill_process};
+
+use crate::support::sleeper::{marker, release, sleepers};
+use crate::support::{Project, find_tool, project, require, wait_until};
+
+const MAKE: &str = "jobserver/bin/make";
+const NINJA: &str = "jobserver/bin/ninja";
+
+const HELPERS: &str = r#"
+def job(marker):
+    return "sleep %s || true" % marker
+
+def make(count, marker):
+    names = " ".join(["j%d" % n for n in range(count)])
+    return "printf 'all: %s\\n%s:\\n\\t%s\\n' > Makefile; make" % (names, names, job(marker))
+
+def ninja(count, marker):
+    builds = "".join(["build j%d: r\\n" % n for n in range(count)])
+    return "printf 'rule r\\n command = %s\\n%s' > build.ninja; ninja" % (job(marker), builds)
+
+def step(name, run, **more):
+    return derivation(name = name, base = BASE, run = run, **more)
+"#;
+
+macro_rules! project_with {
+    ($tools:expr, $targets:expr) => {{
+        require!(MAKE, NINJA, "make");
+        let project = project!(&format!("{HELPERS}\ntargets = {{{}}}", $targets));
+        for tool in $tools {
+            project.install(
+                &find_tool(tool).unwrap(),
+                &format!("/bin/{}", tool.rsplit('/').next().unwrap()),
+            );
+        }
+        project
+    }};
+}
+
+/// Waits until there are as many jobs with each marker as `expected` says.
+#[track_caller]
+fn wait_for<const N: usize>(markers: &[String; N], expected: [usize; N]) {
+    wait_until(&format!("{expected:?} jobs run"), || {
+        markers.each_ref().map(|it| sleepers(it).len()) == expected
+    });
+}
+
+/// Lets one job go at a time until the run ends. Returns the most that ever ran at once.
+fn drain(
+    project: &Project,
+    mut rdrv: std::process::Child,
+    markers: &[String],
+) -> (usize, crate::support::Run) {
+    let mut most = 0;
+    wait_until("the run ends", || {
+        let running = || Vec::from_iter(markers.iter().flat_map(|it| sleepers(it)));
+        // Long enough for a token to be given or taken.
+        for _ in 0..8 {
+            most = most.max(running().len());
+            std::thread::sleep(std::time::Duration::from_millis(25));
+        }
+        running().first().map(|&job| kill_process(job, Signal::KILL));
+        rdrv.try_wait().unwrap().is_some()
+    });
+    (most, project.finish(rdrv))
+}
+
+#[test]
+fn the_cores_of_a_finished_step_go_to_a_running_one_and_never_more() {
+    for (number, tool) in [(80, "make"), (82, "ninja")] {
+        let markers @ [long, short] = &[marker(number), marker(number + 1)];
+        let project = project_with!(
+            [MAKE, NINJA],
+            format!(
+                "'long': step('long', {tool}(12, '{long}')), 'short': step('short', make(2, '{short}'))"
+            )
+        );
+        let rdrv = project.spawn("realise long short --jobs 4");
+        wait_for(markers, [2, 2]);
+        release(short);
+        // Ninja looks for tokens only when one of its jobs ends.
+        wait_until("the long step has all the jobs", || {
+            std::thread::sleep(std::time::Duration::from_millis(300));
+            let jobs = sleepers(long);
+            jobs.len() == 4
+                || jobs.first().is_some_and(|&job| kill_process(job, Signal::KILL).is_err())
+        });
+        assert_eq!(drain(&project, rdrv, markers).0, 4);
+    }
+}
+
+#[test]
+fn idle_cores_go_to_a_busy_step_and_its_affinity_follows() {
+    let markers @ [idle, busy] = &[marker(84), marker(85)];
+    let project = project_with!(
+        [MAKE],
+        format!("'idle': step('idle', job('{idle}')), 'busy': step('busy', make(8, '{busy}'))")
+    );
+    let rdrv = project.spawn("realise idle busy --jobs 4");
+    wait_for(markers, [1, 3]);
+    let cores = |marker| {
+        rustix::thread::sched_getaffinity(sleepers(marker).first().copied()).unwrap().count()
+    };
+    let all = rustix::thread::sched_getaffinity(None).unwrap().count();
+    wait_until("each runs on its own cores", || cores(idle) == 1 && cores(busy) == all.min(3));
+    let (most, run) = drain(&project, rdrv, markers);
+    assert_eq!((most, run.status), (4, Some(0)));
+}
+
+#[test]
+fn an_idle_core_lets_a_waiting_step_start() {
+    let markers @ [first, second] = &[marker(86), marker(87)];
+    let project = project_with!(
+        [MAKE],
+        format!(
+            "'long': step('long', job('{first}'), resumable = True), 'brief': step('brief', job('{second}'))"
+        )
+    );
+    let rdrv = project.spawn("realise long brief --jobs 2");
+    wait_for(markers, [1, 1]);
+    drain(&project, rdrv, markers).1.succeeds();
+}
+
+#[test]
+fn a_killed_step_loses_no_token() {
+    let markers @ [killed, other] = &[marker(88), marker(89)];
+    let project = project_with!(
+        [MAKE],
+        format!(
+            "'killed': step('killed', make(9, '{killed}').replace('|| true', '|| killall -9 make')), 'other': step('other', make(9, '{other}'))"
+        )
+    );
+    let rdrv = project.spawn("realise killed other --jobs 6 --keep-going");
+    wait_for(markers, [3, 3]);
+    kill_process(sleepers(killed)[0], Signal::KILL).unwrap();
+    wait_for(markers, [0, 6]);
+    let (most, run) = drain(&project, rdrv, markers);
+    run.exits(1).says(&["1 step failed: killed"]);
+    assert_eq!(most, 6);
+}
+
+#[test]
+fn a_step_grows_only_within_the_memory() {
+    let markers @ [large, brief] = &[marker(90), marker(91)];
+    let project = project_with!(
+        [MAKE],
+        format!(
+            "'large': step('large', make(8, '{large}'), memory_per_job = '100M'), 'brief': step('brief', make(2, '{brief}'))"
+        )
+    );
+    let rdrv = project.spawn("realise large brief --jobs 4 --memory 350M");
+    wait_for(markers, [2, 2]);
+    release(brief);
+    wait_for(markers, [3, 0]);
+    assert_eq!(drain(&project, rdrv, markers).0, 3);
+}
+
+#[test]
+fn a_step_that_counts_its_own_jobs_keeps_them() {
+    let markers @ [own, other] = &[marker(92), marker(93)];
+    let project = project_with!(
+        [MAKE],
+        format!(
+            "'own': step('own', job('{own}') + '; ' + make(4, '{own}') + ' -j$MAX_JOBS'), 'other': step('other', make(12, '{other}'))"
+        )
+    );
+    let rdrv = project.spawn("realise own other --jobs 4");
+    wait_for(markers, [1, 2]);
+    let (most, run) = drain(&project, rdrv, markers);
+    assert_eq!((most, run.status), (4, Some(0)));
+}
+
+#[test]
+fn an_older_make_or_ninja_gets_a_fixed_number() {
+    require!("ninja");
+    const SHOW: &str = "'it': step('it', 'env | grep -E \"^(MAKE|CMAKE_B)\" | sort > /out/env; echo all: | make -f -')";
+    let fixed = "CMAKE_BUILD_PARALLEL_LEVEL=3\nMAKEFLAGS=-j3\n";
+    let shared = "MAKEFLAGS=-j3 --jobserver-auth=fifo:/in/.jobserver\n";
+    for (make, ninja) in [(MAKE, NINJA), ("make", NINJA), (MAKE, "ninja")] {
+        let project = project_with!([make, ninja], SHOW);
+        let is_new = |tool: &str, least: [u32; 2]| {
+            let version = project.sh(&format!(
+                "'{}' --version | grep -om 1 '[0-9][0-9.]*'",
+                find_tool(tool).unwrap().display()
+            ));
+            version.trim().split('.').map(|it| it.parse::<u32>().unwrap()).ge(least)
+        };
+        project.realise("it --jobs 3");
+        let expected = if is_new(make, [4, 4]) && is_new(ninja, [1, 13]) { shared } else { fixed };
+        assert_eq!(project.read("result/it/env"), expected, "{make} {ninja}");
+    }
+}

@@ -1,0 +1,94 @@
+//! Which files a `local` source takes, and when.
+
+use crate::support::cache::Cached;
+use crate::support::sleeper::{marker, release, sleepers};
+use crate::support::{Project, project, require, wait_until};
+
+const GIT: &str = "git -c user.name=rdrv -c user.email=rdrv@example.org";
+
+fn files(project: &Project, target: &str) -> String {
+    project.realise(target);
+    project.sh(&format!("cd result/{target}; find . -type f | cut -c 3- | LC_ALL=C sort"))
+}
+
+#[test]
+fn it_takes_what_git_lists() {
+    require!("git");
+    let project = Project::new(
+        r#"targets = {"all": local("."), "named": local("build"), "raw": local("app", gitignore = False)}"#,
+    );
+    let rules =
+        "/result\n.env\n*.log\n!keep.log\nbuild/\n/top\n**/gen/*.c\n\\#odd\n{a,b}\nspace \n[\n";
+    project.write("app/.gitignore", "*.o\n!app.log\n");
+    project.write(".gitignore", rules);
+    project.sh(&format!(
+        "mkdir -p app/top app/gen app/sub build/kept; touch .env a.log keep.log top '#odd' '{{a,b}}' a space x.o
+        touch app/.env app/app.log app/top/f app/gen/f.c app/gen/f.h app/sub/f.o app/tracked.o build/out build/kept/f build/kept/g
+        git init -q; git add -f app/tracked.o build/kept/f; {GIT} commit -qm one"
+    ));
+    let listed = project
+        .sh("git ls-files --cached --others --exclude-per-directory=.gitignore | LC_ALL=C sort");
+    assert!(listed.contains("build/kept/f\n") && !listed.contains(".env"));
+    assert_eq!(files(&project, "all"), listed);
+    assert_eq!(files(&project, "named"), "kept/f\nkept/g\nout\n");
+    assert!(files(&project, "raw").contains(".env\n"));
+
+    // Saved on Windows, the rules mean the same.
+    project.write(".gitignore", format!("\u{feff}{}", rules.replace('\n', "\r\n")));
+    assert_eq!(files(&project, "all"), listed);
+    project.write(".gitignore", rules.replace(".env\n", ""));
+    assert!(files(&project, "all").contains("app/.env\n"));
+}
+
+#[test]
+fn an_outer_repository_counts_unless_it_ignores_the_project() {
+    require!("git");
+    let project = Project::new(r#"targets = {"it": local("app")}"#);
+    project.sh("mkdir -p app/inner; touch app/.env app/main.c app/inner/.env; git init -q ..; git init -q app/inner");
+    project.write("../.gitignore", ".env\n");
+    assert_eq!(files(&project, "it"), "inner/.env\nmain.c\n");
+    project.write("../.gitignore", "*\n");
+    assert_eq!(files(&project, "it"), ".env\ninner/.env\nmain.c\n");
+}
+
+#[test]
+fn it_never_takes_the_configuration_or_what_rdrv_has_written() {
+    let project = Cached::new(Project::new(
+        r#"targets = {"all": local("."), "image": image(name = "image", layers = [local("derivations")]), "bad": lambda: local("rdrv.toml")}"#,
+    ));
+    project.write("rdrv.toml", "");
+    let pushing = format!("--push 'file://{}/cache' --signing-key key", project.root.display());
+    project
+        .script(&format!(
+            "rdrv freeze image -o bundle; rdrv export image -o one.tar; rdrv export image > two.tar
+        rdrv realise image {pushing}; rdrv realise all > out.txt 2> errors.txt"
+        ))
+        .succeeds();
+    assert_eq!(project.listing("result/all"), ["derivations", "derivations/main.star"]);
+    project.rdrv("realise bad").exits(2).says(&["may hold passwords"]);
+}
+
+#[test]
+fn an_edit_during_a_run_does_not_reach_it() {
+    let marker = marker(50);
+    let project = project!(&format!(
+        r#"
+first = derivation(name = "first", base = BASE, run = "sleep {marker} || true")
+targets = {{"it": derivation(name = "it", base = BASE, src = local("src"), inputs = {{"first": first}}, run = "cp * /out")}}"#
+    ));
+    project.sh("mkdir src; echo old | tee src/edited > src/removed");
+    let rdrv = project.spawn("realise it");
+    wait_until("the first step runs", || sleepers(&marker).len() == 1);
+    project.sh("echo new > src/edited; rm src/removed");
+    release(&marker);
+    project.finish(rdrv).succeeds();
+    assert_eq!(project.sh("cat result/it/edited result/it/removed"), "old\nold\n");
+}
+
+#[test]
+fn a_plan_copies_nothing() {
+    let project = Project::new(r#"targets = {"it": local("src")}"#);
+    project.write("src/file", "text");
+    project.rdrv("plan it").succeeds();
+    assert_eq!(project.listing("store/blobs"), [""; 0]);
+}

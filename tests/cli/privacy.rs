@@ -1,0 +1,299 @@
+//! Nothing private leaves the machine, by any command.
+
+use std::path::Path;
+
+use crate::support::cache::Cached;
+use crate::support::http::Server;
+use crate::support::servers::Daemon;
+use crate::support::sleeper::marker;
+use crate::support::{Project, Run, project, require};
+
+const MARKER: &str = "MARKER-c0nf1dent1al";
+
+/// Whether the marker is anywhere in `bytes`, or in what they hold compressed.
+fn holds_marker(bytes: &[u8]) -> bool {
+    use std::io::Read;
+    let starts =
+        |magic: &'static [u8]| memchr::memmem::find_iter(bytes, magic).map(|at| &bytes[at..]);
+    let unpacked = |mut reader: Box<dyn Read + '_>| {
+        let mut content = Vec::new();
+        // What came before a fault counts.
+        let _ = reader.read_to_end(&mut content);
+        holds_marker(&content)
+    };
+    memchr::memmem::find(bytes, MARKER.as_bytes()).is_some()
+        || starts(b"\x28\xb5\x2f\xfd")
+            .any(|it| unpacked(Box::new(zstd::Decoder::new(it).unwrap().single_frame())))
+        || starts(b"\x1f\x8b\x08").any(|it| unpacked(Box::new(flate2::read::GzDecoder::new(it))))
+}
+
+/// The files in `folder` that hold the marker.
+fn leaks(project: &Project, folder: &Path) -> Vec<String> {
+    let files = project.sh(&format!("find '{}' -type f", folder.display()));
+    let leaking = files.lines().filter(|file| holds_marker(&std::fs::read(file).unwrap()));
+    leaking.map(str::to_owned).collect()
+}
+
+/// Each gives a tree whose file `file` holds the marker.
+const KINDS: [(&str, &str); 8] = [
+    ("marked", "local('secret', private = True)"),
+    ("marked_elsewhere", "local('secret')"),
+    ("marked_by_computed_path", "local('computed')"),
+    ("linked", "local('link')"),
+    ("host", "host_folder(OUTSIDE + '/sdk')"),
+    ("download", "url('file://' + OUTSIDE + '/download/file', private = True)"),
+    ("repository", "git(OUTSIDE + '/repository', private = True)"),
+    ("built", "step(src = local('secret'), run = 'cp file /out')"),
+];
+
+const ROLES: [(&str, &str); 5] = [
+    ("base", "step(base = [BASE, tree], run = 'cp /file /out')"),
+    ("src", "step(src = tree, run = 'cp file /out')"),
+    ("input", "step(inputs = {'it': tree}, run = 'cp /in/it/file /out')"),
+    ("layer", "tree"),
+    ("read", "step(run = 'echo %s > /out/file' % read(tree, 'file').strip())"),
+];
+
+/// Returns the targets, each an image that holds the marker.
+fn write_project(project: &Project) -> Vec<String> {
+    let mut layers = vec![
+        (
+            "patch".to_owned(),
+            "step(src = local('open'), patches = ['secret/add.patch'], run = 'cp added /out')"
+                .to_owned(),
+        ),
+        (
+            "edited".to_owned(),
+            "step(name = 'edited', src = local('open'), run = 'cp * /out')".to_owned(),
+        ),
+        ("around".to_owned(), "local('around')".to_owned()),
+    ];
+    for (kind, tree) in KINDS {
+        let roles = ROLES.iter().filter(|(role, _)| (kind, *role) != ("built", "read"));
+        layers.extend(roles.map(|(role, it)| (format!("{kind}-{role}"), it.replace("tree", tree))));
+    }
+    let target = |(name, layer): &(String, String)| {
+        format!(
+            "    '{name}': lambda: image(name = '{name}', layers = [{layer}], tags = ['{name}']),\n"
+        )
+    };
+    project.write("derivations/main.star", format!(
+        r#"
+BASE, OUTSIDE = local("rootfs"), "{}"
+
+def step(name = "step", base = BASE, **more):
+    return derivation(name = name, base = base, **more)
+
+def never_asked_for():
+    return stack([local(path, private = True) for path in ["comp" + "uted"]], local("around/inner", private = True))
+
+targets = {{
+{}    "never": never_asked_for,
+    "plain": image(name = "plain", layers = [local("open")], tags = ["plain"]),
+    "released": lambda: image(name = "released", tags = ["released"], layers = [
+        step(inputs = {{"a": url("file://" + OUTSIDE + "/MARKER" + "-c0nf1dent1al", private = True), "b": local("secret")}}, public = True, run = "ls /in > /out/names"),
+    ]),
+    "slow": step(name = "slow", base = [BASE, local("secret")], resumable = True, public = True, run = "cp /file /tmp; sleep {}"),
+}}"#,
+        project.outside.display(),
+        String::from_iter(layers.iter().map(target)),
+        marker(60),
+    ));
+    for folder in
+        ["secret", "computed", "around/inner", "../sdk", "../download", "../repository", "../edit"]
+    {
+        project.write(&format!("{folder}/file"), format!("{MARKER} {folder}\n"));
+    }
+    project.write(&format!("../{MARKER}"), "");
+    project.write(
+        "secret/add.patch",
+        format!("--- /dev/null\n+++ b/added\n@@ -0,0 +1 @@\n+{MARKER}\n"),
+    );
+    project.write("open/file", "open\n");
+    project.sh("ln -s secret link; cd ../repository; git init -q; git add .
+        git -c user.name=rdrv -c user.email=rdrv@example.org commit -qm one");
+    layers.into_iter().map(|(name, _)| name).collect()
+}
+
+#[test]
+fn no_private_thing_in_any_role_gets_out_by_any_command() {
+    require!("git", "docker-registry", "htpasswd");
+    let mut project = Cached::new(project!(""));
+    let (targets, registry) = (write_project(&project), Daemon::registry(&project, false));
+    let out = project.outside.join("out");
+    std::fs::create_dir(&out).unwrap();
+    project.url = format!("file://{}/cache", out.display());
+    let run = |line: &str| {
+        let edited = if line.contains(" edited") { " --source edited=../edit" } else { "" };
+        let run = project.rdrv(&project.pushing("store", &format!("{line}{edited}")));
+        assert!(
+            !run.stdout.contains(MARKER) && !run.stderr.contains(MARKER)
+                || line.contains("released"),
+            "{run:?}"
+        );
+        run
+    };
+    let send = |target: &str| -> [Run; 4] {
+        [
+            format!("freeze {target} -o ../out/{target}.rdrv"),
+            format!("freeze {target} --name {target}"),
+            format!("export {target} -o ../out/{target}.tar"),
+            format!("push {target} 127.0.0.1:{}/images", registry.port),
+        ]
+        .map(|line| run(&line))
+    };
+
+    for target in &targets {
+        run(&format!("realise {target}")).succeeds().says(&["held back from the cache, since"]);
+        assert_ne!(
+            leaks(&project, &project.root.join(format!("result/{target}/"))),
+            [""; 0],
+            "{target}"
+        );
+        let reason = if target == "edited" { "`--source`" } else { "private" };
+        send(target).into_iter().for_each(|refusal| drop(refusal.exits(2).says(&[reason])));
+    }
+    send("plain").into_iter().for_each(|sent| drop(sent.succeeds()));
+    let [bundle, release, archive, image] = send("released");
+    drop((bundle.exits(2), release.exits(2), archive.succeeds(), image.succeeds()));
+    run("realise slow --deadline 5s").exits(75).says(&["the work on `slow` stays in this store", "from there, with this store"]);
+
+    for folder in [&out, &registry.folder.join("data"), &project.root.join("derivations")] {
+        let found = leaks(&project, folder);
+        // The project's own lock has to pin each address, and one of these is named after the marker.
+        assert!(found.iter().all(|it| it.ends_with(".lock")), "{found:?}");
+    }
+    assert!(!project.sh("cat derivations/tracks/*.lock").contains(&format!("{MARKER} ")));
+
+    // The same search finds it where the user has asked for it to go.
+    run("freeze marked-src -o ../out/wanted.rdrv --include-private").succeeds();
+    run("export marked-src -o ../out/wanted.tar --include-private").succeeds();
+    assert_eq!(leaks(&project, &out).len(), 2);
+}
+
+#[test]
+fn a_public_step_is_shared_with_those_who_have_its_private_input() {
+    let project = Cached::new(project!(
+        r#"
+def step(name, input, **more):
+    return derivation(name = name, base = BASE, inputs = {"it": input}, run = "echo %s > /out/file" % name, **more)
+inner = step("inner", local("sdk", private = True))
+targets = {"it": step("after", step("public", inner, public = True))}"#
+    ));
+    project.write("sdk/file", "sdk");
+    let run = project
+        .push("one", "it")
+        .says(&["held back from the cache, since `local:sdk` is private: inner\n"]);
+    let json = run.json();
+    let held_back =
+        json["steps"].as_array().unwrap().iter().filter(|it| it["held_back"].is_string());
+    assert_eq!(Vec::from_iter(held_back.map(|it| &it["name"])), ["inner"]);
+    project.pull("two", "it").built(&["inner"]).substituted(&["after"]);
+}
+
+#[test]
+fn a_mark_that_cannot_be_worked_out_holds_every_local_source_back() {
+    let server = Server::serving("vendor");
+    let project = Cached::new(project!(&format!(
+        r#"
+targets = {{
+    "it": derivation(name = "it", base = BASE, run = "true"),
+    "other": lambda: local(read(url("{}"), "name"), private = True),
+}}"#,
+        server.url("name")
+    )));
+    project.write("vendor/file", "");
+    project.push("one", "it").says(&["may hold the private path of derivations/main.star:5"]);
+    project.realise("other");
+    assert!(!project.push("one", "it").stderr.contains("held back"));
+}
+
+#[test]
+fn a_choice_may_not_lock_what_is_private() {
+    let project = Project::new(
+        r#"targets = {"it": lambda: local(choose("it", lambda: read(local("secret", private = True), "file")))}"#,
+    );
+    project.write("secret/file", "secret");
+    project.rdrv("plan it").exits(2).says(&["`choose` would lock", "call its function directly"]);
+}
+
+#[test]
+fn a_source_that_becomes_private_leaves_the_lock() {
+    let server = Server::serving(MARKER);
+    let project = Project::new(&format!(
+        "def it():\n    read(url('{}', private = False), 'file')\n    return local('derivations')\ntargets = {{'it': it}}",
+        server.url("file")
+    ));
+    project.realise("it");
+    assert_eq!(leaks(&project, &project.root.join("derivations")).len(), 1);
+    project.edit_recipe("False", "True");
+    project.realise("it");
+    assert_eq!(leaks(&project, &project.root.join("derivations")), [""; 0]);
+    project.realise("it --locked --offline");
+}
+
+#[test]
+fn a_token_in_an_address_reaches_its_server_alone() {
+    let server = Server::serving("<a href='other'>other</a>");
+    let address = server.url(&format!("file?token={MARKER}"));
+    let project = Cached::new(Project::new(&format!(
+        r#"
+ADDRESS = setting("address", "{address}")
+targets = {{
+    "it": lambda: image(name = "it", layers = [url(ADDRESS)], labels = {{"from": ADDRESS, "links": links(ADDRESS)[0]}}),
+    "wrong": lambda: url("{address}", sha256 = "0" * 64),
+    "slip": lambda: url("http://me:{MARKER}@127.0.0.1/file"),
+    "index": lambda: wheels("w", ["a"], "3.12", index = ADDRESS),
+}}"#
+    )));
+    let set = format!("--set address={address}");
+    for (line, status) in [
+        (format!("realise it {set}"), 0),
+        (format!("realise it --json {set}"), 0),
+        (format!("freeze it --name kept {set}"), 0),
+        ("list".to_owned(), 0),
+        ("plan it --json".to_owned(), 0),
+        ("realise wrong --json".to_owned(), 1),
+        ("realise slip".to_owned(), 2),
+        ("realise index".to_owned(), 2),
+    ] {
+        let run = project.rdrv(&project.pushing("store", &line)).exits(status);
+        assert!(!run.stdout.contains(MARKER) && !run.stderr.contains(MARKER), "{line}: {run:?}");
+    }
+    assert!(server.requests().iter().all(|head| head.contains(MARKER)));
+    for folder in ["derivations/tracks", "result/it/", "result/it.spdx.json", "../cache"] {
+        assert_eq!(leaks(&project, &project.root.join(folder)), [""; 0]);
+    }
+}
+
+#[test]
+fn a_lock_with_a_token_still_answers_and_loses_the_token() {
+    let address = format!("http://127.0.0.1:1/file?key={MARKER}");
+    let project = Project::new(&format!("targets = {{'it': url('{address}')}}"));
+    let lock = "derivations/tracks/default.lock";
+    project.write(
+        lock,
+        format!("format = 1\n[[url]]\nurl = \"{address}\"\nsha256 = \"{}\"\n", "ab".repeat(32)),
+    );
+    for line in ["plan it --locked --offline", "plan it --offline", "plan it --locked --offline"] {
+        project.rdrv(line).succeeds();
+    }
+    assert!(!project.read(lock).contains(MARKER) && project.read(lock).contains("abab"));
+}
+
+#[test]
+fn a_slip_in_the_configuration_shows_no_password() {
+    let project = Project::new("targets = {}");
+    for text in [
+        "caches = [\"htps://me:PW@127.0.0.1/cache\"]",
+        "caches = \"me:PW@127.0.0.1/cache\"",
+        "caches = [https://me:PW@127.0.0.1/cache]",
+        "caches = [\"https://me:a\"PW@127.0.0.1/cache\"]",
+        "\"https://127.0.0.1/?key=PW\" = 1",
+        "[mirrors]\n\"https://a.test/\" = \"https:/me:PW@127.0.0.1/",
+    ] {
+        project.write("rdrv.toml", text.replace("PW", MARKER));
+        let run = project.rdrv("list").exits(2).says(&["rdrv.toml:"]);
+        assert!(!run.stderr.contains(MARKER), "{}", run.stderr);
+    }
+}
