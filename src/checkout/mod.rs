@@ -8,6 +8,7 @@
 mod error;
 mod git;
 mod ledger;
+mod mail;
 mod names;
 mod save;
 mod write;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::git::Git;
 use super::ledger::{Entry, Ledger, Series};
 use super::names::{self, Unnamed};
-use super::{CheckoutError, TRAILER};
+use super::{CheckoutError, TRAILER, mail};
 use crate::model::{BlobHash, Patch, PatchPattern, TreeError, TreePath};
 use crate::recipe::plain_patch;
 use crate::source::patch;
@@ -137,18 +137,7 @@ fn drafts<'a>(
                 text: old[&entry.file].clone(),
             });
         } else if let Some(within) = folder_of(git, series, &logged)? {
-            let relative = format!("--relative={within}/");
-            let mut arguments = vec![
-                "format-patch",
-                "-1",
-                "--stdout",
-                "--zero-commit",
-                "--no-signature",
-                "--no-stat",
-                &logged.commit,
-            ];
-            arguments.extend((!within.is_root()).then_some(relative.as_str()));
-            let text = git.run(&arguments)?;
+            let text = mail::of_commit(git, &logged.commit, &within)?;
             if memchr::memmem::find(&text, b"\nnew file mode 160000\n").is_some() {
                 return Err(CheckoutError::Submodule(logged.subject));
             }

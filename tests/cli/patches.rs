@@ -1,5 +1,14 @@
 //! Patches, as git and diff write them.
 
+mod commits;
+mod dice;
+mod differential;
+mod files;
+mod generate;
+mod headers;
+mod placing;
+mod tools;
+
 use crate::support::{Project, project, require};
 
 const RECIPE: &str = r#"
@@ -74,15 +83,6 @@ fn a_patch_that_does_not_apply_names_its_file_and_hunk() {
     project.rdrv("realise it").exits(1).says(&["`other.c`: the source has no such file"]);
     project.write("fix.patch", "--- /dev/null\n+++ b/../escaped\n@@ -0,0 +1 @@\n+x\n");
     project.rdrv("realise it").exits(1).says(&["holds `..`"]);
-    let hunk = "@@ -1 +1 @@\n-a\n+A\n";
-    let plain = format!("--- a/src/main.c\n+++ b/src/main.c\n{hunk}");
-    for with_stray_hunk in [
-        format!("{plain}\n{hunk}"),
-        format!("diff --git a/src/main.c b/src/main.c\n{plain}{plain}"),
-    ] {
-        project.write("fix.patch", with_stray_hunk);
-        project.rdrv("realise it").exits(2).says(&["only 1 of its 2 hunks"]);
-    }
     project.write("fix.patch", "just some text\n");
     project.rdrv("realise it").exits(2).says(&["`fix.patch` is not a unified diff", "main.star:3"]);
     assert!(!project.has("result"));

@@ -37,7 +37,7 @@ macro_rules! built_project {
         project.write("docs/manual", "read me\n");
         project.write(
             "patches/lib/1.0/fix.patch",
-            "--- a/lib.c\n+++ b/lib.c\n@@ -3,2 +3,2 @@\n two\n-three\n+fixed\n",
+            "--- a/lib.c\n+++ b/lib.c\n@@ -3,3 +3,3 @@\n two\n-three\n+fixed\n four\n",
         );
         project.realise("all.gfx1201").built(&[
             "all.gfx1201",
