@@ -153,6 +153,10 @@ impl Rules<'_> {
             let reason = format!("the patch creates `{path}`, which exists");
             return Err(reject(change.line, path, reason));
         }
+        // Both tools look at the path while the links are still there.
+        if tree.is_below_link_loop(path) {
+            return Err(reject(change.line, path, "it lies below a loop of links"));
+        }
         // GNU patch deletes last.
         if self.tool == Tool::Gnu && plan.has_file_around(tree, path) {
             let reason = "a file or link lies above or below it";

@@ -51,6 +51,10 @@ impl<'s> Worktree<'s> {
         self.tree.below(folder).next().is_some()
     }
 
+    pub fn is_below_link_loop(&self, path: &TreePath) -> bool {
+        self.tree.resolve(&path.parent()).is_none()
+    }
+
     pub fn read(&self, blob: &Blob) -> Result<Vec<u8>, StoreError> {
         self.staged.get(&blob.hash).cloned().map_or_else(|| self.store.read_blob(blob), Ok)
     }
