@@ -39,6 +39,9 @@ pub enum Source {
         /// `None` takes everything.
         paths: Option<Vec<TreePath>>,
         submodules: bool,
+        /// In the key only when it is off.
+        #[serde(skip_serializing_if = "Clone::clone")]
+        lfs: bool,
         #[serde(skip)]
         remote: String,
     },

@@ -1,79 +1,136 @@
 //! Fetching one address into one file.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{BufReader, Read, Write};
 use std::path::Path;
 
-use reqwest::header::HeaderMap;
+use reqwest::blocking::Response;
+use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Method, StatusCode, header};
 use url::Url;
 
-use super::{Net, NetError, Request, Silence, successful};
+use super::encoding::Coding;
+use super::{Net, NetError, Request, Silence, shown, successful};
 use crate::model::limits::{Excess, MOST_BYTES};
 use crate::model::{Sha256, Sha256Writer, Task};
 use crate::store::StoreError;
-use crate::store::fs::At;
+use crate::store::fs::{self, At};
 
+/// The file holds the bytes as they were sent, since a range counts those.
 struct Download<'a> {
     path: &'a Path,
     file: Sha256Writer<File>,
     /// The version of the resource that the file holds the start of, where the server names one.
-    version: Option<header::HeaderValue>,
+    version: Option<HeaderValue>,
+    codings: Vec<Coding>,
     task: &'a dyn Task,
 }
 
 impl Net {
-    /// Writes `url`, or its mirror, to `path` and returns its checksum. A transfer that breaks goes on from where
-    /// it was, if the server allows.
-    pub fn download(&self, url: &Url, path: &Path, task: &dyn Task) -> Result<Sha256, NetError> {
-        self.download_with(url, &HeaderMap::new(), path, task)
-    }
-
-    pub fn download_with(
+    /// Writes `url`, or its mirror, to `path` and returns its checksum. A transfer that breaks goes
+    /// on from where it was, if the server allows.
+    ///
+    /// `expected` is not enforced. It only settles whether a `Content-Encoding` is part of the file.
+    pub fn download(
         &self,
         url: &Url,
         headers: &HeaderMap,
+        expected: Option<Sha256>,
         path: &Path,
         task: &dyn Task,
     ) -> Result<Sha256, NetError> {
         let url = &self.mirrors().rewrite_url(url)?;
         let mut download = Download::start(path, task)?;
         if url.scheme() == "file" {
-            let source = url.to_file_path().unwrap_or_else(|()| url.as_str().into());
+            let source = url.to_file_path().unwrap_or_else(|()| shown(url).into());
             let mut file = File::open(&source).at("open", &source)?;
             let size = file.metadata().at("read", &source)?.len();
             download.append(Some(size), |buffer| Ok(file.read(buffer).at("read", &source)?))?;
-        } else {
-            self.with_retries(Silence::Retry, || download.attempt(self, url, headers))?;
+            return Ok(download.file.finish().1);
         }
-        Ok(download.file.finish().1)
+        let sender = self.with_retries(Silence::Retry, || download.attempt(self, url, headers))?;
+        download.decode([url, &sender], expected)
     }
 }
 
 impl<'a> Download<'a> {
     fn start(path: &'a Path, task: &'a dyn Task) -> Result<Self, NetError> {
         let file = Sha256Writer::new(File::create(path).at("create", path)?);
-        Ok(Self { path, file, version: None, task })
+        Ok(Self { path, file, version: None, codings: Vec::new(), task })
     }
 
-    fn attempt(&mut self, net: &Net, url: &Url, headers: &HeaderMap) -> Result<(), NetError> {
-        let mut request =
-            Request::new(Method::GET, url.clone()).with_netrc().headers(headers.clone());
-        let offset = self.file.size();
+    /// Returns the address that answered.
+    fn attempt(&mut self, net: &Net, url: &Url, headers: &HeaderMap) -> Result<Url, NetError> {
+        let whole = || Request::new(Method::GET, url.clone()).with_netrc().headers(headers.clone());
+        let (mut request, offset) = (whole(), self.file.size());
         let range = format!("bytes={offset}-").parse().ok().filter(|_| offset > 0);
-        if let (Some(range), Some(version)) = (range, self.version.take()) {
+        let resumption = range.zip(self.version.clone());
+        if let Some((range, version)) = resumption.clone() {
             request.headers.extend([(header::RANGE, range), (header::IF_RANGE, version)]);
         }
-        let mut response = successful(net.send(request)?)?;
-        if response.status() != StatusCode::PARTIAL_CONTENT {
-            *self = Self::start(self.path, self.task)?;
+        let mut response = net.send(request)?;
+        let is_partial = |response: &Response| response.status() == StatusCode::PARTIAL_CONTENT;
+        let is_rest = resumption.is_some() && is_partial(&response) && self.continues_in(&response);
+        let is_refused = response.status() == StatusCode::RANGE_NOT_SATISFIABLE;
+        if resumption.is_some() && !is_rest && (is_partial(&response) || is_refused) {
+            response = net.send(whole())?;
         }
-        let headers = response.headers();
-        self.version = headers.get(header::ETAG).or(headers.get(header::LAST_MODIFIED)).cloned();
+        let mut response = successful(response)?;
+        if !is_rest {
+            if is_partial(&response) {
+                return Err(NetError::nonsense(url, "sent only a part of the file"));
+            }
+            *self = Self::start(self.path, self.task)?;
+            self.codings = Coding::all_in(response.headers());
+            self.version = self.version_in(response.headers());
+        }
         let total = response.content_length().map(|rest| self.file.size().saturating_add(rest));
         self.append(total, |buffer| {
             response.read(buffer).map_err(|error| NetError::cut_off(url, error))
-        })
+        })?;
+        Ok(response.url().clone())
+    }
+
+    /// Only a strong ETag vouches for compressed bytes: a server may compress differently each time.
+    fn version_in(&self, headers: &HeaderMap) -> Option<HeaderValue> {
+        let tag = headers.get(header::ETAG).filter(|tag| !tag.as_bytes().starts_with(b"W/"));
+        tag.or(headers.get(header::LAST_MODIFIED).filter(|_| self.codings.is_empty())).cloned()
+    }
+
+    fn continues_in(&self, response: &Response) -> bool {
+        let start = format!("bytes {}-", self.file.size());
+        let range = response.headers().get(header::CONTENT_RANGE);
+        range.is_none_or(|range| range.as_bytes().starts_with(start.as_bytes()))
+            && Coding::all_in(response.headers()) == self.codings
+    }
+
+    /// Undoes the codings that are not part of the file, and returns the file's checksum.
+    fn decode(self, addresses: [&Url; 2], expected: Option<Sha256>) -> Result<Sha256, NetError> {
+        let Self { path, file, codings, task, .. } = self;
+        let (mut actual, decoded_path) = (file.finish().1, path.with_extension("decoded"));
+        let open = || File::open(path).map(BufReader::new).at("open", path);
+        for coding in codings {
+            if expected == Some(actual) {
+                break;
+            }
+            let is_part = coding.is_part_of_file(open()?, addresses).at("read", path)?;
+            if is_part && expected.is_none() {
+                break;
+            }
+            let mut decoder = coding.decoder(open()?).at("read", path)?;
+            let mut decoded = Download::start(&decoded_path, task)?;
+            decoded.append(None, |buffer| {
+                decoder.read(buffer).map_err(|error| NetError::undecodable(addresses[1], error))
+            })?;
+            let checksum = decoded.file.finish().1;
+            if is_part && expected != Some(checksum) {
+                fs::remove(&decoded_path)?;
+                break;
+            }
+            std::fs::rename(&decoded_path, path).at("write", path)?;
+            actual = checksum;
+        }
+        Ok(actual)
     }
 
     fn append(

@@ -3,16 +3,9 @@ use std::time::Duration;
 use reqwest::StatusCode;
 use url::Url;
 
+use super::shown;
 use crate::model::{Diagnostic, Interrupted};
 use crate::store::StoreError;
-
-/// An address without the parts that can hold credentials. Errors hold no other form.
-pub fn shown(url: &Url) -> String {
-    let mut url = url.clone();
-    let _ = url.set_password(None).and(url.set_username(""));
-    url.set_query(None);
-    url.into()
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum NetError {
@@ -26,6 +19,8 @@ pub enum NetError {
     Silent { url: String },
     #[error("the transfer with `{url}` failed")]
     Transfer { url: String, source: Box<dyn std::error::Error + Send + Sync> },
+    #[error("`{url}` sent data that its `Content-Encoding` does not fit")]
+    Undecodable { url: String, source: std::io::Error },
     #[error("`{url}` {problem}")]
     Nonsense { url: String, problem: &'static str },
     #[error("the mirror of `{0}` is not an address")]
@@ -50,6 +45,10 @@ impl NetError {
             Ok(error) => Self::transfer(url, error),
             Err(error) => Self::Transfer { url: shown(url), source: Box::new(error) },
         }
+    }
+
+    pub(super) fn undecodable(url: &Url, source: std::io::Error) -> Self {
+        Self::Undecodable { url: shown(url), source }
     }
 
     pub fn nonsense(url: &Url, problem: &'static str) -> Self {

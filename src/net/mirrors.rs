@@ -19,7 +19,9 @@ impl Mirrors {
     }
 
     pub fn rewrite(&self, address: &str) -> String {
-        let fitting = self.0.iter().filter(|(prefix, _)| address.starts_with(*prefix));
+        let fitting = self.0.iter().filter(|(prefix, mirror)| {
+            address.strip_prefix(*prefix).is_some_and(|rest| !moves_login(mirror, rest))
+        });
         match fitting.max_by_key(|(prefix, _)| prefix.len()) {
             // A link on a mirror's page is there already, though the mirror lies below its prefix.
             Some((prefix, mirror))
@@ -37,9 +39,22 @@ impl Mirrors {
     }
 }
 
+/// Whether adding `rest` would lengthen the name of the host that the mirror's password is for.
+fn moves_login(mirror: &str, rest: &str) -> bool {
+    let authority = mirror.split_once("://").map(|(_, it)| it).filter(|it| !it.contains('/'));
+    authority.is_some_and(|it| it.contains('@')) && !rest.is_empty() && !rest.starts_with('/')
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_mirrors_password_stays_with_its_host() {
+        let mirrors: Mirrors = toml::from_str("'h://a' = 'h://me:secret@m'").unwrap();
+        assert_eq!(mirrors.rewrite("h://a/x"), "h://me:secret@m/x");
+        assert_eq!(mirrors.rewrite("h://a.other/x"), "h://a.other/x");
+    }
 
     #[test]
     fn the_longest_prefix_is_replaced_once() {

@@ -1,10 +1,13 @@
 //! HTTP and registries: one client for the process, with retries and time-outs for silence.
 
+mod address;
 mod credentials;
 mod download;
+mod encoding;
 mod error;
 mod mirrors;
 mod page;
+mod redirect;
 mod registry;
 mod request;
 mod retry;
@@ -13,10 +16,12 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+pub use address::{redacted, shown};
 pub use credentials::CredentialFiles;
-pub use error::{NetError, shown};
+pub use error::NetError;
 pub use mirrors::Mirrors;
 pub use page::Link;
+pub use redirect::{MAX_REDIRECTS, is_same_server};
 pub use registry::{INDEX, MANIFEST, Registry, RepositoryName};
 pub use request::{Request, read_body, successful, unless_missing};
 use reqwest::Certificate;
@@ -77,8 +82,8 @@ impl Net {
         }
         let client = Client::builder()
             .user_agent(concat!("rdrv/", env!("CARGO_PKG_VERSION")))
-            // It would carry a signed address to wherever that redirects.
-            .referer(false)
+            // `send` follows redirects, and sends no Referer.
+            .redirect(reqwest::redirect::Policy::none())
             // The blocking client applies this to each read, not to the response.
             .timeout(self.config.patience)
             .tls_certs_merge(certificates)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use reqwest::{Method, header};
 use url::Url;
 
-use super::{Net, NetError, Request, Silence, read_body, unless_missing};
+use super::{Net, NetError, Request, Silence, is_same_server, read_body, unless_missing};
 use crate::store::fs::{self, At};
 
 const LARGEST_PAGE: u64 = 256 << 20;
@@ -49,8 +49,8 @@ impl Net {
                 return Ok(None);
             };
             let mut address = response.url().clone();
-            if address.origin() == url.origin() {
-                // The client takes these out of the address, and the page's links need them too.
+            if is_same_server(&url, &address) {
+                // `send` takes these out of the address, and the page's links need them too.
                 let _ =
                     address.set_username(url.username()).and(address.set_password(url.password()));
             }

@@ -5,12 +5,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use reqwest::blocking::{Body, RequestBuilder, Response};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, StatusCode};
 use url::Url;
 
+use super::encoding::Coding;
+use super::redirect::{self, MAX_REDIRECTS, is_same_server};
 use super::{Net, NetError, shown};
 
 /// A server may need time to check and move a large upload before it answers.
@@ -21,10 +24,16 @@ pub struct Request<'a> {
     method: Method,
     pub(super) url: Url,
     pub(super) headers: HeaderMap,
-    body: Option<(Box<dyn Read + Send>, u64)>,
+    body: Option<Content>,
     on_progress: Option<&'a dyn Fn(u64)>,
     /// Whether the user's netrc may supply credentials.
     uses_netrc: bool,
+}
+
+enum Content {
+    Bytes(Bytes),
+    /// With its size. It can be sent only once.
+    Stream(Box<dyn Read + Send>, u64),
 }
 
 impl<'a> Request<'a> {
@@ -32,7 +41,11 @@ impl<'a> Request<'a> {
         Self {
             method,
             url,
-            headers: HeaderMap::new(),
+            // Without this header, a server may compress as it likes.
+            headers: HeaderMap::from_iter([(
+                header::ACCEPT_ENCODING,
+                HeaderValue::from_static("identity"),
+            )]),
             body: None,
             on_progress: None,
             uses_netrc: false,
@@ -54,12 +67,11 @@ impl<'a> Request<'a> {
     }
 
     pub fn bytes(self, bytes: Bytes) -> Self {
-        let size = bytes.len() as u64;
-        self.stream(io::Cursor::new(bytes), size)
+        Self { body: Some(Content::Bytes(bytes)), ..self }
     }
 
     pub fn stream(self, content: impl Read + Send + 'static, size: u64) -> Self {
-        Self { body: Some((Box::new(content), size)), ..self }
+        Self { body: Some(Content::Stream(Box::new(content), size)), ..self }
     }
 
     pub fn on_progress(self, on_progress: &'a dyn Fn(u64)) -> Self {
@@ -69,21 +81,64 @@ impl<'a> Request<'a> {
 
 impl Net {
     /// Any answer is `Ok`, whatever its status. Credentials in the address become Basic ones.
-    pub fn send(&self, request: Request<'_>) -> Result<Response, NetError> {
-        let Request { method, url, headers, body, on_progress, uses_netrc } = request;
-        self.require_online(format_args!("`{}`", shown(&url)))?;
-        let uses_netrc = uses_netrc && !headers.contains_key(header::AUTHORIZATION);
-        let mut builder = self.client()?.request(method, url.clone()).headers(headers);
-        if uses_netrc
-            && url.username().is_empty()
-            && let Some(login) =
-                self.config.credentials.netrc_login(url.host_str().unwrap_or_default())
-        {
-            builder = builder.basic_auth(login.user, Some(login.password));
+    /// Redirects are followed, but credentials and the body go only to the first server.
+    pub fn send(&self, mut request: Request<'_>) -> Result<Response, NetError> {
+        self.require_online(format_args!("`{}`", shown(&request.url)))?;
+        self.authorize(&mut request);
+        let Request { mut method, url: first, mut headers, mut body, on_progress, .. } = request;
+        let mut url = first.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let allowed = match is_same_server(&first, &url) {
+                true => headers.clone(),
+                false => redirect::public_headers(&headers),
+            };
+            let builder = self.client()?.request(method.clone(), url.clone()).headers(allowed);
+            let has_body = body.is_some();
+            let response = match body.take() {
+                None => builder.send().map_err(|error| NetError::transfer(&url, error)),
+                Some(Content::Stream(content, size)) => {
+                    self.upload(&url, builder, content, size, on_progress)
+                }
+                Some(Content::Bytes(bytes)) => {
+                    body = Some(Content::Bytes(bytes.clone()));
+                    let size = bytes.len() as u64;
+                    self.upload(&url, builder, Box::new(io::Cursor::new(bytes)), size, on_progress)
+                }
+            }?;
+            let Some(next) = redirect::target(&response)? else { return Ok(response) };
+            let becomes_get = match response.status() {
+                StatusCode::SEE_OTHER => method != Method::HEAD,
+                StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND => method == Method::POST,
+                _ => false,
+            };
+            if becomes_get {
+                (method, body) = (Method::GET, None);
+                headers.remove(header::CONTENT_TYPE);
+                headers.remove(header::CONTENT_LENGTH);
+            } else if has_body && (body.is_none() || !is_same_server(&first, &next)) {
+                return Ok(response);
+            }
+            url = next;
         }
-        match body {
-            None => builder.send().map_err(|error| NetError::transfer(&url, error)),
-            Some((content, size)) => self.upload(&url, builder, content, size, on_progress),
+        Err(NetError::nonsense(&first, "redirects too many times"))
+    }
+
+    /// Moves the login from the address, or else from netrc, into a header, unless there is one.
+    fn authorize(&self, request: &mut Request<'_>) {
+        let Request { url, headers, uses_netrc, .. } = request;
+        let login = if !url.username().is_empty() || url.password().is_some() {
+            let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+            Some(percent_encoding::percent_decode_str(&pair).collect())
+        } else {
+            let host = url.host_str().filter(|_| *uses_netrc);
+            let login = host.and_then(|host| self.config.credentials.netrc_login(host));
+            login.map(|login| format!("{}:{}", login.user, login.password).into_bytes())
+        };
+        let _ = url.set_password(None).and(url.set_username(""));
+        let value = login.map(|login| format!("Basic {}", BASE64_STANDARD.encode(login)));
+        if let Some(mut value) = value.and_then(|value| HeaderValue::try_from(value).ok()) {
+            value.set_sensitive(true);
+            headers.entry(header::AUTHORIZATION).or_insert(value);
         }
     }
 
@@ -161,13 +216,23 @@ pub fn unless_missing(response: Response) -> Result<Option<Response>, NetError> 
     }
 }
 
+/// The body, with any `Content-Encoding` undone.
 pub fn read_body(response: Response, limit: u64) -> Result<Vec<u8>, NetError> {
-    let url = response.url().clone();
+    let (url, codings) = (response.url().clone(), Coding::all_in(response.headers()));
     let mut body = Vec::with_capacity(response.content_length().unwrap_or(0).min(limit) as usize);
     response
         .take(limit + 1)
         .read_to_end(&mut body)
         .map_err(|error| NetError::cut_off(&url, error))?;
+    for coding in codings {
+        if body.len() as u64 > limit {
+            break;
+        }
+        let encoded = std::mem::take(&mut body);
+        let decoded =
+            coding.decoder(&encoded[..]).and_then(|it| it.take(limit + 1).read_to_end(&mut body));
+        decoded.map_err(|error| NetError::undecodable(&url, error))?;
+    }
     if body.len() as u64 > limit {
         Err(NetError::nonsense(&url, "sent more than could be right"))
     } else {

@@ -160,14 +160,21 @@ impl Answers {
                     tarball: DebPin { version, sha256, size, path, archive: None },
                 }
             }
-            Kind::Git { url, name, paths, submodules } => {
+            Kind::Git { url, name, paths, submodules, lfs } => {
                 let need = need(Query::Commit { url: url.clone(), r#ref: name.clone() });
                 let commit =
                     name.parse().map_or_else(|_| self.fact(&need), |commit| Ok(Some(commit)))?;
-                let absent =
-                    || refuse(&GitError::NoRef { remote: url.clone(), name: name.clone() });
+                let absent = || {
+                    refuse(&GitError::NoRef { remote: crate::net::shown(url), name: name.clone() })
+                };
                 let (commit, paths) = (commit.ok_or_else(absent)?, paths.clone());
-                Source::Git { commit, paths, submodules: *submodules, remote: url.clone() }
+                Source::Git {
+                    commit,
+                    paths,
+                    submodules: *submodules,
+                    lfs: *lfs,
+                    remote: url.clone(),
+                }
             }
             Kind::Oci(reference) => {
                 let digest = self.fact(&need(Query::Digest { image: reference.to_string() }))?;

@@ -30,7 +30,7 @@ pub enum Kind {
     Url { url: Url, sha256: Option<Sha256>, layout: UrlLayout },
     Debs(Box<DebsDraft>),
     Tarball { package: String, suite: String, component: Option<String> },
-    Git { url: String, name: String, paths: Option<Vec<TreePath>>, submodules: bool },
+    Git { url: String, name: String, paths: Option<Vec<TreePath>>, submodules: bool, lfs: bool },
     Oci(oci::Reference),
     Wheels { name: String, question: Box<wheels::Question>, on: Option<DraftId> },
     Made(Box<Action<DraftId>>),

@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use super::archive::ArchiveError;
 use super::debian::AptError;
 use super::git::GitError;
 use super::oci::OciError;
@@ -67,8 +68,11 @@ impl Diagnostic for SourceError {
                  where the lock holds it"
             }
             Self::Changed(_) => "try again",
-            Self::Archive { .. } => {
-                "rdrv unpacks zip, and tar that is plain or in gzip, xz, zstd or bzip2"
+            Self::Archive { source, .. } => {
+                match source.get_ref().and_then(|it| it.downcast_ref::<ArchiveError>()) {
+                    Some(error) => return error.hint(),
+                    None => "the archive is damaged or unsafe: look for another copy of it",
+                }
             }
             Self::NoTool { .. } => "install it",
             Self::NoToolImage { .. } => {

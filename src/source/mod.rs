@@ -43,8 +43,9 @@ impl Sources<'_> {
             Source::DebianTarball { package, tarball } => {
                 debian::fetch_tarball(self, package, tarball, task)
             }
-            Source::Git { commit, paths, submodules, remote } => {
-                git::fetch(self, remote, commit, paths.as_deref(), *submodules, task)
+            Source::Git { commit, paths, submodules, lfs, remote } => {
+                let options = git::Options { submodules: *submodules, lfs: *lfs };
+                git::fetch(self, remote, commit, paths.as_deref(), options, task)
             }
             Source::Oci { digest, repository } => oci::fetch(self, repository, *digest, task),
             Source::Wheels { files } => wheels::fetch(self, files, task),

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use reqwest::header::HeaderMap;
 use url::Url;
 
 use super::{SourceError, Sources, archive};
@@ -30,7 +31,7 @@ pub fn fetch(
         }
         UrlLayout::Unpacked { strip } => {
             let unpacker = archive::Unpacker { staging: &staging, strip: *strip as usize, task };
-            unpacker.file(&file, &mut tree).map_err(archive::failure_of(url))?;
+            unpacker.file(&file, &mut tree).map_err(archive::failure_of(shown(url)))?;
         }
     }
     Ok(staging.commit(&tree)?)
@@ -48,20 +49,31 @@ pub(super) fn checked(
         return Ok(file);
     }
     let url = address()?;
-    match download(sources, staging, &url, task)? {
+    match download_expecting(sources, staging, &url, Some(expected), task)? {
         (file, actual) if actual == expected => Ok(file),
         (_, actual) => Err(SourceError::Checksum { name: shown(&url), expected, actual }),
     }
 }
 
+/// For a file whose checksum is not known yet.
 pub(super) fn download(
     sources: &Sources<'_>,
     staging: &Staging<'_>,
     url: &Url,
     task: &dyn Task,
 ) -> Result<(PathBuf, Sha256), SourceError> {
+    download_expecting(sources, staging, url, None, task)
+}
+
+fn download_expecting(
+    sources: &Sources<'_>,
+    staging: &Staging<'_>,
+    url: &Url,
+    expected: Option<Sha256>,
+    task: &dyn Task,
+) -> Result<(PathBuf, Sha256), SourceError> {
     let file = staging.fresh_path();
-    let sha256 = sources.net.download(url, &file, task)?;
+    let sha256 = sources.net.download(url, &HeaderMap::new(), expected, &file, task)?;
     staging.keep_download(&file, sha256)?;
     Ok((file, sha256))
 }

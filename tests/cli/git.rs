@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use crate::support::cache::noise;
 use crate::support::git::{Forge, HOST};
-use crate::support::http::{Server, response};
+use crate::support::http::{Server, forward, header, path_of, redirect, response};
 use crate::support::sleeper::{marker, sleepers};
 use crate::support::{Project, project, require, wait_until};
 
@@ -211,4 +211,157 @@ fn an_interrupt_ends_what_git_has_started() {
     project.sh(&format!("kill {}", rdrv.id()));
     project.finish(rdrv).exits(143);
     wait_until("its ssh has ended", || sleepers(&marker).is_empty());
+}
+
+#[test]
+fn a_token_in_the_query_is_not_in_gits_complaints() {
+    require!("git");
+    let (project, _forge) = with_source(r#""main""#);
+    for answer in [
+        response("403 Forbidden\r\nContent-Type: text/plain", "s3cret has expired"),
+        response("404 Not Found", ""),
+        redirect("/login?session=s3cret"),
+    ] {
+        let server = Server::start(move |number, _| match number {
+            0..4 => answer.clone(),
+            _ => response("200 OK", ""),
+        });
+        project.mirror(&[(&format!("{HOST}top.git"), &server.url("top.git?token=s3cret"))]);
+        let run = project.rdrv("realise it").exits(1).says(&["git cannot read"]);
+        assert!(!run.stderr.contains("s3cret"), "{}", run.stderr);
+    }
+}
+
+fn challenge() -> Vec<u8> {
+    response("401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"r\"", "")
+}
+
+#[test]
+fn a_moved_repository_is_followed_without_its_password() {
+    require!("git");
+    for is_in_helper in [false, true] {
+        let (project, forge) = with_source(r#""main""#);
+        forge.commit("top", "echo 1 > file");
+        let moved = forge.server.url("");
+        let old = Server::start(move |_, head| match head.split(' ').nth(1).unwrap() {
+            _ if header(head, "authorization").is_none() => challenge(),
+            target if target.starts_with("/a/") => redirect(&target.replacen("/a/", "/b/", 1)),
+            target => redirect(&target.replacen("/b/", &moved, 1)),
+        });
+        let with_login = old.url("a/").replace("://", "://me:s3cret@");
+        project.mirror(&[(HOST, &if is_in_helper { old.url("a/") } else { with_login.clone() })]);
+        if is_in_helper {
+            project.write("../home/.git-credentials", with_login.replace("/a/", "\n"));
+            project.write("../home/.gitconfig", "[credential]\nhelper = store\n");
+        }
+        project.realise("it");
+        assert_eq!(project.read("result/it/file"), "1\n");
+        assert!(forge.server.requests().iter().all(|it| header(it, "authorization").is_none()));
+    }
+}
+
+#[test]
+fn a_public_repository_is_followed_by_way_of_any_page() {
+    require!("git");
+    let (project, forge) = with_source(r#""main""#);
+    forge.commit("top", "echo 1 > file");
+    let moved = forge.server.url("top.git/info/refs?service=git-upload-pack");
+    let old =
+        Server::start(move |_, head| redirect(if path_of(head) == "on" { &moved } else { "/on" }));
+    project.mirror(&[(HOST, &old.url(""))]);
+    project.realise("it");
+    assert_eq!(project.read("result/it/file"), "1\n");
+}
+
+#[test]
+fn lfs_can_be_turned_off() {
+    require!("git", "git-lfs");
+    let (project, forge) = with_source(r#""main", lfs = setting("lfs", "on") == "on""#);
+    forge.commit("inner", "git lfs track '*.bin'; echo inner > b.bin");
+    forge.commit(
+        "top",
+        &format!("git submodule add {HOST}inner.git in; git lfs track '*.bin'; echo top > a.bin"),
+    );
+    let before = forge.server.requests().len();
+    project.realise("it --set lfs=off");
+    assert!(!forge.server.requests()[before..].concat().contains("/lfs/"));
+    assert_eq!(project.read("result/it/a.bin"), forge.sh("git -C top.git show HEAD:a.bin"));
+    assert_eq!(project.read("result/it/in/b.bin"), forge.sh("git -C inner.git show HEAD:b.bin"));
+    project.realise("it");
+    assert_eq!(project.sh("cat result/it/a.bin result/it/in/b.bin"), "top\ninner\n");
+}
+
+#[test]
+fn lfsconfig_chooses_the_files_that_git_lfs_chooses() {
+    require!("git", "git-lfs");
+    let (project, forge) = with_source(r#"setting("ref", "main")"#);
+    project.edit_recipe(r#"{"it""#, r#"{"clone": local("clone"), "it""#);
+    forge.commit(
+        "top",
+        "git lfs track '*.bin'; mkdir -p a/b x/a/b
+        for name in t a/t a/u a/b/t 'a/{q}' x/a/w x/a/b/y; do echo $name > $name.bin; done",
+    );
+    for (include, exclude, fetched) in [
+        ("", "*", 0),
+        ("a/", "", 6),
+        ("/a", "a/b/", 3),
+        ("", r" a\b , x ,", 4),
+        ("a/*.bin,**/b/**", "[!t].bin", 3),
+        ("[[:alpha:]].bin", "/t.bin,!a,./a,A", 5),
+        ("{q}.bin,*/b", "", 2),
+        (",", "", 0),
+    ] {
+        let set = "git config -f .lfsconfig lfs.fetch";
+        let commit =
+            forge.commit("top", &format!("{set}Include '{include}'; {set}exclude '{exclude}'"));
+        forge.sh(&format!(
+            "cd '{}'; rm -rf clone; git clone -q {HOST}top.git clone",
+            project.root.display()
+        ));
+        let ours = project.realise(&format!("it --set ref={commit}")).tree();
+        assert_eq!(ours, project.realise("clone").tree(), "{include} but {exclude}");
+        let count = project.sh("find result/it/ -name '*.bin' -size -20c | wc -l");
+        assert_eq!(count.trim().parse(), Ok(fetched), "{include} but {exclude}");
+    }
+}
+
+#[test]
+fn lfsconfig_names_the_server_however_it_was_saved() {
+    require!("git", "git-lfs");
+    let (project, forge) = with_source(r#"setting("ref", "main")"#);
+    forge.commit("top", "git lfs track '*.bin'; echo big > a.bin; git add -A; git init -q ../other.git; mv .git/lfs ../other.git/.git");
+    let with = |config: &[u8], store: &str| {
+        std::fs::write(forge.folder.join("top.git/.lfsconfig"), config).unwrap();
+        let commit = forge.sh("cd top.git; git add .lfsconfig; git commit -qm config; git rev-parse HEAD; rm -rf .git/lfs");
+        project.rdrv(&format!("realise it --store {store} --set ref={}", commit.trim()))
+    };
+    let server = format!("{HOST}other.git/info/lfs");
+    let windows = format!("\u{feff}[lfs]\r\nurl = {server}\r\n");
+    for (store, config) in [
+        ("a", format!("[remote \"origin\"]\nlfsurl = {server}\n").into_bytes()),
+        ("b", windows.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        ("c", windows.into_bytes()),
+    ] {
+        with(&config, store).succeeds();
+        assert_eq!(project.read("result/it/a.bin"), "big\n");
+    }
+    let local = format!("[lfs]\nurl = file://{}/other.git\n", forge.folder.display());
+    with(local.as_bytes(), "d").exits(1).says(&["will not ask", "lfs = False"]);
+}
+
+#[test]
+fn an_lfs_token_does_not_follow_a_redirect() {
+    require!("git", "git-lfs");
+    let (project, forge) = with_source(r#""main""#);
+    forge.commit("top", "git lfs track '*.bin'; echo big > a.bin");
+    let storage = Server::serving("big\n");
+    let (port, away) = (forge.server.port, storage.url("object"));
+    let front = Server::with_bodies(move |_, head, body| match header(head, "x-ticket") {
+        Some(_) => redirect(&away),
+        None => forward(port, head, body),
+    });
+    project.mirror(&[(HOST, &front.url(""))]);
+    project.realise("it");
+    assert_eq!(project.read("result/it/a.bin"), "big\n");
+    assert_eq!(Vec::from_iter(storage.requests().iter().map(|it| header(it, "x-ticket"))), [None]);
 }

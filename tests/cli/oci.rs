@@ -121,3 +121,21 @@ fn a_layer_that_is_cut_off_is_fetched_again_and_an_altered_one_is_refused() {
     project.sh("printf X | dd of=$(find ../docker-registry -name data -type f -size +100k) bs=1 seek=5 conv=notrunc");
     project.rdrv("realise it --store other").exits(1).says(&["does not match its digest"]);
 }
+
+#[test]
+fn a_layer_may_end_with_its_last_byte_and_a_pipe_replaces_a_file() {
+    require!("docker-registry", "htpasswd", "skopeo", "umoci");
+    let project = Project::new(RECIPE);
+    project.sh("umask 022; umoci init --layout layout; umoci new --image layout:1; mkdir l; cd l
+        add() { umoci raw add-layer --image ../layout:1 l.tar; }
+        touch pipe; echo one > a; tar -cf l.tar --format=ustar pipe a; truncate -s 1028 l.tar; add
+        truncate -s 1M holes; echo end >> holes; tar -cSf l.tar --format=pax holes; add
+        rm pipe; mkfifo pipe; tar -cf l.tar pipe; truncate -s 512 l.tar; add
+        cd ..; umoci config --image layout:1 --os linux --architecture amd64 --config.env GREETING=a
+        umoci unpack --rootless --image layout:1 bundle; test -p bundle/rootfs/pipe; rm bundle/rootfs/pipe");
+    let (_registry, copy) = registry_for(&project);
+    project.sh(&format!("{copy}:1"));
+    assert_eq!(project.realise("it").tree(), project.realise("unpacked").tree());
+    assert_eq!(project.listing("result/it"), ["a", "holes"]);
+    assert_eq!(project.read("result/it/a"), "one\n");
+}

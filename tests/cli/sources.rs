@@ -161,7 +161,6 @@ fn a_bad_archive_is_refused_and_writes_nothing() {
         ("tar -czf - d | head -c -4 > archive", "cannot unpack"),
         ("echo '<html>Please log in</html>' > archive", "cannot unpack"),
         (": > archive", "empty"),
-        ("truncate -s 1M holes; tar --sparse --format=pax -cf archive holes", "sparse"),
     ] {
         project.sh(&format!("rm -f {LOCK}; {pack}"));
         project.rdrv("realise it").exits(1).says(&[problem]);

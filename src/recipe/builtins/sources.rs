@@ -81,6 +81,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(default = "HEAD")] r#ref: &str,
         #[starlark(default = NoneOr::None)] paths: NoneOr<List<&str>>,
         #[starlark(require = named, default = true)] submodules: bool,
+        #[starlark(require = named, default = true)] lfs: bool,
         #[starlark(require = named, default = false)] private: bool,
         eval: &mut Evaluator<'_, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
@@ -89,7 +90,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         Ok(Call::of(eval)?.add(
             stem,
             None,
-            Kind::Git { url: url.to_owned(), name, paths, submodules },
+            Kind::Git { url: url.to_owned(), name, paths, submodules, lfs },
             private,
         ))
     }

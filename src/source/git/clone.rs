@@ -158,8 +158,9 @@ impl<'a> Clone<'a> {
     /// The settings in a file of git's configuration format, such as `.gitmodules`.
     pub fn settings(&self, file: Option<&Item>) -> Result<HashMap<String, String>, SourceError> {
         let Some(file) = file else { return Ok(HashMap::new()) };
+        let content = without_bom(self.ask(&["cat-file", "blob", &file.id], b"")?);
         let listing =
-            self.ask(&["config", "--no-includes", "-z", "--list", "--blob", &file.id], b"")?;
+            self.ask(&["config", "--no-includes", "-z", "--list", "--file=-"], &content)?;
         let listing = String::from_utf8_lossy(&listing);
         let pairs = listing.split('\0').filter_map(|entry| entry.split_once('\n'));
         Ok(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
@@ -229,5 +230,19 @@ impl<'a> Clone<'a> {
             "--no-write-fetch-head",
         ]);
         self.marked(|| self.remote.call(git.args(arguments), input))
+    }
+}
+
+/// Text as UTF-8 with no byte order mark, however Windows has saved it.
+fn without_bom(bytes: Vec<u8>) -> Vec<u8> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<_> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16_lossy(&units).into_bytes()
+    };
+    match &bytes[..] {
+        [0xef, 0xbb, 0xbf, rest @ ..] => rest.to_vec(),
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => bytes,
     }
 }

@@ -16,6 +16,10 @@ pub enum GitError {
     BadSubmodule(TreePath),
     #[error("the LFS server does not give `{path}`: {problem}")]
     Lfs { path: TreePath, problem: String },
+    #[error("`{name}` in `.lfsconfig` has a bad pattern: {problem}")]
+    LfsPattern { name: &'static str, problem: String },
+    #[error("`.lfsconfig` names the server `{0}`, which rdrv will not ask")]
+    BadLfsServer(String),
     #[error("cannot understand what git said of `{0}`")]
     Unexpected(String),
 }
@@ -23,8 +27,11 @@ pub enum GitError {
 impl Diagnostic for GitError {
     fn hint(&self) -> Option<String> {
         let hint = match self {
-            Self::Failed { .. } | Self::NoRefs(_) | Self::Lfs { .. } => {
+            Self::Failed { .. } | Self::NoRefs(_) => {
                 "check the address and the network; git uses your own credentials, and cannot ask for them"
+            }
+            Self::Lfs { .. } | Self::LfsPattern { .. } | Self::BadLfsServer(_) => {
+                "if the build does not need the LFS files, pass `lfs = False`"
             }
             Self::NoRef { .. } => "check the name; a commit needs its full id",
             Self::NoCommit { .. } => {

@@ -13,7 +13,9 @@ use url::Url;
 use super::GitError;
 use super::remote::{Remote, as_url};
 use crate::model::{Sha256, TreePath, side_by_side};
-use crate::net::{NetError, Request, Silence, read_body, successful};
+use crate::net::{
+    NetError, Request, Silence, is_same_server, read_body, redacted, shown, successful,
+};
 use crate::source::SourceError;
 use crate::store::Staging;
 
@@ -64,7 +66,7 @@ struct Refusal {
 /// Gives a file for each pointer. `named` is the server that the repository's `.lfsconfig` names.
 pub fn download(
     remote: Remote<'_>,
-    named: Option<&String>,
+    named: Option<&str>,
     pointers: &[(TreePath, Pointer)],
     staging: &Staging<'_>,
 ) -> Result<Vec<PathBuf>, SourceError> {
@@ -96,14 +98,15 @@ fn transfer(
         object.and_then(|it| Some((it.oid, it.actions.get("download")?)))
     else {
         let refusal = object.and_then(|it| it.error.as_ref());
-        let problem = refusal.map_or("it does not list it", |it| &it.message).to_owned();
+        let problem = refusal.map_or("it does not list it", |it| &it.message);
+        let problem = redacted(problem, &remote.mirrored());
         return Err(GitError::Lfs { path: path.clone(), problem }.into());
     };
     let named = transfer.header.iter().flatten();
     let headers = named.filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?)));
     let file = staging.fresh_path();
-    let actual =
-        remote.sources.net.download_with(&transfer.href, &headers.collect(), &file, remote.task)?;
+    let (net, headers) = (remote.sources.net, headers.collect());
+    let actual = net.download(&transfer.href, &headers, Some(expected), &file, remote.task)?;
     if actual != expected {
         return Err(SourceError::Checksum { name: path.to_string(), expected, actual });
     }
@@ -113,31 +116,27 @@ fn transfer(
 
 fn locate(
     remote: Remote<'_>,
-    named: Option<&String>,
+    named: Option<&str>,
     pointers: &[Pointer],
 ) -> Result<Vec<Object>, SourceError> {
     let Some(repository) = as_url(&remote.mirrored()).filter(|_| !pointers.is_empty()) else {
         return Ok(Vec::new());
     };
-    let server = match (named, repository.scheme()) {
-        (Some(named), _) => remote.sources.net.mirrors().rewrite(named),
-        (None, "file") => {
-            return Ok(pointers.iter().filter_map(|it| on_disk(&repository, it.oid)).collect());
-        }
-        (None, scheme) => {
-            let over_https = format!(
-                "https://{}{}",
-                repository.host_str().unwrap_or_default(),
-                repository.path()
-            );
-            let address =
-                if scheme.starts_with("http") { repository.as_str() } else { &over_https };
-            format!("{}.git/info/lfs", address.trim_end_matches('/').trim_end_matches(".git"))
-        }
+    let mirrors = remote.sources.net.mirrors();
+    let server = match named {
+        // A repository on the network must not lead to this machine's files.
+        Some(named) => as_url(named)
+            .filter(|it| it.scheme() != "file" || repository.scheme() == "file")
+            .and_then(|_| as_url(&mirrors.rewrite(named)))
+            .ok_or_else(|| GitError::BadLfsServer(shown(named)))?,
+        None => repository,
     };
-    let url = Url::parse(&format!("{}/objects/batch", server.trim_end_matches('/')));
-    let url = url.map_err(|_| GitError::Unexpected(remote.shown()))?;
-    let objects = match ask(remote, &url, pointers, &HeaderMap::new()) {
+    if server.scheme() == "file" {
+        return Ok(pointers.iter().filter_map(|it| on_disk(&server, it.oid)).collect());
+    }
+    let url = batch_address(server, named.is_some());
+    let url = url.ok_or_else(|| GitError::Unexpected(remote.shown()))?;
+    let mut objects = match ask(remote, &url, pointers, &HeaderMap::new()) {
         Err(error) if error.status() == Some(StatusCode::UNAUTHORIZED) => {
             ask(remote, &url, pointers, &credentials(remote, &url)?)
         }
@@ -145,7 +144,28 @@ fn locate(
     }?;
     let is_on_network =
         |it: &Object| it.actions.values().all(|it| it.href.scheme().starts_with("http"));
-    Ok(objects.into_iter().filter(is_on_network).collect())
+    objects.retain(is_on_network);
+    for transfer in objects.iter_mut().flat_map(|it| it.actions.values_mut()) {
+        // The headers hold a token, which a mirror gets only if it handed the token out.
+        let target = mirrors.rewrite_url(&transfer.href)?;
+        if !is_same_server(&transfer.href, &target) && !is_same_server(&url, &target) {
+            transfer.header = None;
+        }
+    }
+    Ok(objects)
+}
+
+/// `is_endpoint` where the address is that of the LFS server itself, and not of a repository.
+fn batch_address(mut url: Url, is_endpoint: bool) -> Option<Url> {
+    let mut path = url.path().trim_end_matches('/').to_owned();
+    if !is_endpoint {
+        path = format!("{}.git/info/lfs", path.trim_end_matches(".git"));
+    }
+    if !url.scheme().starts_with("http") {
+        url = Url::parse(&format!("https://{}", url.host_str()?)).ok()?;
+    }
+    url.set_path(&format!("{path}/objects/batch"));
+    Some(url)
 }
 
 fn ask(

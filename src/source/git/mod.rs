@@ -3,6 +3,8 @@
 mod clone;
 mod error;
 mod lfs;
+mod lfs_config;
+mod redirect;
 mod remote;
 
 use std::collections::{BTreeMap, HashMap};
@@ -12,6 +14,7 @@ pub use error::GitError;
 pub use remote::{LEAKING_VARIABLES, as_url};
 
 use self::clone::{Clone, Item};
+use self::lfs_config::LfsConfig;
 use self::remote::Remote;
 use super::{SourceError, Sources};
 use crate::model::limits::{DEEPEST_SUBMODULE, Excess, Tally};
@@ -52,19 +55,25 @@ pub fn resolve(
     Ok(found.map(|id| id.parse()).transpose().map_err(|_| GitError::Unexpected(remote.shown()))?)
 }
 
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub submodules: bool,
+    /// Without it, LFS files stay pointers, in submodules too.
+    pub lfs: bool,
+}
+
 pub fn fetch(
     sources: &Sources<'_>,
     address: &str,
     commit: &Commit,
     paths: Option<&[TreePath]>,
-    with_submodules: bool,
+    options: Options,
     task: &dyn Task,
 ) -> Result<TreeHash, SourceError> {
     let staging = sources.store.stage()?;
     let paths = paths.map_or_else(|| vec![TreePath::root()], <[_]>::to_vec);
     let wanted = Wanted { address: address.to_owned(), commit: commit.clone(), paths };
-    let export =
-        Export { sources, staging: &staging, with_submodules, task, tally: Mutex::default() };
+    let export = Export { sources, staging: &staging, options, task, tally: Mutex::default() };
     let tree = export.tree(&wanted, 0)?;
     Ok(staging.commit(&tree)?)
 }
@@ -79,7 +88,7 @@ struct Wanted {
 struct Export<'a> {
     sources: &'a Sources<'a>,
     staging: &'a Staging<'a>,
-    with_submodules: bool,
+    options: Options,
     task: &'a dyn Task,
     /// Of the repository and all its submodules.
     tally: Mutex<Tally>,
@@ -108,19 +117,21 @@ impl Export<'_> {
 
         let mut pointers = BTreeMap::new();
         let mut tree = self.files(&clone, &files, &mut pointers)?;
-        let mut lfs_server = None;
-        if !pointers.is_empty() {
+        let mut lfs = LfsConfig::default();
+        if !self.options.lfs {
+            pointers.clear();
+        } else if !pointers.is_empty() {
             let tracked = clone.in_lfs(&wanted.commit, pointers.keys())?;
-            pointers.retain(|path, _| tracked.contains(path));
-            lfs_server = settings(LFS_CONFIG)?.remove("lfs.url");
+            lfs = LfsConfig::new(&settings(LFS_CONFIG)?)?;
+            pointers.retain(|path, _| tracked.contains(path) && lfs.fetches(path));
         }
-        let has_modules = self.with_submodules && !modules.is_empty();
+        let has_modules = self.options.submodules && !modules.is_empty();
         let described = if has_modules { settings(MODULES)? } else { HashMap::new() };
         // A submodule may be another commit of the same repository.
         drop(clone);
 
         let pointers = Vec::from_iter(pointers);
-        let contents = lfs::download(remote, lfs_server.as_ref(), &pointers, self.staging)?;
+        let contents = lfs::download(remote, lfs.server.as_deref(), &pointers, self.staging)?;
         for ((path, _), file) in pointers.into_iter().zip(contents) {
             let mode = match tree.get(&path) {
                 Some(Entry::File(pointer)) => pointer.mode,

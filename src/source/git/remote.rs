@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::GitError;
+use super::{GitError, redirect};
 use crate::model::Task;
-use crate::net::shown;
+use crate::net::{redacted, shown};
 use crate::source::tool::{Output, indented};
 use crate::source::{SourceError, Sources};
 
@@ -16,6 +16,10 @@ const ATTEMPTS: u32 = 3;
 /// What git says of a failure that may pass.
 const PASSING: [&str; 5] =
     ["error: 5", "error: 429", "early EOF", "RPC failed", "Connection reset"];
+
+/// These hold the settings that following a redirect changes.
+pub(super) const ADDRESS_VARIABLE: &str = "RDRV_REMOTE";
+pub(super) const REDIRECTS_VARIABLE: &str = "RDRV_REDIRECTS";
 
 /// Set for a hook or an alias that runs rdrv, and they would lead git to the user's repository.
 pub const LEAKING_VARIABLES: [&str; 6] = [
@@ -73,7 +77,7 @@ impl Remote<'_> {
     }
 
     pub fn shown(&self) -> String {
-        as_url(&self.mirrored()).map_or_else(|| self.address.to_owned(), |url| shown(&url))
+        as_url(&self.mirrored()).map_or_else(|| shown(self.address), shown)
     }
 
     /// git in the bare repository `folder`, with this remote as `origin`.
@@ -83,7 +87,13 @@ impl Remote<'_> {
         git.current_dir(folder).env("GIT_DIR", folder).env("GIT_TERMINAL_PROMPT", "0");
         git.env("GIT_NO_LAZY_FETCH", "1");
         // In the environment, since a mirror's address may hold a password.
-        git.env("RDRV_REMOTE", self.mirrored()).arg("--config-env=remote.origin.url=RDRV_REMOTE");
+        git.env(ADDRESS_VARIABLE, self.mirrored()).env(REDIRECTS_VARIABLE, "false");
+        git.arg(format!("--config-env=remote.origin.url={ADDRESS_VARIABLE}"));
+        git.arg(format!("--config-env=http.followRedirects={REDIRECTS_VARIABLE}"));
+        // The user's own traces would put headers into git's complaints.
+        for name in ["GIT_CURL_VERBOSE", "GIT_TRACE", "GIT_TRACE_CURL"] {
+            git.env_remove(name);
+        }
         let patience = format!("http.lowSpeedTime={}", self.sources.net.patience().as_secs());
         for setting in ["gc.auto=0", "maintenance.auto=false", "http.lowSpeedLimit=1", &patience] {
             git.args(["-c", setting]);
@@ -106,22 +116,19 @@ impl Remote<'_> {
     pub fn call(&self, command: &mut Command, input: &[u8]) -> Result<Output, SourceError> {
         self.require_reachable()?;
         for attempt in 1..ATTEMPTS {
-            match self.run(command, input)? {
+            match redirect::run(self, command, input)? {
                 output if output.has_succeeded || !may_pass(&output) => return Ok(output),
                 _ => std::thread::sleep(Duration::from_millis(500) * attempt),
             }
         }
-        self.run(command, input)
+        redirect::run(self, command, input)
     }
 
     pub fn checked(&self, output: Output) -> Result<Vec<u8>, GitError> {
         if output.has_succeeded {
             return Ok(output.stdout);
         }
-        let stderr = output.stderr.replace(&self.mirrored(), &self.shown());
-        // A token may stand as the user's name, which git repeats.
-        let user = regex::Regex::new(r"://[^/\s]*@").expect("the pattern is valid");
-        let stderr = user.replace_all(&stderr, "://");
+        let stderr = redacted(&output.stderr, &self.mirrored());
         Err(GitError::Failed { remote: self.shown(), complaints: indented(stderr.lines()) })
     }
 }

@@ -42,7 +42,7 @@ impl Holder for Registry<'_> {
         unpacker: &Unpacker<'_>,
         on_progress: &dyn Fn(u64),
     ) -> Unpacked {
-        Ok(self.stream_blob(digest, on_progress, |it| unpacker.members(it))?)
+        Ok(self.stream_blob(digest, on_progress, |it| unpacker.layer(it))?)
     }
 }
 
@@ -101,9 +101,7 @@ impl Holder for Layout<'_> {
                 return Err(io::Error::other("it does not match its digest"));
             }
             file.rewind()?;
-            unpacker
-                .members(BufReader::with_capacity(256 << 10, file))
-                .inspect(|_| on_progress(size))
+            unpacker.layer(BufReader::with_capacity(256 << 10, file)).inspect(|_| on_progress(size))
         }))
     }
 }

@@ -14,7 +14,7 @@ use self::holder::{Holder, Layout, Open};
 use super::archive::{Unpacker, failure_of};
 use super::{SourceError, Sources};
 use crate::model::{Diagnostic, Sha256, Task, Tree, TreeHash, side_by_side};
-use crate::net::{NetError, Registry, Silence};
+use crate::net::{NetError, Registry, Silence, shown};
 use crate::store::Store;
 
 /// Registries limit the connections of one client.
@@ -189,7 +189,7 @@ fn unpack(
 
 fn registry<'a>(sources: &Sources<'a>, repository: &str) -> Result<Registry<'a>, NetError> {
     let name = sources.net.mirrors().rewrite(repository).parse();
-    let name = name.map_err(|_| NetError::BadMirror(repository.to_owned()))?;
+    let name = name.map_err(|_| NetError::BadMirror(shown(repository)))?;
     Ok(Registry::new(sources.net, name, Silence::Retry))
 }
 

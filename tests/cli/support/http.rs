@@ -77,6 +77,10 @@ pub fn response(status: &str, body: impl AsRef<[u8]>) -> Vec<u8> {
     .concat()
 }
 
+pub fn redirect(location: &str) -> Vec<u8> {
+    response(&format!("307 Temporary Redirect\r\nLocation: {location}"), "")
+}
+
 /// The path of a request, decoded and without its query.
 pub fn path_of(head: &str) -> String {
     let target = head.split([' ', '?']).nth(1).unwrap_or_default().trim_start_matches('/');

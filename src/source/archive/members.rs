@@ -1,0 +1,203 @@
+//! What every format has in common: members are named, counted and staged here, and become a tree.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{self, Read};
+
+use super::{ArchiveError, Unpacker};
+use crate::model::limits::Tally;
+use crate::model::{Entry, Mode, Tree, TreeError, TreePath};
+
+/// Files up to this size are hashed before they are written, so that repeats cost no disk.
+const SMALL: u64 = 64 << 10;
+/// How much is written between two checks for Ctrl-C.
+const CHUNK: u64 = 16 << 20;
+/// Linux cannot make a link with a longer target.
+pub const MAX_LINK_TARGET: u64 = 4095;
+
+/// A member as its format describes it.
+pub enum Item<'a> {
+    Folder(Mode),
+    File {
+        mode: Mode,
+        size: u64,
+        content: &'a mut dyn Read,
+    },
+    Symlink(Vec<u8>),
+    /// Another name of the member with this name.
+    HardLink(Vec<u8>),
+    /// A device, a pipe or a socket.
+    Special,
+}
+
+pub enum Member {
+    Own(Entry),
+    /// Another name of what is at this path.
+    HardLink(TreePath),
+    /// A tree cannot hold it, but it still replaces what was at its path.
+    Special,
+}
+
+impl Member {
+    pub fn put(self, path: TreePath, tree: &mut Tree) -> io::Result<()> {
+        match self.entry(&path, tree)? {
+            Some(entry) => tree.insert(path, entry),
+            None => {
+                // For the folders above it.
+                tree.insert(path.clone(), Entry::Folder(Mode::FOLDER)).map(|()| tree.remove(&path))
+            }
+        }
+        .map_err(io::Error::other)
+    }
+
+    fn entry(&self, path: &TreePath, tree: &Tree) -> Result<Option<Entry>, ArchiveError> {
+        match self {
+            Self::Own(entry) => Ok(Some(entry.clone())),
+            Self::Special => Ok(None),
+            Self::HardLink(target) => match tree.get(target).filter(|it| !it.is_folder()) {
+                None => Err(ArchiveError::DanglingHardLink(path.clone())),
+                entry => Ok(entry.cloned()),
+            },
+        }
+    }
+}
+
+pub struct Members<'a> {
+    unpacker: &'a Unpacker<'a>,
+    tally: Tally,
+    /// Each with the folders that `strip` took from its name.
+    list: Vec<(TreePath, Member, TreePath)>,
+    special: HashSet<TreePath>,
+    /// The first file that `strip` left no name for.
+    dropped: Option<String>,
+}
+
+impl<'a> Members<'a> {
+    pub fn new(unpacker: &'a Unpacker<'a>) -> Self {
+        let (tally, list, special, dropped) = Default::default();
+        Self { unpacker, tally, list, special, dropped }
+    }
+
+    /// Counts data that is read and not kept.
+    pub fn count_bytes(&mut self, size: u64) -> io::Result<()> {
+        self.unpacker.task.go_on()?;
+        Ok(self.tally.add_bytes(size)?)
+    }
+
+    /// A file's content may be left unread.
+    pub fn add(&mut self, name: &[u8], item: Item<'_>) -> io::Result<()> {
+        self.count_bytes(if let Item::File { size, .. } = item { size } else { 0 })?;
+        let (stripped, path) = self.split(name)?;
+        if path.is_root() {
+            // macOS packs a folder's attributes as `._FOLDER`, beside the folder. They go with it.
+            let is_lost = !matches!(item, Item::Folder(_) | Item::Special)
+                && !stripped.name().starts_with(b"._");
+            if is_lost && stripped.is_root() {
+                return Err(io::Error::other(TreeError::RootNotFolder));
+            }
+            if is_lost {
+                self.dropped.get_or_insert_with(|| stripped.to_string());
+            }
+            return Ok(());
+        }
+        self.tally.add(&path, matches!(item, Item::Folder(_)))?;
+        self.tally.add_name(stripped.as_bytes())?;
+        let member = match item {
+            Item::Folder(mode) => Member::Own(Entry::Folder(mode)),
+            Item::File { mode, size, content } => {
+                Member::Own(self.stage(&path, content, size, mode)?)
+            }
+            Item::Symlink(target) if target.len() as u64 > MAX_LINK_TARGET => {
+                return Err(io::Error::other(TreeError::BadLink(path)));
+            }
+            Item::Symlink(target) => {
+                self.tally.add_name(&target)?;
+                Member::Own(Entry::Symlink(target.into()))
+            }
+            Item::HardLink(target) => {
+                self.tally.add_name(&target)?;
+                let (_, target) = self.split(&target)?;
+                match self.special.contains(&target) {
+                    true => Member::Special,
+                    false => Member::HardLink(target),
+                }
+            }
+            Item::Special => Member::Special,
+        };
+        match member {
+            Member::Special => self.special.insert(path.clone()),
+            _ => self.special.remove(&path),
+        };
+        self.list.push((path, member, stripped));
+        Ok(())
+    }
+
+    pub fn into_list(self) -> Vec<(TreePath, Member)> {
+        self.list.into_iter().map(|(path, member, _)| (path, member)).collect()
+    }
+
+    /// A later member replaces an earlier one of the same name, as when files are appended to a
+    /// tar file. Any other loss of a file is an error.
+    pub fn add_to(self, tree: &mut Tree) -> io::Result<()> {
+        let strip = self.unpacker.strip;
+        if strip > 0 && self.list.is_empty() {
+            return Err(ArchiveError::StripLeavesNothing(strip).into());
+        }
+        if let Some(name) = self.dropped {
+            return Err(ArchiveError::StripDropsFile { strip, name }.into());
+        }
+        let mut origins: HashMap<TreePath, TreePath> = HashMap::new();
+        for (path, member, stripped) in self.list {
+            let (old, new) = (tree.get(&path), member.entry(&path, tree)?);
+            let is_folder = new.as_ref().is_some_and(Entry::is_folder);
+            if !is_folder && tree.below(&path).next().is_some() {
+                return Err(ArchiveError::ReplacesFolder(path).into());
+            }
+            if strip > 0
+                && let Some(earlier) = origins.insert(path.clone(), stripped.clone())
+                && earlier != stripped
+                && old.is_some_and(|old| !old.is_folder() && Some(old) != new.as_ref())
+            {
+                let [first, second] = [earlier, stripped].map(|top| format!("{top}/{path}"));
+                return Err(ArchiveError::StripCollision { strip, first, second, path }.into());
+            }
+            member.put(path, tree)?;
+        }
+        Ok(())
+    }
+
+    /// What `strip` takes from a name, and what it leaves. As in tar, `.` counts as a folder.
+    fn split(&self, name: &[u8]) -> io::Result<(TreePath, TreePath)> {
+        let whole = TreePath::parse(name).map_err(io::Error::other)?;
+        let names = name.split(|&byte| byte == b'/').filter(|name| !name.is_empty());
+        let stripped: Vec<_> = names.take(self.unpacker.strip).filter(|it| *it != b".").collect();
+        let top = TreePath::parse(stripped.join(&b'/')).map_err(io::Error::other)?;
+        Ok((top, whole.skip(stripped.len())))
+    }
+
+    fn stage(
+        &self,
+        path: &TreePath,
+        content: &mut dyn Read,
+        size: u64,
+        mode: Mode,
+    ) -> io::Result<Entry> {
+        let Unpacker { staging, task, .. } = self.unpacker;
+        // The further byte shows content that is too long, and makes zip check its CRC.
+        let mut content = content.take(size.saturating_add(1));
+        let blob = if size <= SMALL {
+            let mut bytes = Vec::with_capacity(size as usize + 1);
+            content.read_to_end(&mut bytes)?;
+            staging.add_bytes(&bytes, mode)?
+        } else {
+            let mut writer = staging.writer(mode)?;
+            while io::copy(&mut content.by_ref().take(CHUNK), &mut writer)? > 0 {
+                task.go_on()?;
+            }
+            writer.finish()?
+        };
+        match blob.size == size {
+            true => Ok(Entry::File(blob)),
+            false => Err(ArchiveError::WrongSize(path.clone()).into()),
+        }
+    }
+}

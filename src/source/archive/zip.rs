@@ -1,0 +1,82 @@
+//! Reading zip files. The `zip` crate decodes them; what their attributes mean is decided here.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
+
+use zip::read::ZipFileEntry;
+use zip::result::ZipError;
+use zip::{System, ZipArchive};
+
+use super::ArchiveError;
+use super::members::{Item, MAX_LINK_TARGET, Members};
+use crate::model::Mode;
+
+const DOS_READ_ONLY: u32 = 0x01;
+const DOS_FOLDER: u32 = 0x10;
+
+pub fn is_zip(file: File) -> bool {
+    ZipArchive::new(BufReader::new(file)).is_ok()
+}
+
+pub fn read(mut file: File, members: &mut Members<'_>) -> io::Result<()> {
+    let mut magic = Vec::new();
+    file.by_ref().take(2).read_to_end(&mut magic)?;
+    file.rewind()?;
+    let mut archive = ZipArchive::new(BufReader::new(file)).map_err(|error| match error {
+        ZipError::InvalidArchive(_) if magic != b"PK" => ArchiveError::UnknownFormat.into(),
+        error => io::Error::from(error),
+    })?;
+    let metadata = archive.metadata();
+    let entries = (0..metadata.len()).map(|index| Ok((index, metadata.entry(index)?)));
+    let mut entries = entries.collect::<io::Result<Vec<_>>>()?;
+    // Of two members with one name, the crate lists the later in the place of the earlier.
+    entries.sort_by_key(|(_, entry)| entry.central_header_start());
+    for (index, entry) in entries {
+        let (name, size, mode) = (name_of(&entry), entry.size(), unix_mode(&entry));
+        let kind = mode.unwrap_or(0) & libc::S_IFMT;
+        let is_marked_folder = kind == libc::S_IFDIR
+            || mode.is_none() && entry.external_attributes() & DOS_FOLDER != 0;
+        let is_read_only = entry.external_attributes() & DOS_READ_ONLY != 0;
+        let mode_or = |usual: Mode| {
+            Mode::new(mode.unwrap_or(usual.bits() & if is_read_only { 0o555 } else { !0 }) & 0o777)
+        };
+        if name.ends_with(b"/") || is_marked_folder && size == 0 {
+            members.add(&name, Item::Folder(mode_or(Mode::FOLDER)))?;
+            continue;
+        }
+        let mut content = archive.by_index(index).map_err(|error| explain(error, &entry))?;
+        if kind == libc::S_IFLNK && size > 0 {
+            let mut target = Vec::new();
+            content.take(MAX_LINK_TARGET + 1).read_to_end(&mut target)?;
+            members.add(&name, Item::Symlink(target))?;
+        } else {
+            let mode = mode_or(Mode::FILE);
+            members.add(&name, Item::File { mode, size, content: &mut content })?;
+        }
+    }
+    Ok(())
+}
+
+/// The name's bytes are kept, in whatever encoding, unless the member also states it in Unicode.
+fn name_of(entry: &ZipFileEntry<'_>) -> Vec<u8> {
+    let name = entry.name_raw();
+    // Some Windows programs separate names with backslashes. Elsewhere they are part of a name.
+    let uses_backslashes = entry.system() != System::Unix && !name.contains(&b'/');
+    name.iter().map(|&byte| if uses_backslashes && byte == b'\\' { b'/' } else { byte }).collect()
+}
+
+fn unix_mode(entry: &ZipFileEntry<'_>) -> Option<u32> {
+    let has_modes = matches!(entry.system(), System::Unix | System::BeOS);
+    Some(entry.external_attributes() >> 16).filter(|&mode| has_modes && mode != 0)
+}
+
+fn explain(error: ZipError, entry: &ZipFileEntry<'_>) -> io::Error {
+    let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
+    match error {
+        _ if entry.encrypted() => ArchiveError::Encrypted(name).into(),
+        ZipError::CompressionMethodNotSupported(method) => {
+            ArchiveError::UnsupportedMethod { name, method }.into()
+        }
+        error => error.into(),
+    }
+}
