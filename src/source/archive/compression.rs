@@ -7,6 +7,7 @@ use liblzma::bufread::XzDecoder;
 use liblzma::stream::Stream;
 
 use super::input::Input;
+use super::lzip::LzipDecoder;
 use super::lzw::LzwDecoder;
 use super::{ArchiveError, tar};
 
@@ -98,6 +99,7 @@ enum Decoder<'a> {
     Xz(Box<XzDecoder<Input<'a>>>),
     Zstd(zstd::Decoder<'static, Input<'a>>),
     Lz4(Box<lz4_flex::frame::FrameDecoder<Input<'a>>>),
+    Lzip(Box<LzipDecoder<'a>>),
     /// This one reads all that is left.
     Last(Box<dyn Read + 'a>),
 }
@@ -120,7 +122,7 @@ impl<'a> Decoder<'a> {
                 Format::Lzma => Self::Last(xz(input, Stream::new_lzma_decoder(u64::MAX)?)),
                 Format::Zstd => Self::Zstd(zstd::Decoder::with_buffer(input)?.single_frame()),
                 Format::Lz4 => Self::Lz4(Box::new(lz4_flex::frame::FrameDecoder::new(input))),
-                Format::Lzip => Self::Last(Box::new(lzma_rust2::LzipReader::new(input))),
+                Format::Lzip => Self::Lzip(Box::new(LzipDecoder::new(input)?)),
                 Format::Compress => Self::Last(Box::new(LzwDecoder::new(input)?)),
             }));
         }
@@ -134,6 +136,7 @@ impl<'a> Decoder<'a> {
             Self::Xz(decoder) => decoder,
             Self::Zstd(decoder) => decoder,
             Self::Lz4(decoder) => decoder,
+            Self::Lzip(decoder) => decoder,
             Self::Last(decoder) => decoder,
         }
     }
@@ -144,6 +147,7 @@ impl<'a> Decoder<'a> {
             Self::Bzip2(decoder) => decoder.into_inner(),
             Self::Zstd(decoder) => decoder.finish(),
             Self::Lz4(decoder) => decoder.into_inner(),
+            Self::Lzip(decoder) => decoder.finish()?,
             Self::Xz(decoder) => {
                 // xz allows zeros between streams.
                 let mut input = decoder.into_inner();

@@ -7,6 +7,7 @@ mod compression;
 mod cpio;
 mod error;
 mod input;
+mod lzip;
 mod lzw;
 mod members;
 mod tar;

@@ -44,15 +44,19 @@ pub fn read(mut file: File, members: &mut Members<'_>) -> io::Result<()> {
             members.add(&name, Item::Folder(mode_or(Mode::FOLDER)))?;
             continue;
         }
-        let mut content = archive.by_index(index).map_err(|error| explain(error, &entry))?;
-        if kind == libc::S_IFLNK && size > 0 {
-            let mut target = Vec::new();
-            content.take(MAX_LINK_TARGET + 1).read_to_end(&mut target)?;
-            members.add(&name, Item::Symlink(target))?;
-        } else {
-            let mode = mode_or(Mode::FILE);
-            members.add(&name, Item::File { mode, size, content: &mut content })?;
+        if entry.encrypted() {
+            return Err(ArchiveError::Encrypted(String::from_utf8_lossy(&name).into()).into());
         }
+        let mut content = archive.by_index(index)?;
+        let added = if kind == libc::S_IFLNK && size > 0 {
+            let mut target = Vec::new();
+            let read = content.take(MAX_LINK_TARGET + 1).read_to_end(&mut target);
+            read.and_then(|_| members.add(&name, Item::Symlink(target)))
+        } else {
+            members
+                .add(&name, Item::File { mode: mode_or(Mode::FILE), size, content: &mut content })
+        };
+        added.map_err(|error| with_name(error, &name))?;
     }
     Ok(())
 }
@@ -70,13 +74,12 @@ fn unix_mode(entry: &ZipFileEntry<'_>) -> Option<u32> {
     Some(entry.external_attributes() >> 16).filter(|&mode| has_modes && mode != 0)
 }
 
-fn explain(error: ZipError, entry: &ZipFileEntry<'_>) -> io::Error {
-    let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
-    match error {
-        _ if entry.encrypted() => ArchiveError::Encrypted(name).into(),
-        ZipError::CompressionMethodNotSupported(method) => {
+fn with_name(error: io::Error, name: &[u8]) -> io::Error {
+    match error.get_ref().and_then(|it| it.downcast_ref()) {
+        Some(&ZipError::CompressionMethodNotSupported(method)) => {
+            let name = String::from_utf8_lossy(name).into_owned();
             ArchiveError::UnsupportedMethod { name, method }.into()
         }
-        error => error.into(),
+        _ => error,
     }
 }

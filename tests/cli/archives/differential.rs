@@ -85,6 +85,8 @@ fn compare(seed: &str, numbers: Range<usize>, counts: &mut Counts) {
         counts.disagreements.push(format!("archive {number}, strip {strip}:\n{script}\n{problem}"));
     }
     assert!(has_succeeded || !counts.disagreements.is_empty());
+    // Much faster than the project's own way, which starts a process for each folder.
+    let _ = std::fs::remove_dir_all(&project.outside);
 }
 
 /// An archive that some tool takes, and how many were made before it that none took.
@@ -93,7 +95,9 @@ fn make(seed: &str, number: usize, folder: &Path) -> (Case, usize) {
     let mut random = Random::new(&format!("{seed} {number}"));
     for attempt in 0..20 {
         let plan = plan(&mut random, folder, packer);
-        assert!(run(folder, &plan.script), "{}", plan.script);
+        // zip refuses a tree in which two names have one DOS form.
+        let is_packed = run(folder, &plan.script);
+        assert!(is_packed || packer.1.contains("DOS-names"), "{}", plan.script);
         let trees = unpack_with_tools(folder, packer.0, plan.strip);
         if !trees.is_empty() {
             return (Case { number, plan, trees }, attempt);
@@ -108,7 +112,8 @@ fn unpack_with_tools(folder: &Path, family: Family, strip: usize) -> Vec<Tree> {
     let mut tools = vec![format!("bsd{tar}")];
     match family {
         Family::Tar => tools.push(tar),
-        Family::Zip if strip == 0 => tools.push("unzip -qo ../archive".to_owned()),
+        // Without `-^`, unzip deletes the control characters in names.
+        Family::Zip if strip == 0 => tools.push("unzip -qo -^ ../archive".to_owned()),
         _ => {}
     }
     let trees = tools.iter().enumerate().filter_map(|(index, tool)| {

@@ -46,7 +46,7 @@ pub const PACKERS: [(Family, &str); 38] = [
     (Family::Zip, "zip -qry -9 --no-dir-entries $OUT"),
     (Family::Zip, "zip -qry -Z bzip2 $OUT"),
     (Family::Zip, "zip -qry --force-zip64 $OUT"),
-    (Family::Zip, "zip -qry --force-descriptors $OUT"),
+    (Family::Zip, "zip -qr --force-descriptors $OUT"),
     (Family::Zip, "zip_to_pipe"),
     (Family::Zip, "zip -qr --DOS-names $OUT"),
     (Family::Zip, "7z a -tzip -mm=Deflate64 $OUT"),
@@ -117,16 +117,18 @@ pub struct Plan {
 pub fn plan(random: &mut Random, folder: &Path, (family, packer): (Family, &str)) -> Plan {
     let top = folder.join("tree/top");
     fs::create_dir_all(&top).unwrap();
-    // These two garble the last three kinds of name, each reader in a way of its own.
+    // These two garble names that are not plain ASCII, each reader in a way of its own. bsdtar
+    // fails on the last kind of name in pax and zip, so most trees do without that.
     let is_plain = packer.contains("DOS-names") || packer.starts_with("7z");
-    fill(random, &top, &NAME_PARTS[..if is_plain { 7 } else { NAME_PARTS.len() }], family);
+    let kinds = if is_plain { 7 } else { random.pick(&[11, 11, 11, 12]) };
+    fill(random, &top, &NAME_PARTS[..kinds], family);
     let (what, depth) = match family {
         Family::Zip => ("top", 1),
         _ => random.pick(&[("top", 1), ("./top", 2), (".", 2), ("top/", 1), ("top/.", 2)]),
     };
     // unzip cannot strip, and bsdtar cannot read all that unzip can.
     let needs_unzip = packer.contains("Deflate64") || packer.contains("DOS-names");
-    let strip = if needs_unzip { 0 } else { random.below(depth + 1) };
+    let strip = if needs_unzip { 0 } else { random.below(depth + 2).saturating_sub(1) };
     let mut lines = vec![
         "OUT=../packed.bin; zip_to_pipe() { zip -qry - \"$1\" | cat > $OUT; }; cd tree".to_owned(),
         // A format leaves out what it cannot hold, such as a long name, and says so in its status.
