@@ -83,6 +83,13 @@ fn a_size_on_a_folder_or_link_hides_no_member() {
 }
 
 #[test]
+fn a_hard_link_may_carry_data() {
+    let link = [&header(b'1', "h", 3, "a")[..], b"new", &END[..509]].concat();
+    let members = [file("a", "old"), pax(b'x', &["comment=abc"]), link, file("b", "2")];
+    assert_unpacks(&archive(&members), 0, &["a 644 new", "b 644 2", "h 644 new"]);
+}
+
+#[test]
 fn labels_and_global_headers_are_no_files_and_old_folders_are_folders() {
     let members = [
         member(b'V', "label", ""),

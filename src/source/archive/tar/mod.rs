@@ -64,7 +64,7 @@ fn padding(size: u64) -> u64 {
 /// What the headers before a member's own say of it.
 #[derive(Default)]
 struct Extensions {
-    records: Records,
+    records: Option<Records>,
     long_name: Option<Vec<u8>>,
     long_target: Option<Vec<u8>>,
 }
@@ -98,7 +98,7 @@ impl Reader<'_> {
             let data = self.metadata(size)?;
             self.input.skip(padding(size))?;
             match header.kind() {
-                b'x' | b'X' => extensions.records = Records::parse(&data)?,
+                b'x' | b'X' => extensions.records = Some(Records::parse(&data)?),
                 b'L' => extensions.long_name = Some(until_nul(&data).to_vec()),
                 b'K' => extensions.long_target = Some(until_nul(&data).to_vec()),
                 // A global header or a volume's label says nothing that a tree holds.
@@ -116,6 +116,12 @@ impl Reader<'_> {
         self.input.read_vec(size)
     }
 
+    /// pax lets a hard link carry its file's data again. Other formats may only state the size.
+    fn is_at_data(&mut self, is_pax: bool) -> io::Result<bool> {
+        let block = self.input.peek(BLOCK)?;
+        Ok(Header::parse(block).is_none() && (is_pax || !is_end(block)))
+    }
+
     /// Reads up to the member's padding, and returns the size of its data.
     fn read_member(
         &mut self,
@@ -123,11 +129,20 @@ impl Reader<'_> {
         Extensions { records, long_name, long_target }: Extensions,
         members: &mut Members<'_>,
     ) -> io::Result<u64> {
+        let (is_pax, records) = (records.is_some(), records.unwrap_or_default());
         let record = |key| records.text(key).map(<[u8]>::to_vec);
         let name = record("GNU.sparse.name").or_else(|| record("path")).or(long_name);
         let name = name.unwrap_or_else(|| header.name());
         let target = record("linkpath").or(long_target).unwrap_or_else(|| header.link_target());
         let mode = Mode::new(header.mode()?);
+        let mut stored = records.number("size")?.map_or_else(|| header.size(), Ok)?;
+        if header.kind() == b'1' && stored > 0 && self.is_at_data(is_pax)? {
+            let content = &mut self.input.by_ref().take(stored);
+            members.add(&target, Item::File { mode, size: stored, content })?;
+            let unread = content.limit();
+            members.add(&name, Item::HardLink(target))?;
+            return self.input.skip(unread).map(|()| stored);
+        }
         // No data follows these, whatever size they state.
         let without_data = match header.kind() {
             b'1' => Some(Item::HardLink(target)),
@@ -141,7 +156,6 @@ impl Reader<'_> {
         if let Some(item) = without_data {
             return members.add(&name, item).map(|()| 0);
         }
-        let mut stored = records.number("size")?.map_or_else(|| header.size(), Ok)?;
         let map = Map::read(self, header, &records, &mut stored)?;
         let mut data = self.input.by_ref().take(stored);
         match map {
