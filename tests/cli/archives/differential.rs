@@ -31,7 +31,7 @@ struct Counts {
     /// By how the tools fared.
     archives: BTreeMap<&'static str, usize>,
     entries: usize,
-    disagreements: Vec<String>,
+    disagreements: usize,
 }
 
 #[test]
@@ -45,9 +45,9 @@ fn random_archives_give_the_trees_that_the_tools_give() {
         compare(&seed, start..total.min(start + BATCH), &mut counts);
     }
     let Counts { archives, entries, disagreements } = counts;
-    eprintln!("{total} archives, {entries} entries, {} disagreements", disagreements.len());
+    eprintln!("{total} archives, {entries} entries, {disagreements} disagreements");
     archives.iter().for_each(|(kind, count)| eprintln!("{count:6} {kind}"));
-    assert!(disagreements.is_empty(), "seed `{seed}`:\n{}", disagreements.join("\n\n"));
+    assert_eq!(disagreements, 0, "with the seed `{seed}`");
 }
 
 fn compare(seed: &str, numbers: Range<usize>, counts: &mut Counts) {
@@ -82,9 +82,10 @@ fn compare(seed: &str, numbers: Range<usize>, counts: &mut Counts) {
             },
         };
         let Plan { script, strip } = plan;
-        counts.disagreements.push(format!("archive {number}, strip {strip}:\n{script}\n{problem}"));
+        eprintln!("archive {number}, strip {strip}:\n{script}\n{problem}");
+        counts.disagreements += 1;
     }
-    assert!(has_succeeded || !counts.disagreements.is_empty());
+    assert!(has_succeeded || counts.disagreements > 0);
     // Much faster than the project's own way, which starts a process for each folder.
     let _ = std::fs::remove_dir_all(&project.outside);
 }
