@@ -99,7 +99,7 @@ fn make(seed: &str, number: usize, folder: &Path) -> (Case, usize) {
         // zip refuses a tree in which two names have one DOS form.
         let is_packed = run(folder, &plan.script);
         assert!(is_packed || packer.1.contains("DOS-names"), "{}", plan.script);
-        let trees = unpack_with_tools(folder, packer.0, plan.strip);
+        let trees = unpack_with_tools(folder, packer, plan.strip);
         if !trees.is_empty() {
             return (Case { number, plan, trees }, attempt);
         }
@@ -108,8 +108,10 @@ fn make(seed: &str, number: usize, folder: &Path) -> (Case, usize) {
     panic!("no tool takes what `{}` makes", packer.1);
 }
 
-fn unpack_with_tools(folder: &Path, family: Family, strip: usize) -> Vec<Tree> {
-    let tar = format!("tar -xpf ../archive --no-same-owner --strip-components={strip}");
+fn unpack_with_tools(folder: &Path, (family, packer): (Family, &str), strip: usize) -> Vec<Tree> {
+    // A zip made as on DOS holds no modes, so the umask applies to those that bsdtar makes up.
+    let modes = if packer.contains("DOS-names") { "--no-same-permissions" } else { "-p" };
+    let tar = format!("tar -xf ../archive {modes} --no-same-owner --strip-components={strip}");
     let mut tools = vec![format!("bsd{tar}")];
     match family {
         Family::Tar => tools.push(tar),
