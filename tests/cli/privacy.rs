@@ -156,7 +156,9 @@ fn no_private_thing_in_any_role_gets_out_by_any_command() {
     send("plain").into_iter().for_each(|sent| drop(sent.succeeds()));
     let [bundle, release, archive, image] = send("released");
     drop((bundle.exits(2), release.exits(2), archive.succeeds(), image.succeeds()));
-    run("realise slow --deadline 5s").exits(75).says(&["the work on `slow` stays in this store", "from there, with this store"]);
+    run("realise slow --deadline 5s")
+        .exits(75)
+        .says(&["the work on `slow` stays in this store", "from there, with this store"]);
 
     for folder in [&out, &registry.folder.join("data"), &project.root.join("derivations")] {
         let found = leaks(&project, folder);
