@@ -38,7 +38,7 @@ pub use record::{Cost, Outcome, Record};
 pub use redact::{is_credential, redact, redact_credentials, redact_with_digest};
 pub use select::{SelectError, Selection};
 pub use size::ByteSize;
-pub use source::{Commit, DebPin, Snapshot, Source, UrlLayout, WheelFile};
+pub use source::{Commit, DebPin, Snapshot, Source, UrlLayout, WheelExtra, WheelFile};
 pub use step::{Action, Check, Derivation, Document, Image, Phase, Requirement, Step};
 pub(crate) use text::serde_as_text;
 pub use threads::{Locked, Memo, look_up_all, side_by_side};

@@ -54,6 +54,9 @@ pub enum Source {
     Wheels {
         /// By file name.
         files: BTreeMap<String, WheelFile>,
+        /// In the key, so that a set which was fetched without this check is not reused.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        extras: Vec<WheelExtra>,
     },
     /// A source of any kind, as a bundle holds it: with the key that it had, and its files.
     #[serde(skip)]
@@ -105,6 +108,14 @@ pub struct WheelFile {
     pub index: Option<Url>,
 }
 
+/// An extra that a recipe asks of a wheel, which may be in a set below.
+#[derive(Clone, Debug, Serialize)]
+pub struct WheelExtra {
+    pub extra: String,
+    pub file: String,
+    pub wheel: WheelFile,
+}
+
 /// The full id of a git commit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Commit(String);
@@ -145,7 +156,7 @@ impl Source {
             Self::Url { sha256, .. } => vec![(*sha256, None)],
             Self::Debs { packages } => packages.values().map(of_pin).collect(),
             Self::DebianTarball { tarball, .. } => vec![of_pin(tarball)],
-            Self::Wheels { files } => files.values().map(|it| (it.sha256, it.size)).collect(),
+            Self::Wheels { files, .. } => files.values().map(|it| (it.sha256, it.size)).collect(),
             Self::Git { .. } | Self::Oci { .. } => return None,
         })
     }

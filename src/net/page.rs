@@ -48,12 +48,8 @@ impl Net {
             let Some(response) = unless_missing(self.send(request.with_netrc())?)? else {
                 return Ok(None);
             };
-            let mut address = response.url().clone();
-            if is_same_server(&url, &address) {
-                // `send` takes these out of the address, and the page's links need them too.
-                let _ =
-                    address.set_username(url.username()).and(address.set_password(url.password()));
-            }
+            // `send` takes the login out of the address, and the page's links need it too.
+            let address = with_login_of(&url, response.url().clone());
             Ok(Some((address, text(read_body(response, LARGEST_PAGE)?))))
         })
     }
@@ -65,15 +61,10 @@ impl Net {
         let document =
             tl::parse(&html, tl::ParserOptions::default()).ok().filter(|_| html.contains('<'));
         let document = document.ok_or_else(|| NetError::nonsense(&page, "is not a web page"))?;
-        let tags = document.nodes().iter().filter_map(tl::Node::as_tag);
-        let anchors = tags.filter(|tag| tag.name().as_bytes().eq_ignore_ascii_case(b"a"));
-        let links = anchors.filter_map(|anchor| {
-            let decoded = anchor.attributes().iter().map(|(name, value)| {
-                let value = value.unwrap_or_default();
-                (name.to_lowercase(), html_escape::decode_html_entities(&value).into_owned())
-            });
-            let attributes: BTreeMap<_, _> = decoded.collect();
-            Some(Link { url: page.join(attributes.get("href")?).ok()?, attributes })
+        let base = attributes_of(&document, "base").find_map(|it| page.join(it.get("href")?).ok());
+        let base = base.map_or_else(|| page.clone(), |base| with_login_of(&page, base));
+        let links = attributes_of(&document, "a").filter_map(|attributes| {
+            Some(Link { url: base.join(attributes.get("href")?).ok()?, attributes })
         });
         let is_wanted = |link: &Link| {
             let is_above = link.url.host() == page.host() && page.path().starts_with(link.path());
@@ -100,4 +91,27 @@ impl Net {
         }
         Ok(links)
     }
+}
+
+/// `url` with the user and password of `other`, if both are on one server.
+fn with_login_of(other: &Url, mut url: Url) -> Url {
+    if is_same_server(other, &url) {
+        let _ = url.set_username(other.username()).and(url.set_password(other.password()));
+    }
+    url
+}
+
+/// The attributes of each element with this name.
+fn attributes_of(
+    document: &tl::VDom<'_>,
+    name: &str,
+) -> impl Iterator<Item = BTreeMap<String, String>> {
+    let tags = document.nodes().iter().filter_map(tl::Node::as_tag);
+    tags.filter(|tag| tag.name().as_bytes().eq_ignore_ascii_case(name.as_bytes())).map(|tag| {
+        let decoded = tag.attributes().iter().map(|(name, value)| {
+            let value = value.unwrap_or_default();
+            (name.to_lowercase(), html_escape::decode_html_entities(&value).into_owned())
+        });
+        decoded.collect()
+    })
 }

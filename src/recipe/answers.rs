@@ -180,7 +180,7 @@ impl Answers {
                 let digest = self.fact(&need(Query::Digest { image: reference.to_string() }))?;
                 Source::Oci { digest, repository: reference.repository.clone() }
             }
-            Kind::Wheels { question, .. } => question.source(self.wheels(drafts, id)?.0),
+            Kind::Wheels { question, .. } => question.source(self.wheels(drafts, id)?),
         }))
     }
 

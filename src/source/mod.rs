@@ -48,7 +48,7 @@ impl Sources<'_> {
                 git::fetch(self, remote, commit, paths.as_deref(), options, task)
             }
             Source::Oci { digest, repository } => oci::fetch(self, repository, *digest, task),
-            Source::Wheels { files } => wheels::fetch(self, files, task),
+            Source::Wheels { files, extras } => wheels::fetch(self, files, extras, task),
             Source::Bundled { tree, .. } => {
                 let release = self.release.expect("only a release's graph has bundled sources");
                 Ok(release.unpack(*tree, task).map(|()| *tree)?)

@@ -31,11 +31,12 @@ impl Indexes {
         wheel
             .start_file("a-1.dist-info/METADATA", zip::write::SimpleFileOptions::default())
             .unwrap();
-        let fields =
-            String::from_iter(requirements.iter().map(|it| match it.starts_with("Requires-") {
+        let fields = String::from_iter(requirements.iter().map(|it| {
+            match ["Requires-", "Provides-"].iter().any(|field| it.starts_with(field)) {
                 true => format!("{it}\n"),
                 false => format!("Requires-Dist: {it}\n"),
-            }));
+            }
+        }));
         write!(
             wheel,
             "Metadata-Version: 2.1\n{fields}\nRequires-Dist: only-in-the-description {index} {file}"
@@ -235,4 +236,88 @@ fn update_keeps_what_a_build_for_several_arches_needs() {
     it.project.rdrv("update").succeeds();
     it.project.rdrv("plan it.gfx942+gfx950 --locked").succeeds();
     assert_eq!(it.gives("it.gfx942+gfx950"), ["gfx942-1", "gfx950-2"]);
+}
+
+fn asking(arguments: &str) -> Indexes {
+    Indexes::new(&format!("targets = {{'it': wheels('it', python = '3.12', {arguments})}}"))
+}
+
+#[test]
+fn a_version_without_an_extra_that_is_asked_for_is_passed_over() {
+    let it = asking("requirements = ['app', 'Torch[Device_GFX900]']");
+    it.pure("public", "app-1", &["sdk[libraries,empty]"]);
+    it.pure("public", "torch-1", &["kernels; extra == 'device.gfx900'"]);
+    it.pure("public", "torch-2", &["other; extra == 'device-gfx1201'"]);
+    it.pure("public", "sdk-1", &["Provides-Extra: Empty", "blas; extra == 'libraries'"]);
+    it.pure("public", "sdk-2", &["Provides-Extra: empty"]);
+    ["kernels-1", "blas-1"].iter().for_each(|wheel| it.pure("public", wheel, &[]));
+    assert_eq!(it.gives("it"), ["app-1", "blas-1", "kernels-1", "sdk-1", "torch-1"]);
+
+    it.project.edit_recipe("python =", "overrides = {'sdk': '==2'}, python =");
+    it.project.rdrv("plan it").exits(2).says(&["the extra `libraries`", "`provided`"]);
+    it.project.edit_recipe("python =", "provided = ['SDK[Libraries]'], python =");
+    assert_eq!(it.gives("it"), ["app-1", "kernels-1", "sdk-2", "torch-1"]);
+}
+
+#[test]
+fn an_extra_that_the_set_below_or_a_source_archive_cannot_give_is_an_error() {
+    let it = with_stack();
+    it.project.edit_recipe("device-gfx1201", "device-gfx900");
+    it.project.rdrv("plan device").exits(2).says(&["the extra `device-gfx900`"]);
+    it.project.edit_recipe("torch[device-gfx900]", "rocm[devel]");
+    it.project.rdrv("plan device").exits(2).says(&["the extra `devel` of a source archive"]);
+}
+
+#[test]
+fn a_lock_that_lacks_an_extra_is_refused() {
+    let it = with_stack();
+    it.gives("device");
+    for file in [LOCK, "derivations/main.star"] {
+        it.project.edit(file, "device-gfx1201", "device-gfx900");
+    }
+    let run = it.project.rdrv("realise device --locked --offline").exits(1);
+    run.says(&["has no extra `device-gfx900`", "rdrv update"]);
+}
+
+#[test]
+fn old_spellings_are_read_and_a_version_that_cannot_be_is_passed_over() {
+    let it = asking("requirements = ['app', 'tool'], sdists = ['tool']");
+    it.pure("public", "app-1", &["lib (>=1.4.*<3,)"]);
+    it.pure("public", "app-2", &["lib (at least 2)"]);
+    it.pure("public", "app-3", &["Requires-Python: >=3.13.*"]);
+    it.add("public", "app-4-py3-none-any.whl", &[], "data-requires-python='&gt;=3.13.*'");
+    it.pure("public", "app-5-beta", &[]);
+    ["lib-1.3", "lib-2", "lib-3", "lib-2004d"]
+        .iter()
+        .for_each(|wheel| it.pure("public", wheel, &[]));
+    it.add("public", "tool-1.0-1.tar.bz2", &[], "");
+    assert_eq!(it.gives("it"), ["app-1", "lib-2", "tool-1.0-1.tar.bz2"]);
+    it.project.edit_recipe("'app'", "'app==2'");
+    it.project.rdrv("plan it").exits(2).says(&["`lib (at least 2)`"]);
+}
+
+#[test]
+fn links_are_relative_to_the_first_base_of_their_page() {
+    let it = asking("requirements = ['app']");
+    it.pure("public", "app-1", &[]);
+    let anchor = "<a href='app-1-py3-none-any.whl'>app</a>";
+    for base in ["../../files/public/", "/files/public/page", &it.server.url("files/public/")] {
+        let head = format!("<base target=_top><BASE HREF=\"{base}\"><base href='/other/'>");
+        it.project.write("../indexes/public/app/index.html", head + anchor);
+        it.project.sh("rm -rf store derivations/tracks");
+        assert_eq!(it.gives("it"), ["app-1"]);
+    }
+}
+
+#[test]
+fn metadata_that_does_not_match_its_hash_is_not_believed() {
+    let it = asking("requirements = ['app']");
+    let claim = format!("data-core-metadata='sha256={}'", "ab".repeat(32));
+    it.add("public", "app-1-py3-none-any.whl", &["lib"], &claim);
+    it.pure("public", "lib-1", &[]);
+    it.project.write(
+        "../indexes/files/public/app-1-py3-none-any.whl.metadata",
+        "Metadata-Version: 2.1\n",
+    );
+    assert_eq!(it.gives("it"), ["app-1", "lib-1"]);
 }

@@ -80,7 +80,12 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             question.sdists.insert(pattern(names)?);
         }
         for names in provided.items {
-            question.provided.insert(pattern(names)?);
+            question.provided.insert(
+                match names.strip_suffix(']').and_then(|it| it.split_once('[')) {
+                    Some((names, extras)) => format!("{}[{}]", pattern(names)?, pattern(extras)?),
+                    None => pattern(names)?,
+                },
+            );
         }
         Ok(call.add(
             format!("wheels:{name}"),
@@ -131,7 +136,9 @@ fn pattern(names: &str) -> Result<String, Mistake> {
             "write one such as \"torch\" or \"rocm*\"",
         )
     };
-    is_valid.then(|| names.to_lowercase().replace(['_', '.'], "-")).ok_or_else(mistake)
+    let mut normal = Vec::from_iter(names.to_lowercase().replace(['_', '.'], "-").chars());
+    normal.dedup_by(|a, b| (*a, *b) == ('-', '-'));
+    is_valid.then(|| String::from_iter(normal)).ok_or_else(mistake)
 }
 
 fn parsed<T: FromStr>(text: &str, expected: &str) -> Result<T, Mistake> {

@@ -8,6 +8,8 @@ pub enum WheelError {
     Gone(String),
     #[error("cannot read what `{file}` depends on: {problem}")]
     Metadata { file: String, problem: String },
+    #[error("the locked `{file}` has no extra `{extra}`, so the set lacks what that would bring")]
+    NoExtra { file: String, extra: String },
     #[error("pip does not say which index it uses")]
     NoIndex,
 }
@@ -15,6 +17,10 @@ pub enum WheelError {
 impl Diagnostic for WheelError {
     fn hint(&self) -> Option<String> {
         let hint = match self {
+            Self::Unsatisfiable(report) if report.contains("extra `") => {
+                "check the extra's name; to do without one, put `NAME[EXTRA]` in `provided`"
+            }
+            Self::NoExtra { .. } => "check the extra's name, and lock again with `rdrv update`",
             Self::Unsatisfiable(_) => {
                 "check the names and versions; a name without a wheel for this Python can go in `sdists`"
             }

@@ -5,18 +5,19 @@ use std::process::Command;
 use std::sync::{Arc, LazyLock};
 
 use pep508_rs::PackageName;
-use pep508_rs::pep440_rs::{Version, VersionSpecifiers};
+use pep508_rs::pep440_rs::Version;
 use regex::Regex;
 use url::Url;
 
 use super::metadata::Examined;
-use super::{Platform, WheelError};
+use super::{Platform, WheelError, lenient};
 use crate::model::{Memo, Sha256, Task};
 use crate::net::Link;
 use crate::source::tool::Output;
 use crate::source::{SourceError, Sources};
 
 const PYTHON_IMAGE: &str = "python:3-slim";
+const SDIST_ENDINGS: [&str; 6] = [".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".tar"];
 
 /// What this run has learnt. Each page is read once, so all answers come from one state of it.
 #[derive(Default)]
@@ -42,22 +43,22 @@ pub struct Release {
     pub url: Url,
     pub sha256: Option<Sha256>,
     pub is_yanked: bool,
-    /// Whether the index serves its `METADATA` apart.
-    pub has_metadata: bool,
+    /// Where the index serves its `METADATA` apart: that file's hash, or `true`.
+    pub metadata: Option<String>,
 }
 
 impl Release {
     pub fn of(link: &Link, version: Version) -> Self {
         let mut url = link.url.clone();
         url.set_fragment(None);
-        let has = |name: &str| link.attributes.get(name).is_some_and(|value| value != "false");
+        let value = |name: &str| link.attributes.get(name).filter(|value| *value != "false");
         Self {
             version,
             file: link.name(),
             url,
             sha256: link.url.fragment().and_then(|it| it.strip_prefix("sha256=")?.parse().ok()),
-            is_yanked: has("data-yanked"),
-            has_metadata: has("data-core-metadata") || has("data-dist-info-metadata"),
+            is_yanked: value("data-yanked").is_some(),
+            metadata: value("data-core-metadata").or(value("data-dist-info-metadata")).cloned(),
         }
     }
 }
@@ -100,7 +101,7 @@ impl Sources<'_> {
         let (mut best, python) = (BTreeMap::new(), platform.python_version());
         for link in self.project_page(index, project.as_ref(), task)?.iter() {
             let required = link.attributes.get("data-requires-python");
-            let required = required.and_then(|it| it.parse::<VersionSpecifiers>().ok());
+            let required = required.and_then(|it| lenient::specifiers(it));
             let Some((version, fit)) = read_name(&link.name(), project, platform) else { continue };
             if (fit.is_some() || with_sdists) && required.is_none_or(|it| it.contains(&python)) {
                 let release = Release::of(link, version.clone());
@@ -147,20 +148,24 @@ fn read_name(
     project: &PackageName,
     platform: Platform,
 ) -> Option<(Version, Option<super::platform::Fit>)> {
-    let (name, version, fit) = match file.strip_suffix(".whl") {
-        Some(stem) => match stem.split('-').collect::<Vec<_>>()[..] {
-            [name, version, .., pythons, abis, systems] => {
-                (name, version, Some(platform.fit(pythons, abis, systems)?))
-            }
-            _ => return None,
-        },
-        None => {
-            let stem = file.strip_suffix(".tar.gz").or(file.strip_suffix(".zip"))?;
-            stem.rsplit_once('-').map(|(name, version)| (name, version, None))?
-        }
+    let version_after = |name: &str, version: &str| {
+        let is_ours = name.parse::<PackageName>().ok()? == *project && !file.contains('/');
+        version.parse::<Version>().ok().filter(|_| is_ours)
     };
-    (name.parse::<PackageName>().ok()? == *project && !file.contains('/'))
-        .then_some((version.parse().ok()?, fit))
+    let Some(stem) = file.strip_suffix(".whl") else {
+        let stem = SDIST_ENDINGS.iter().find_map(|ending| file.strip_suffix(ending))?;
+        // In an old name both parts may hold dashes, as in `my-tool-1.0-beta`.
+        let mut dashes = stem.match_indices('-').map(|(at, _)| at);
+        return Some((dashes.find_map(|at| version_after(&stem[..at], &stem[at + 1..]))?, None));
+    };
+    match stem.split('-').collect::<Vec<_>>()[..] {
+        [name, version, ref build @ .., pythons, abis, systems]
+            if build.is_empty() || build_number(file).is_some() =>
+        {
+            Some((version_after(name, version)?, Some(platform.fit(pythons, abis, systems)?)))
+        }
+        _ => None,
+    }
 }
 
 /// A wheel that was made again has a build tag after its version.

@@ -1,24 +1,31 @@
 //! Python wheels from package indexes, for one Python and whatever the host has.
 
+mod catalogue;
 mod error;
+mod extras;
 mod index;
+mod lenient;
 mod metadata;
 mod platform;
 mod resolve;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 pub use error::WheelError;
 pub use index::Indexes;
 use pep508_rs::pep440_rs::{Operator, Version, VersionSpecifiers};
-use pep508_rs::{PackageName, Requirement, VersionOrUrl};
+use pep508_rs::{ExtraName, PackageName, Requirement, VersionOrUrl};
 pub use platform::Platform;
 pub use resolve::resolve;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{SourceError, Sources};
-use crate::model::{Mode, Sha256, Source, Task, Tree, TreeHash, WheelFile, side_by_side};
+use crate::model::{
+    Mode, Sha256, Source, Task, Tree, TreeHash, WheelExtra, WheelFile, side_by_side,
+};
+use crate::store::Staging;
 
 /// Which files satisfy a list of requirements? Its keys are names, in which `*` stands for anything.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -55,12 +62,17 @@ impl Question {
         Self { platform, requirements, index, indexes, overrides, sdists, provided }
     }
 
-    pub fn source(&self, pins: Vec<Pin>) -> Source {
-        let file = |Pin { name, file, sha256, size, .. }| {
-            let index = self.index_of(&name).cloned();
-            (file, WheelFile { sha256, size, project: name.to_string(), index })
-        };
-        Source::Wheels { files: pins.into_iter().map(file).collect() }
+    /// `below` are the pins of the sets that this one goes on.
+    pub fn source(&self, (pins, below): (Vec<Pin>, Vec<Pin>)) -> Source {
+        Source::Wheels {
+            files: pins.iter().map(|pin| self.wheel_file(pin)).collect(),
+            extras: self.extras_to_check(&Vec::from_iter(pins.iter().chain(&below))),
+        }
+    }
+
+    fn wheel_file(&self, Pin { name, file, sha256, size, .. }: &Pin) -> (String, WheelFile) {
+        let (project, index) = (name.to_string(), self.index_of(name).cloned());
+        (file.clone(), WheelFile { sha256: *sha256, size: *size, project, index })
     }
 
     fn index_of(&self, name: &PackageName) -> Option<&Url> {
@@ -94,6 +106,11 @@ impl Question {
     fn is_provided(&self, name: &PackageName) -> bool {
         self.provided.iter().any(|pattern| matches(pattern, name.as_ref()))
     }
+
+    fn is_extra_provided(&self, name: &PackageName, extra: &ExtraName) -> bool {
+        let mut of_extras = self.provided.iter().filter(|pattern| pattern.ends_with(']'));
+        self.is_provided(name) || of_extras.any(|it| matches(it, &format!("{name}[{extra}]")))
+    }
 }
 
 /// The value of the pattern that spells out most of the name.
@@ -126,20 +143,16 @@ pub fn versions(
     Ok(versions)
 }
 
-/// The lock holds no file's address, so the index is asked for it again.
 pub fn fetch(
     sources: &Sources<'_>,
     files: &BTreeMap<String, WheelFile>,
+    extras: &[WheelExtra],
     task: &dyn Task,
 ) -> Result<TreeHash, SourceError> {
     let staging = sources.store.stage()?;
+    extras::check(sources, &staging, extras, task)?;
     let blobs = side_by_side(&Vec::from_iter(files), |&(name, wheel)| {
-        let address = || {
-            let page = sources.project_page(wheel.index.as_ref(), &wheel.project, task)?;
-            let link = page.iter().find(|link| link.name() == *name);
-            Ok(link.ok_or_else(|| WheelError::Gone(name.clone()))?.url.clone())
-        };
-        let file = super::url::checked(sources, &staging, wheel.sha256, address, task)?;
+        let file = download(sources, &staging, name, wheel, task)?;
         Ok::<_, SourceError>(staging.adopt(file, Mode::FILE)?)
     });
     let mut tree = Tree::default();
@@ -147,4 +160,20 @@ pub fn fetch(
         tree.add_file(name, blob?)?;
     }
     Ok(staging.commit(&tree)?)
+}
+
+/// The lock holds no file's address, so the index is asked for it again.
+fn download(
+    sources: &Sources<'_>,
+    staging: &Staging<'_>,
+    name: &str,
+    wheel: &WheelFile,
+    task: &dyn Task,
+) -> Result<PathBuf, SourceError> {
+    let address = || {
+        let page = sources.project_page(wheel.index.as_ref(), &wheel.project, task)?;
+        let link = page.iter().find(|link| link.name() == name);
+        Ok(link.ok_or_else(|| WheelError::Gone(name.to_owned()))?.url.clone())
+    };
+    super::url::checked(sources, staging, wheel.sha256, address, task)
 }

@@ -7,7 +7,6 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Bound;
-use std::sync::Arc;
 
 use pep508_rs::pep440_rs::{Operator, Version, VersionSpecifiers};
 use pep508_rs::{ExtraName, MarkerEnvironment, PackageName, Requirement, VersionOrUrl};
@@ -17,8 +16,9 @@ use pubgrub::{
 };
 use url::Url;
 
-use super::index::{Release, order};
-use super::metadata::Examined;
+use super::catalogue::Catalogue;
+use super::index::order;
+use super::metadata::is_wheel;
 use super::{Pin, Question, WheelError};
 use crate::model::{Memo, Task, side_by_side};
 use crate::source::tool::indented;
@@ -85,65 +85,6 @@ impl fmt::Display for Package {
     }
 }
 
-/// What there is to choose from.
-struct Catalogue<'a> {
-    sources: &'a Sources<'a>,
-    question: &'a Question,
-    installed: &'a [Pin],
-    task: &'a dyn Task,
-    releases: Memo<PackageName, Arc<Vec<Release>>>,
-}
-
-impl Catalogue<'_> {
-    fn installed(&self, name: &PackageName) -> Option<&Pin> {
-        self.installed.iter().find(|pin| pin.name == *name)
-    }
-
-    /// Each version, and whether it is yanked. What is installed may have left its index.
-    fn versions(&self, name: &PackageName) -> Result<Vec<(Version, bool)>, SourceError> {
-        Ok(match self.installed(name) {
-            Some(pin) => vec![(pin.version.clone(), false)],
-            None => {
-                self.releases(name)?.iter().map(|it| (it.version.clone(), it.is_yanked)).collect()
-            }
-        })
-    }
-
-    fn releases(&self, name: &PackageName) -> Result<Arc<Vec<Release>>, SourceError> {
-        let Question { platform, .. } = self.question;
-        self.releases.get(name.clone(), || {
-            let (index, installed) = (self.question.index_of(name), self.installed(name));
-            let with_sdists = self.question.takes_sdist(name);
-            let mut releases =
-                self.sources.releases(index, name, *platform, with_sdists, self.task)?;
-            if let Some(pin) = installed {
-                releases.retain(|release| release.version == pin.version);
-                releases.first().ok_or_else(|| WheelError::Gone(pin.file.clone()))?;
-                releases[0] =
-                    Release { sha256: Some(pin.sha256), is_yanked: false, ..releases[0].clone() };
-            }
-            Ok(Arc::new(releases))
-        })
-    }
-
-    fn release(&self, name: &PackageName, version: &Version) -> Result<Release, SourceError> {
-        let found =
-            self.releases(name)?.iter().find(|release| release.version == *version).cloned();
-        Ok(found.ok_or_else(|| WheelError::Gone(format!("{name} {version}")))?)
-    }
-
-    fn examine(&self, name: &PackageName, version: &Version) -> Result<Arc<Examined>, SourceError> {
-        self.sources.examine(&self.release(name, version)?, self.task)
-    }
-
-    fn pin(&self, name: &PackageName, version: &Version) -> Result<Pin, SourceError> {
-        let release = self.release(name, version)?;
-        let examined = self.sources.examine(&release, self.task)?;
-        let (name, Release { version, file, .. }) = (name.clone(), release);
-        Ok(Pin { name, version, file, sha256: examined.sha256, size: examined.size })
-    }
-}
-
 struct Solver<'a> {
     catalogue: Catalogue<'a>,
     markers: MarkerEnvironment,
@@ -165,7 +106,7 @@ impl Solver<'_> {
                 (Vec::new(), None)
             }
             Package::Project(name, extra) => {
-                (catalogue.examine(name, version)?.requirements.clone(), extra.clone())
+                (catalogue.examine(name, version)?.metadata.requirements.clone(), extra.clone())
             }
         };
         let applies = |it: &Requirement<Url>, extras: &[ExtraName]| {
@@ -174,7 +115,42 @@ impl Solver<'_> {
         // What the plain package needs is not the extra's business.
         all.retain(|it| applies(it, extra.as_slice()) && (extra.is_none() || !applies(it, &[])));
         all.retain(|it| !catalogue.question.is_provided(&it.name));
+        for Requirement { name, extras, .. } in &mut all {
+            extras.retain(|extra| !catalogue.question.is_extra_provided(name, extra));
+        }
         Ok(all)
+    }
+
+    /// Why this version cannot be taken, whatever else is.
+    fn objection(
+        &self,
+        package: &Package,
+        version: &Version,
+    ) -> Result<Option<String>, SourceError> {
+        let (catalogue, question) = (&self.catalogue, self.catalogue.question);
+        let Package::Project(name, extra) = package else { return Ok(None) };
+        if extra.is_none() && catalogue.installed(name).is_some() {
+            return Ok(None);
+        }
+        let metadata = &catalogue.examine(name, version)?.metadata;
+        if let Some(line) = &metadata.unreadable {
+            return Ok(Some(format!("needs `{line}`, which is not a requirement")));
+        }
+        Ok(match extra {
+            None => (metadata.pythons.as_ref())
+                .filter(|it| !it.contains(&question.platform.python_version()))
+                .map(|pythons| format!("needs Python {pythons}")),
+            // Whoever lists a name in `sdists` lists what it needs too, so only that recipe's own
+            // extra is a mistake.
+            Some(extra) if !is_wheel(&catalogue.release(name, version)?.file) => {
+                let is_own = question.own_extras().contains(&(name.clone(), extra.clone()));
+                is_own.then(|| {
+                    format!("needs the extra `{extra}` of a source archive, which is not followed")
+                })
+            }
+            Some(extra) => (!metadata.extras.contains(extra))
+                .then(|| format!("needs the extra `{extra}`, which that version lacks")),
+        })
     }
 
     /// As ranges of the versions that exist, because `==2.14.0` also takes `2.14.0+rocm10.0.0`,
@@ -252,14 +228,10 @@ impl DependencyProvider for Solver<'_> {
         package: &Package,
         version: &Version,
     ) -> Result<Dependencies<Package, Self::VS, String>, SourceError> {
-        let (requirements, catalogue) = (self.requirements(package, version)?, &self.catalogue);
-        if let Package::Project(name, None) = package
-            && catalogue.installed(name).is_none()
-            && let Some(pythons) = &catalogue.examine(name, version)?.pythons
-            && !pythons.contains(&catalogue.question.platform.python_version())
-        {
-            return Ok(Dependencies::Unavailable(format!("needs Python {pythons}")));
+        if let Some(reason) = self.objection(package, version)? {
+            return Ok(Dependencies::Unavailable(reason));
         }
+        let (requirements, catalogue) = (self.requirements(package, version)?, &self.catalogue);
         side_by_side(&requirements, |it| catalogue.versions(&it.name).map(drop))
             .into_iter()
             .collect::<Result<(), _>>()?;
