@@ -55,9 +55,13 @@ impl Project {
             root,
             locks: state.join("tracks"),
             results: working_folder.join("result"),
-            default_store: cache.join("store"),
+            default_store: Self::shipped_store(cache),
             notebook: Notebook::default(),
         })
+    }
+
+    pub fn shipped_store(cache: &Path) -> PathBuf {
+        cache.join("store")
     }
 
     pub(super) fn with_new_notebook(&self) -> Self {

@@ -33,6 +33,11 @@ impl Draft {
         Ok(Self { file, place, target: target.to_owned() })
     }
 
+    /// Its errors name the file, also where they pass through code that reads other files.
+    pub fn writer(&self) -> impl Write {
+        fs::NamedWriter { writer: &self.file, path: &self.target }
+    }
+
     /// Returns the file's size.
     pub fn finish(self) -> Result<u64, StoreError> {
         let finish = || {

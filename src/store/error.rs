@@ -1,8 +1,12 @@
 use std::io;
 use std::path::PathBuf;
 
+use super::Store;
 use crate::model::limits::Excess;
 use crate::model::{Diagnostic, Interrupted, TreeError, TreePath};
+
+pub const FULL_STORE_HINT: &str =
+    "free some room (`rdrv gc` may help), or name a larger disk with `--store`";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -31,19 +35,21 @@ pub enum StoreError {
 impl Diagnostic for StoreError {
     fn hint(&self) -> Option<String> {
         let hint = match self {
-            Self::Io { source, .. } => match source.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                    "free some room (`rdrv gc` may help), or name a larger disk with `--store`"
+            Self::Io { path, .. } if self.is_full_disk() => {
+                match path.ancestors().any(Store::is_at) {
+                    true => FULL_STORE_HINT,
+                    false => "free some room on that disk, or write to another",
                 }
-                _ => return None,
-            },
+            }
             Self::NotAStore(_) => "name a new or empty folder with `--store`",
             Self::NewerFormat { .. } => "upgrade rdrv, or name another store with `--store`",
             Self::Damaged(_) => "run `rdrv verify --repair`, then try again",
             Self::SpecialFile(_) => "remove it, or leave it out",
             Self::ResultInTheWay(_) => "move it away",
             Self::Excess(excess) => return excess.hint(),
-            Self::MalformedWork | Self::Tree(_) | Self::Interrupted(_) => return None,
+            Self::Io { .. } | Self::MalformedWork | Self::Tree(_) | Self::Interrupted(_) => {
+                return None;
+            }
         };
         Some(hint.to_owned())
     }
@@ -67,6 +73,12 @@ impl From<Excess> for io::Error {
 }
 
 impl StoreError {
+    /// Whether the disk or the user's quota has no more blocks or inodes.
+    pub fn is_full_disk(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded))
+    }
+
     /// Gives back the store error or the interruption that an I/O error carries.
     pub fn carried_by(error: io::Error) -> Result<Self, io::Error> {
         error.downcast::<Self>().or_else(|error| error.downcast().map(Self::Interrupted))

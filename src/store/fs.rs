@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
@@ -29,6 +29,23 @@ impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
                 source,
             })
         })
+    }
+}
+
+/// A writer whose errors carry its path, which an outer [`At`] then leaves as it is.
+pub struct NamedWriter<'a, W> {
+    pub writer: W,
+    pub path: &'a Path,
+}
+
+impl<W: Write> Write for NamedWriter<'_, W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write_all(bytes).at("write", self.path)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(self.writer.flush().at("write", self.path)?)
     }
 }
 

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use super::fs::{self, At};
 use super::locks::Gate;
-use super::{Area, Lease, Store, StoreError};
+use super::{Area, History, Lease, Store, StoreError};
 use crate::model::{Key, TreeHash};
 
 #[derive(Debug, serde::Serialize)]
@@ -64,8 +64,11 @@ impl Store {
         }
         for name in fs::list(&self.area(Area::Roots))? {
             if let Some(root) = self.living_root(&name)? {
-                needed.keys.extend(root.keys);
-                needed.linked.insert(root.tree);
+                needed.linked.insert(root.latest.tree);
+                for kept in root.other_tracks.into_values().chain([root.latest]) {
+                    needed.keys.extend(kept.keys);
+                    needed.trees.insert(kept.tree);
+                }
                 needed.roots.insert(name);
             }
         }
@@ -89,6 +92,11 @@ impl Store {
         garbage.extend(self.unneeded(Area::Notes, |key| keys.contains(key))?);
         garbage.extend(self.unneeded(Area::Saved, |key| saved.contains(key))?);
         garbage.extend(self.unneeded(Area::Logs, |key| keys.contains(key))?);
+        garbage.extend(self.unneeded(Area::History, |name: &String| {
+            let history = self.read_json::<History>(Area::History, name).ok().flatten();
+            history
+                .is_some_and(|it| it.keys().any(|key| keys.contains(&key) || saved.contains(&key)))
+        })?);
         garbage.extend(self.unneeded(Area::Checkouts, |tree| in_use.contains(tree))?);
         let keeps_folder = |tree: &TreeHash| linked.contains(tree) || in_use.contains(tree);
         garbage.extend(self.unneeded(Area::Results, keeps_folder)?);
@@ -125,7 +133,9 @@ impl Store {
         area: Area,
         is_needed: impl Fn(&T) -> bool,
     ) -> Result<Vec<PathBuf>, StoreError> {
-        let mut names = fs::list(&self.area(area))?;
+        // On a full disk, an older store may not have got its new folders.
+        let folder = self.area(area);
+        let mut names = if folder.exists() { fs::list(&folder)? } else { Vec::new() };
         names.retain(|name| !name.parse().is_ok_and(|parsed| is_needed(&parsed)));
         Ok(names.iter().map(|name| self.path(area, name)).collect())
     }

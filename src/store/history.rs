@@ -18,6 +18,13 @@ pub struct History {
     pub cost: Option<Cost>,
 }
 
+impl History {
+    /// `gc` keeps a history for as long as it keeps one of these.
+    pub(super) fn keys(&self) -> impl Iterator<Item = Key> {
+        self.attempt.into_iter().chain(self.latest.iter().chain(&self.previous).map(Document::key))
+    }
+}
+
 impl Store {
     pub fn history(&self, track: &str, step: &str) -> Result<History, StoreError> {
         Ok(self.read_json(Area::History, file_name(track, step))?.unwrap_or_default())

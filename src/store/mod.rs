@@ -33,7 +33,7 @@ pub use adopt::Scanned;
 pub use checkout::Checkout;
 pub use clones::CloneFolder;
 pub use draft::{Draft, DraftFolder};
-pub use error::StoreError;
+pub use error::{FULL_STORE_HINT, StoreError};
 pub use gc::Collected;
 pub use history::History;
 pub use locks::StepLock;
@@ -142,6 +142,26 @@ pub struct Store {
 impl Store {
     /// Opens the store in `folder`, making it if need be, and clears up after dead processes.
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        Self::open_with(folder, |root| {
+            make_areas(root)?;
+            Session::begin(&root.join(Area::Sessions.name()))
+        })
+    }
+
+    /// Opens it only to remove things, which must work where not one more file can be made.
+    pub fn open_for_gc(folder: &Path) -> Result<Self, StoreError> {
+        match Self::open(folder) {
+            Err(error) if error.is_full_disk() => Self::open_with(folder, |root| {
+                Session::without_folder(&root.join(Area::Sessions.name()))
+            }),
+            opened => opened,
+        }
+    }
+
+    fn open_with(
+        folder: &Path,
+        begin: impl FnOnce(&Path) -> Result<Session, StoreError>,
+    ) -> Result<Self, StoreError> {
         std::fs::create_dir_all(folder).at("create", folder)?;
         let root = folder.canonicalize().at("open", folder)?;
         let format = root.join("format");
@@ -149,8 +169,7 @@ impl Store {
             initialise(&root)?;
         }
         check_format(&root, &std::fs::read(&format).at("read", &format)?)?;
-        make_areas(&root)?;
-        let session = Session::begin(&root.join(Area::Sessions.name()))?;
+        let session = begin(&root)?;
         let step_locks = fs::open_lock_file(&root.join(locks::STEP_LOCKS))?;
         let (sound, sharing) = (audit::Sound::default(), Sharing::for_sandboxes());
         let store = Self { root, session, step_locks, sound, sharing };

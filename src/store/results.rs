@@ -1,6 +1,8 @@
 //! `result/<target>` links, the copies that they lead to, and the `gc` roots that they are.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs::File;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -11,20 +13,59 @@ use super::write_out::Sharing;
 use super::{Area, Store, StoreError};
 use crate::model::{BlobHash, Key, TreeHash};
 
-/// Keeps a target and all that it was made from, for as long as its link is in place.
-#[derive(PartialEq, Serialize, Deserialize)]
+/// Keeps a target's last result on each track, for as long as its link is in place.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Root {
     /// Relative to the store where the two can move together.
     link: OsString,
+    /// Of `latest`. Empty where it is not known.
+    #[serde(default)]
+    track: String,
+    /// What the link leads to.
+    #[serde(flatten)]
+    pub latest: Kept,
+    #[serde(default)]
+    pub other_tracks: BTreeMap<String, Kept>,
+}
+
+/// A result, and the steps that it was made from.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Kept {
     pub tree: TreeHash,
     pub keys: Vec<Key>,
 }
 
+impl Root {
+    fn after(earlier: Option<Self>, link: OsString, track: &str, latest: Kept) -> Self {
+        let mut other_tracks = BTreeMap::new();
+        if let Some(earlier) = earlier {
+            other_tracks = earlier.other_tracks;
+            other_tracks.insert(earlier.track, earlier.latest);
+        }
+        // A result whose track is not known stays until some track has given the same again.
+        other_tracks
+            .retain(|name, kept| name != track && !(name.is_empty() && kept.tree == latest.tree));
+        Self { link, track: track.to_owned(), latest, other_tracks }
+    }
+}
+
 impl Store {
-    /// Points `link` at a copy of `tree`, which is made anew if it has been edited. `keys` are the
-    /// steps behind it. With `may_link`, the copy's files are hard links into the store.
+    /// For a result that belongs to no track.
     pub fn link_result(
         &self,
+        link: &Path,
+        tree: TreeHash,
+        keys: Vec<Key>,
+        may_link: bool,
+    ) -> Result<Linked, StoreError> {
+        self.link_result_of_track("", link, tree, keys, may_link)
+    }
+
+    /// Points `link` at a copy of `tree`, which is made anew if it has been edited. `keys` are the
+    /// steps behind it. With `may_link`, the copy's files are hard links into the store.
+    pub fn link_result_of_track(
+        &self,
+        track: &str,
         link: &Path,
         tree: TreeHash,
         keys: Vec<Key>,
@@ -56,9 +97,11 @@ impl Store {
         };
 
         let name = BlobHash::of(way_back.as_os_str().as_encoded_bytes());
-        let root = Root { link: way_back.into(), tree, keys };
         let _gate = super::locks::Gate::shared(&self.root)?;
-        if self.read_json::<Root>(Area::Roots, name)?.as_ref() != Some(&root) {
+        let _turn = self.lock_roots()?;
+        let earlier = self.living_root(&name.to_string())?;
+        let root = Root::after(earlier.clone(), way_back.into(), track, Kept { tree, keys });
+        if earlier.as_ref() != Some(&root) {
             self.session.will_write()?;
             self.write_json(Area::Roots, name, &root)?;
         }
@@ -75,11 +118,18 @@ impl Store {
         Ok(Linked { link: named, tree, root: name })
     }
 
-    /// The root of this name, if its link still leads to its tree.
+    /// Runs on two tracks may change one root at the same time.
+    fn lock_roots(&self) -> Result<File, StoreError> {
+        let path = self.area(Area::Roots);
+        File::open(&path).and_then(|folder| folder.lock().map(|()| folder)).at("lock", &path)
+    }
+
+    /// The root of this name, if its link still leads to a result. Any result will do, since a run
+    /// can be killed between writing the root and moving the link.
     pub(super) fn living_root(&self, name: &str) -> Result<Option<Root>, StoreError> {
         Ok(self.read_json::<Root>(Area::Roots, name)?.filter(|root| {
-            let target = std::fs::read_link(self.root.join(&root.link));
-            target.is_ok_and(|target| target.ends_with(root.tree.to_string()))
+            let target = std::fs::read_link(self.root.join(&root.link)).unwrap_or_default();
+            target.file_name().is_some_and(|it| it.to_string_lossy().parse::<TreeHash>().is_ok())
         }))
     }
 

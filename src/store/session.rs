@@ -24,7 +24,8 @@ const WRITE_BACK_PAUSE: Duration = Duration::from_millis(100);
 pub(super) struct Session {
     path: PathBuf,
     folder: File,
-    leases: File,
+    /// `None` for a session that has no folder.
+    leases: Option<File>,
     next_name: AtomicU64,
     has_written: AtomicBool,
     removers: Mutex<Vec<JoinHandle<()>>>,
@@ -52,9 +53,18 @@ impl Session {
             let leases = path.join(LEASES);
             let leases =
                 File::options().append(true).create(true).open(&leases).at("create", &leases)?;
-            let (next_name, has_written, removers) = Default::default();
-            return Ok(Self { path, folder, leases, next_name, has_written, removers });
+            return Ok(Self::new(path, folder, Some(leases)));
         }
+    }
+
+    /// For a full disk. It has no scratch space, and can lease nothing.
+    pub fn without_folder(sessions: &Path) -> Result<Self, StoreError> {
+        Ok(Self::new(sessions.join("none"), File::open(sessions).at("open", sessions)?, None))
+    }
+
+    fn new(path: PathBuf, folder: File, leases: Option<File>) -> Self {
+        let (next_name, has_written, removers) = Default::default();
+        Self { path, folder, leases, next_name, has_written, removers }
     }
 
     pub fn fresh_path(&self) -> PathBuf {
@@ -67,7 +77,8 @@ impl Session {
             Lease::Key(key) => format!("key {key}\n"),
             Lease::Tree(tree) => format!("tree {tree}\n"),
         }));
-        (&self.leases).write_all(lines.as_bytes()).at("write", &self.path.join(LEASES))
+        let file = self.leases.as_ref().ok_or(std::io::ErrorKind::StorageFull.into());
+        file.and_then(|mut it| it.write_all(lines.as_bytes())).at("write", &self.path.join(LEASES))
     }
 
     /// Call before putting unsynced data where other processes will trust it: from here on, a

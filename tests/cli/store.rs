@@ -1,7 +1,7 @@
 //! Sharing a store, `gc`, `verify`, and recovery.
 
 use crate::support::sleeper::{marker, release, sleepers};
-use crate::support::{Project, project, wait_until};
+use crate::support::{Project, project, require, wait_until};
 
 const RECIPE: &str = r#"
 def step(name, **more):
@@ -39,9 +39,56 @@ fn gc_keeps_what_a_link_needs_and_removes_the_rest() {
     project.sh("rm -r result");
     project.rdrv("gc").succeeds();
     assert_eq!(
-        project.sh("cd store; find blobs trees records checkouts results roots logs -type f"),
+        project
+            .sh("cd store; find blobs trees records checkouts results roots logs history -type f"),
         ""
     );
+}
+
+fn with_two_tracks() -> Project {
+    let project = Project::with_busybox(RECIPE);
+    project.write("derivations/tracks/a.toml", "v = 'a'");
+    project.write("derivations/tracks/b.toml", "v = 'b'");
+    project
+}
+
+#[test]
+fn gc_keeps_the_last_result_of_each_track_until_the_link_is_deleted() {
+    require!("busybox");
+    let project = with_two_tracks();
+    let runs = ["a", "b"].map(|track| project.spawn(&format!("realise app --track {track}")));
+    runs.into_iter().for_each(|run| drop(project.finish(run).succeeds()));
+    project.realise("app --track b --set v=c");
+    project.rdrv("gc").succeeds().says(&["removed 2 steps"]);
+    project.realise("app --track a").built(&[]);
+    project.rdrv("gc").succeeds().says(&["removed 0 steps"]);
+    project.realise("app --track b --set v=c").built(&[]);
+
+    project.sh("rm result/app");
+    project.realise("app --track a");
+    project.rdrv("gc").succeeds().says(&["removed 2 steps"]);
+    assert_eq!(["lib a", "lib c"].map(|it| blob_with(&project, it).is_some()), [true, false]);
+}
+
+#[test]
+fn gc_keeps_a_result_whose_root_names_no_track() {
+    require!("busybox");
+    let project = with_two_tracks();
+    project.realise("app --track a");
+    project.sh(r#"sed -i 's/"track":"a",//; s/,"other_tracks":{}//' store/roots/*; ! grep track store/roots/*"#);
+    project.realise("app --track b");
+    project.rdrv("gc").succeeds().says(&["removed 0 steps"]);
+}
+
+#[test]
+fn gc_keeps_the_history_of_the_steps_that_it_keeps() {
+    let project = project!(RECIPE);
+    project.realise("app other");
+    project.sh("rm result/other");
+    let before = project.rdrv("why app --set v=2").succeeds().stdout;
+    project.rdrv("gc").succeeds();
+    assert_eq!(project.sh("grep -rl 'echo other' store/history || true"), "");
+    assert_eq!(project.rdrv("why app --set v=2").succeeds().stdout, before);
 }
 
 #[test]

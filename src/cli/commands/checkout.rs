@@ -36,7 +36,14 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
                 stages.into_iter().filter_map(|it| tree_of(&it.src).map(|tree| (it, tree))),
             );
             let (folder, task) = (folder(name), work.ui.begin(Activity::Export, name));
-            checkout::write(work.store(), work.realiser.graph, &stages, &folder, &*task)?;
+            checkout::write(work.store(), work.realiser.graph, &stages, &folder, &*task).map_err(
+                |error| match error {
+                    CheckoutError::Git { .. } => {
+                        Failure::from(error).within(format!("cannot write `{}`", folder.display()))
+                    }
+                    error => error.into(),
+                },
+            )?;
             task.done();
             written.push((name, folder.display().to_string()));
         }

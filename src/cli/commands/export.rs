@@ -57,7 +57,11 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
             Some(path) => write_whole(path, |file| { mark_as_output(&file); write(file) })?,
             None => {
                 mark_as_output(io::stdout());
-                write(&mut io::stdout().lock()).at("write to", Path::new("standard output"))?;
+                match write(&mut io::stdout().lock()) {
+                    // The reader has seen enough, or says itself why it left.
+                    Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
+                    written => written.at("write to", Path::new("standard output"))?,
+                }
             }
         }
         task.done();

@@ -81,7 +81,7 @@ pub fn run(mut workspace: Workspace<'_>, arguments: &Arguments) -> Result<(), Fa
             let (tree_of, task) = (work.make(&sources)?, work.ui.begin(Activity::Export, "the bundle"));
             let index = *index.insert(work.index(&tree_of, &*task)?);
             let trees: Vec<_> = std::iter::once(index).chain(BTreeSet::from_iter(sources.iter().filter_map(tree_of))).collect();
-            work.realiser.caches.write_bundle(&trees, &mut BufWriter::new(&draft.file), &*task)?;
+            work.realiser.caches.write_bundle(&trees, &mut BufWriter::new(draft.writer()), &*task)?;
             bytes = Some(draft.finish()?);
             task.done();
         }

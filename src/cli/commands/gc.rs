@@ -1,13 +1,15 @@
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::cache::Retention;
-use crate::cli::caches;
 use crate::cli::failure::Failure;
-use crate::cli::options::parse_time;
-use crate::cli::ui::counted;
+use crate::cli::options::{Options, parse_time};
+use crate::cli::ui::{Ui, counted};
 use crate::cli::workspace::Workspace;
+use crate::cli::{caches, host};
 use crate::model::{Activity, ByteSize, Reporter};
-use crate::store::Collected;
+use crate::recipe::Project;
+use crate::store::{Collected, Store};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,9 +27,9 @@ pub struct Arguments {
     forget: Option<String>,
 }
 
-pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
+pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
     let retention = Retention { age: arguments.max_age, size: arguments.max_size };
-    let collected = match &[&workspace.options.caches[..], &workspace.options.push].concat()[..] {
+    let collected = match &[&options.caches[..], &options.push].concat()[..] {
         [] if retention.age.is_some() || retention.size.is_some() => {
             return Err(Failure::bad_input("`--max-age` and `--max-size` are for a cache")
                 .hint("name it with `--cache URL`"));
@@ -37,10 +39,12 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
                 Failure::bad_input("`--forget` is for a cache").hint("name it with `--cache URL`")
             );
         }
-        [] => workspace.store()?.collect_garbage(arguments.dry_run)?,
+        [] => Store::open_for_gc(&store_folder(options)?)?.collect_garbage(arguments.dry_run)?,
         [address] => {
-            let (net, task) =
-                (workspace.net()?, workspace.ui.begin(Activity::Check, &address.to_string()));
+            let (net, task) = (
+                Workspace::find(options, ui)?.net()?,
+                ui.begin(Activity::Check, &address.to_string()),
+            );
             let remote = caches::remote(address, true, &net)?;
             if let Some(name) = &arguments.forget
                 && !remote.forget_release(name, arguments.dry_run)?
@@ -56,10 +60,19 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
     };
     let Collected { steps, bytes } = collected;
     let (steps, size) = (counted(steps, "step"), ByteSize(bytes));
-    match (workspace.options.json, arguments.dry_run) {
-        (true, _) => workspace.ui.say_json(&collected),
-        (false, true) => workspace.ui.say(format!("would remove {steps} and free {size}")),
-        (false, false) => workspace.ui.say(format!("removed {steps} and freed {size}")),
+    match (options.json, arguments.dry_run) {
+        (true, _) => ui.say_json(&collected),
+        (false, true) => ui.say(format!("would remove {steps} and free {size}")),
+        (false, false) => ui.say(format!("removed {steps} and freed {size}")),
     }
     Ok(())
+}
+
+/// Without a `Workspace`, which outside a project writes out the shipped recipes and so needs room.
+fn store_folder(options: &Options) -> Result<PathBuf, Failure> {
+    Ok(match (&options.store, Project::around(&host::working_folder()?)) {
+        (Some(named), _) => named.clone(),
+        (None, Some(project)) => project.default_store,
+        (None, None) => Project::shipped_store(&host::cache_folder()?),
+    })
 }

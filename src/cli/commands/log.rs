@@ -1,11 +1,15 @@
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 
 use super::StepOfTarget;
 use crate::cli::failure::Failure;
+use crate::cli::ui::Ui;
 use crate::cli::workspace::Workspace;
 use crate::model::Reporter;
+use crate::store::StoreError;
 use crate::store::fs::At;
+
+const LONGEST_PART: u64 = 256 << 10;
 
 pub fn run(workspace: &Workspace<'_>, arguments: &StepOfTarget) -> Result<(), Failure> {
     workspace.with_plan(arguments.targets(), |work| {
@@ -23,16 +27,29 @@ pub fn run(workspace: &Workspace<'_>, arguments: &StepOfTarget) -> Result<(), Fa
             work.ui.warn(&format!("`{name}` has changed since this log was written"));
         }
         let path = store.log_path(key);
-        let mut log = BufReader::new(File::open(&path).at("open", &path)?);
-        let is_terminal = io::stdout().is_terminal();
-        let mut line = Vec::new();
-        while log.read_until(b'\n', &mut line).at("read", &path)? > 0 {
-            match is_terminal {
-                true => work.ui.say(String::from_utf8_lossy(&line).trim_end().replace('\r', "\n")),
-                false => work.ui.write_out(&line),
-            }
-            line.clear();
-        }
-        Ok(())
+        let log = File::open(&path).at("open", &path)?;
+        Ok(print(work.ui, log).at("read", &path)?)
     })
+}
+
+fn print(ui: &Ui, log: File) -> io::Result<()> {
+    let (mut log, mut part) = (BufReader::new(log), Vec::new());
+    let is_terminal = io::stdout().is_terminal();
+    while !ui.has_lost_output() {
+        ui.go_on().map_err(StoreError::from)?;
+        part.clear();
+        let mut next = log.by_ref().take(LONGEST_PART);
+        match if is_terminal {
+            next.read_until(b'\n', &mut part)
+        } else {
+            next.read_to_end(&mut part)
+        }? {
+            0 => break,
+            _ if is_terminal => {
+                ui.say(String::from_utf8_lossy(&part).trim_end().replace('\r', "\n"))
+            }
+            _ => ui.write_out(&part),
+        }
+    }
+    Ok(())
 }

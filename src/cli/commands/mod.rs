@@ -144,7 +144,7 @@ impl Command {
             Self::Job(arguments) => job::run(options, ui, arguments),
             Self::Keygen(arguments) => keygen::run(options, ui, arguments),
             Self::Verify(arguments) => verify::run(&workspace()?, arguments),
-            Self::Gc(arguments) => gc::run(&workspace()?, arguments),
+            Self::Gc(arguments) => gc::run(options, ui, arguments),
             Self::Doctor => doctor::run(&workspace()?),
             Self::Init(arguments) => init::run(options, ui, arguments),
             Self::Import(command) => import::run(&workspace()?, command),

@@ -186,7 +186,13 @@ impl Report {
             let link = work.project.results.join(target.to_string());
             let keys = graph.closure([*step]).iter().filter_map(|id| fates[id].key).collect();
             let is_image = matches!(graph[*step].action, Action::Image(_));
-            holdings.add_result(work.store().link_result(&link, tree, keys, is_image)?);
+            holdings.add_result(work.store().link_result_of_track(
+                work.realiser.track,
+                &link,
+                tree,
+                keys,
+                is_image,
+            )?);
             if is_image {
                 // A public image may be handed on with this file.
                 let is_private = |id| graph.private_output(id).is_some();

@@ -67,10 +67,18 @@ impl Ui {
     }
 
     pub fn write_out(&self, bytes: &[u8]) {
+        if self.has_lost_output() {
+            return;
+        }
         let mut stdout = io::stdout().lock();
         if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush()) {
             let _ = self.output_error.set(error);
         }
+    }
+
+    /// Whether writing has failed, as into a closed pipe. A command with more to print should end.
+    pub fn has_lost_output(&self) -> bool {
+        self.output_error.get().is_some()
     }
 
     /// Fails if output was lost, unless its reader had seen enough and left.
@@ -92,26 +100,9 @@ impl Ui {
     }
 
     pub fn show_failure(&self, failure: &Failure) {
-        if failure.message.is_empty() {
-            return;
+        if !failure.message.is_empty() {
+            self.write_err(&describe(failure));
         }
-        let mut text = format!("{} {}\n", heading("error:").red(), harmless(&failure.message));
-        for cause in &failure.causes {
-            let _ = writeln!(text, "  {} {}", heading("cause:"), harmless(cause));
-        }
-        if let Some((place, callers)) = failure.locations.split_first() {
-            text += &excerpt(place);
-            for Location { file, line, .. } in callers {
-                let _ = writeln!(text, "  from {}:{line}", harmless(file));
-            }
-        }
-        for line in &failure.log_end {
-            let _ = writeln!(text, "  | {}", harmless(line));
-        }
-        for hint in &failure.hints {
-            let _ = writeln!(text, "{} {}", heading("hint:").cyan(), harmless(hint));
-        }
-        self.write_err(&text);
     }
 
     /// Returns the exit status for the signal that stopped the run.
@@ -165,6 +156,26 @@ impl Reporter for Ui {
     fn go_on(&self) -> Result<(), Interrupted> {
         self.interrupt.go_on()
     }
+}
+
+pub fn describe(failure: &Failure) -> String {
+    let mut text = format!("{} {}\n", heading("error:").red(), harmless(&failure.message));
+    for cause in &failure.causes {
+        let _ = writeln!(text, "  {} {}", heading("cause:"), harmless(cause));
+    }
+    if let Some((place, callers)) = failure.locations.split_first() {
+        text += &excerpt(place);
+        for Location { file, line, .. } in callers {
+            let _ = writeln!(text, "  from {}:{line}", harmless(file));
+        }
+    }
+    for line in &failure.log_end {
+        let _ = writeln!(text, "  | {}", harmless(line));
+    }
+    for hint in &failure.hints {
+        let _ = writeln!(text, "{} {}", heading("hint:").cyan(), harmless(hint));
+    }
+    text
 }
 
 fn heading<T>(text: T) -> StyledObject<T> {
