@@ -75,20 +75,38 @@ const SOURCE_PACKAGE: &str = "
         \"$(list sha256sum)\" \"$(list md5sum)\" > blas_6.4-1.dsc";
 
 #[test]
-fn a_tarball_that_is_listed_and_not_served_is_locked_as_absent() {
+fn a_tarball_is_absent_only_if_the_archive_does_not_list_it() {
     let (project, archive) = with_archive!(
-        r#"targets = {"it": lambda: debian_source("blas", "sid", component = "tensile", optional = True) or debian_source("blas", "sid")}"#
+        r#"targets = {"it": lambda: debian_source(setting("name", "blas"), "sid", component = setting("part", "tensile"), optional = True) or debian_source("blas", "sid")}"#
     );
     sh(&archive.folder, SOURCE_PACKAGE);
     archive.publish("sid", "");
     sh(&archive.folder, "mv pool/sid/*tensile* pool/sid/*.dsc .");
-    project.realise("it");
+    project.rdrv("realise it").exits(1).says(&["blas_6.4.orig-tensile.tar.gz"]);
+    assert!(!project.read(LOCK).contains("rdrv-none"));
     sh(&archive.folder, "mv *tensile* pool/sid");
-    project.realise("it");
-    assert_eq!(project.read("result/it/file"), "main\n");
-    project.rdrv("update blas-tensile").succeeds().says(&["updated blas-tensile none -> 6.4-1"]);
-    project.realise("it");
+    project.realise("it --locked");
     assert_eq!(project.read("result/it/file"), "part\n");
+    for unlisted in ["part=other", "name=other"] {
+        project.realise(&format!("it --set {unlisted}"));
+        assert_eq!(project.read("result/it/file"), "main\n");
+    }
+}
+
+#[test]
+fn a_mirror_without_a_list_of_sources_locks_nothing() {
+    let (project, archive) = with_archive!(
+        r#"targets = {"it": lambda: debian_source("blas", "sid", optional = True) or local("derivations")}"#
+    );
+    archive.add("sid", "other", "1", "");
+    sh(&archive.folder, SOURCE_PACKAGE);
+    archive.publish("sid", "");
+    sh(&archive.folder, "rm -r dists/sid/main/source");
+    project.rdrv("plan it").exits(1).says(&["cannot read the package lists"]);
+    sh(&archive.folder, "export GNUPGHOME=$PWD/keys; sed -i /source/d Release
+        gpg --batch --yes --quiet --clearsign --output dists/sid/InRelease Release; gpgconf --kill gpg-agent");
+    project.rdrv("plan it").exits(1).says(&["cannot read the package lists"]);
+    assert!(!project.has(LOCK));
 }
 
 #[test]

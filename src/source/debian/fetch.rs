@@ -68,7 +68,7 @@ pub fn obtain(
 }
 
 /// With `None` for each that its mirror says it does not have.
-pub fn from_mirror(
+fn from_mirror(
     sources: &Sources<'_>,
     staging: &Staging<'_>,
     wanted: &[Wanted<'_>],

@@ -2,15 +2,18 @@
 //! rdrv pins them, checks them and keeps them.
 
 mod apt;
+mod control;
 mod error;
 mod fetch;
 mod mirror;
+mod ownership;
 mod repository;
 mod resolve;
 mod snapshot;
 mod state;
 mod tarball;
 mod unpack;
+mod version;
 
 use std::collections::BTreeMap;
 

@@ -50,7 +50,7 @@ pub fn resolve(
         state.write("status", &status)?;
         task.output("resolving");
         // Naming what is installed keeps apt to the same choices, but some of it may have left the archive.
-        let available = state.run("apt-cache", &["pkgnames"])?.text();
+        let available = state.look_up(&["pkgnames"])?;
         let mut kept: Vec<_> =
             available.lines().filter(|name| installed.contains_key(*name)).collect();
         kept.sort_unstable();

@@ -114,6 +114,15 @@ impl State<'_> {
         self.sources.run_apt(command.args(arguments), &self.addresses, self.task, &mut tick)
     }
 
+    /// What `apt-cache` prints. A run that failed prints nothing too, and must not pass for "none".
+    pub fn look_up(&self, arguments: &[&str]) -> Result<String, SourceError> {
+        let output = self.run("apt-cache", arguments)?;
+        if !output.has_succeeded && !output.stderr.contains("E: No packages found") {
+            return Err(AptError::Update(complaints(&output)).into());
+        }
+        Ok(output.text())
+    }
+
     /// Touching a file makes apt build its cache again, so one that is right is left alone.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<(), SourceError> {
         let path = self.folder.join(name);
@@ -166,7 +175,9 @@ impl State<'_> {
 
         self.task.output("reading the package lists");
         let output = self.run("apt-get", &["update"])?;
-        if !output.has_succeeded {
+        // A mirror without a list of sources costs only a warning, and would seem to have none.
+        let lacks_list = archives.is_for_sources && output.stderr.contains("Skipping acquire of");
+        if !output.has_succeeded || lacks_list {
             return Err(AptError::Update(complaints(&output)).into());
         }
         let expiry = earliest_expiry(&self.folder.join("lists"))?;

@@ -2,14 +2,15 @@
 
 use super::AptError;
 use super::apt::complaints;
-use super::fetch::{Wanted, from_mirror, obtain};
+use super::fetch::{Wanted, obtain};
 use super::repository::field;
 use super::state::Archives;
 use crate::model::{DebPin, Entry, Reporter, Selection, Task, Tree, TreeHash, TreePath};
 use crate::source::archive::{Unpacker, failure_of};
 use crate::source::{SourceError, Sources};
 
-/// `None` where the suite does not list it, or the mirror does not serve it.
+/// `None` where the suite does not list it. Only the signed list decides: whether a mirror serves
+/// the file today must not reach the lock.
 pub fn resolve_tarball(
     sources: &Sources<'_>,
     (package, suite, component): (&str, &str, Option<&str>),
@@ -21,8 +22,8 @@ pub fn resolve_tarball(
         is_for_sources: true,
         ..Archives::default()
     };
-    let pin = sources.with_apt_state(&archives, task, reporter, |state| {
-        let versions = state.run("apt-cache", &["showsrc", "--only-source", "--", package])?.text();
+    sources.with_apt_state(&archives, task, reporter, |state| {
+        let versions = state.look_up(&["showsrc", "--only-source", "--", package])?;
         if versions.trim().is_empty() {
             return Ok(None);
         }
@@ -34,37 +35,30 @@ pub fn resolve_tarball(
         let listed = preferred.text();
         let sum = listed.split_whitespace().find_map(|word| word.strip_prefix("SHA256:"));
         let stanza = sum.and_then(|sum| versions.split("\n\n").find(|stanza| stanza.contains(sum)));
-        Ok(tarball_in(
-            stanza.ok_or_else(|| AptError::Unsatisfiable(complaints(&preferred)))?,
-            component,
-        ))
-    })?;
-    let Some(pin) = pin else { return Ok(None) };
-    let served =
-        from_mirror(sources, &sources.store.stage()?, &[Wanted { package, pin: &pin }], task)?;
-    Ok(served.iter().all(Option::is_some).then_some(pin))
+        let stanza = stanza.ok_or_else(|| AptError::Unsatisfiable(complaints(&preferred)))?;
+        Ok(tarball_in(stanza, component)?)
+    })
 }
 
-fn tarball_in(stanza: &str, component: Option<&str>) -> Option<DebPin> {
-    let files = field(stanza, "Checksums-Sha256")?;
-    let files: Vec<_> = files
-        .lines()
-        .filter_map(|it| <[_; 3]>::try_from(Vec::from_iter(it.split(' '))).ok())
-        .collect();
-    let with =
-        |part: &str| files.iter().find(|[.., name]| name.contains(part) && !name.ends_with(".asc"));
-    let [sha256, size, name] = match component {
-        Some(component) => with(&format!(".orig-{component}.tar."))?,
+fn tarball_in(stanza: &str, component: Option<&str>) -> Result<Option<DebPin>, AptError> {
+    let files = field(stanza, "Checksums-Sha256").unwrap_or_default();
+    let with = |part: &str| files.lines().find(|it| it.contains(part) && !it.ends_with(".asc"));
+    let listed = match component {
+        Some(component) => with(&format!(".orig-{component}.tar.")),
         // A package of Debian's own has one tarball, and no upstream.
-        None => with(".orig.tar.").or_else(|| with(".tar."))?,
+        None => with(".orig.tar.").or_else(|| with(".tar.")),
     };
-    Some(DebPin {
-        version: field(stanza, "Version")?,
-        sha256: sha256.parse().ok()?,
-        size: size.parse().ok()?,
-        path: TreePath::parse(format!("{}/{name}", field(stanza, "Directory")?)).ok()?,
-        archive: None,
-    })
+    let pin = |line: &str| {
+        let [sha256, size, name] = Vec::from_iter(line.split_whitespace()).try_into().ok()?;
+        Some(DebPin {
+            version: field(stanza, "Version")?,
+            sha256: sha256.parse().ok()?,
+            size: size.parse().ok()?,
+            path: TreePath::parse(format!("{}/{name}", field(stanza, "Directory")?)).ok()?,
+            archive: None,
+        })
+    };
+    listed.map(|line| pin(line).ok_or_else(|| AptError::Unexpected(line.to_owned()))).transpose()
 }
 
 /// Without its top folder if it has just one, as `dpkg-source` unpacks it.

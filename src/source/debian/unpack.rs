@@ -5,6 +5,8 @@ use std::io::{self, BufReader};
 
 use rayon::prelude::*;
 
+use super::control::Control;
+use super::ownership::{Package, merge};
 use crate::model::{Blob, Task, Tree, TreeHash};
 use crate::source::SourceError;
 use crate::source::archive::{Unpacker, failure_of};
@@ -14,32 +16,40 @@ pub fn unpack(store: &Store, debs: TreeHash, task: &dyn Task) -> Result<TreeHash
     let (debs, staging) = (store.tree(debs)?, store.stage()?);
     let unpacker = Unpacker { staging: &staging, strip: 0, task };
     let files: Vec<_> = debs.files().filter(|(path, _)| path.name().ends_with(b".deb")).collect();
-    let parts: Vec<Tree> = files
+    let read = |deb: &Blob| {
+        let files = member_of(store, deb, "data.tar", &unpacker)?;
+        Ok(Package { control: control_of(store, deb, task)?, files })
+    };
+    let packages: Vec<Package> = files
         .par_iter()
         .with_max_len(1)
-        .map(|(path, blob)| data_of(store, blob, &unpacker).map_err(failure_of(path)))
+        .map(|(path, blob)| read(blob).map_err(failure_of(path)))
         .collect::<Result<_, _>>()?;
-    let mut tree = Tree::default();
-    for (path, entry) in parts.iter().flat_map(Tree::iter) {
-        // As dpkg does, follow a link such as `lib -> usr/lib` instead of replacing it.
-        let place = if entry.is_folder() {
-            tree.resolve(path)
-        } else {
-            tree.resolve(&path.parent()).and_then(|folder| folder.join(path.name()).ok())
-        };
-        tree.insert(place.unwrap_or_else(|| path.clone()), entry.clone())?;
-    }
+    let tree = merge(&packages)?;
     Ok(staging.commit(&tree)?)
 }
 
-fn data_of(store: &Store, deb: &Blob, unpacker: &Unpacker<'_>) -> io::Result<Tree> {
+fn control_of(store: &Store, deb: &Blob, task: &dyn Task) -> io::Result<Control> {
+    let staging = store.stage()?;
+    let unpacker = Unpacker { staging: &staging, strip: 0, task };
+    let files = member_of(store, deb, "control.tar", &unpacker)?;
+    staging.commit(&files)?;
+    let text = |name: &str| {
+        let bytes = files.file(name).map(|blob| store.read_blob(&blob)).transpose()?;
+        io::Result::Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
+    };
+    Control::parse(&text("control")?, text("preinst")?)
+        .ok_or_else(|| io::Error::other("its `control` file names no package"))
+}
+
+fn member_of(store: &Store, deb: &Blob, name: &str, unpacker: &Unpacker<'_>) -> io::Result<Tree> {
     let mut archive = ar::Archive::new(store.open_blob(deb)?);
     while let Some(member) = archive.next_entry().transpose()? {
-        if member.header().identifier().starts_with(b"data.tar") {
+        if member.header().identifier().starts_with(name.as_bytes()) {
             let mut tree = Tree::default();
             unpacker.tar(BufReader::new(member), &mut tree)?;
             return Ok(tree);
         }
     }
-    Err(io::Error::other("it has no `data.tar` member"))
+    Err(io::Error::other(format!("it has no `{name}` member")))
 }
