@@ -11,6 +11,7 @@ mod private;
 mod provenance;
 mod repeat;
 mod subjects;
+mod sudden_exit;
 mod summary;
 mod ui;
 mod variables;
@@ -47,17 +48,21 @@ pub fn main() -> ExitCode {
     {
         return sandbox::helper_main(parent);
     }
-    exit_on_panic();
+    sudden_exit::on_panic();
     let cli = Cli::parse();
     std::thread::scope(|scope| {
-        match std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, || run(&cli)) {
+        match std::thread::Builder::new()
+            .stack_size(STACK_SIZE)
+            .spawn_scoped(scope, || run(&cli, Some(STACK_SIZE)))
+        {
             Ok(thread) => thread.join().unwrap_or(ExitCode::FAILURE),
-            Err(_) => run(&cli),
+            Err(_) => run(&cli, None),
         }
     })
 }
 
-fn run(Cli { command, options }: &Cli) -> ExitCode {
+fn run(cli @ Cli { command, options }: &Cli, stack_size: Option<usize>) -> ExitCode {
+    sudden_exit::on_runaway_recipe(cli, stack_size);
     let ui = Ui::new(options);
     // Fails only where the pool exists already, and then it has a thread per core.
     let _ = rayon::ThreadPoolBuilder::new()
@@ -72,14 +77,4 @@ fn run(Cli { command, options }: &Cli) -> ExitCode {
         }
     };
     ExitCode::from(status)
-}
-
-/// A step's thread that panicked would leave the scheduler waiting for ever. The store takes a
-/// sudden exit in its stride.
-fn exit_on_panic() {
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        report(panic);
-        std::process::exit(101);
-    }));
 }

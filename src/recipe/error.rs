@@ -53,6 +53,10 @@ impl Mistake {
         self
     }
 
+    pub fn with_remark(self, remark: String) -> Self {
+        Self { message: format!("{}, {remark}", self.message), ..self }
+    }
+
     /// For one that has no place yet.
     pub fn or_at(self, location: Option<Location>) -> Self {
         if self.locations.is_empty() { self.at(location) } else { self }

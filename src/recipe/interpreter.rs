@@ -1,22 +1,16 @@
 //! Starlark's evaluator with our limits, and its errors in our form.
 
-use std::time::Duration;
-
 use starlark::environment::Module;
-use starlark::eval::Evaluator;
+use starlark::eval::{BeforeStmtFunc, Evaluator};
 use starlark::{ErrorKind, PrintHandler};
 
 use super::builtins::{self, Context};
 use super::error::Mistake;
+use super::watchdog::{MOST_MEMORY, MOST_TIME, RUNAWAY_HINT, Watch, too_much_time};
 use crate::model::Reporter;
 
 /// Far above what any real recipe needs; a runaway one is stopped within seconds.
 const MOST_TICKS: u64 = 100_000_000;
-const MOST_HEAP: usize = 1 << 30;
-/// For loading, and for each round. One tick may stand for much work, such as a sort.
-const MOST_TIME: Duration = Duration::from_secs(30);
-
-const RUNAWAY_HINT: &str = "look for a loop that runs away; long work belongs in a derivation";
 
 pub fn evaluator<'v, 'a>(
     module: &'a Module<'v>,
@@ -26,11 +20,12 @@ pub fn evaluator<'v, 'a>(
     let mut eval = Evaluator::new(module);
     eval.extra = Some(context);
     eval.set_print_handler(printer);
+    eval.before_stmt_for_dap(BeforeStmtFunc::from_dyn(Box::new(Watch::since(context.began.get()))));
     eval.set_check_cancelled(Box::new(|| {
         printer.0.go_on().is_err() || context.began.get().elapsed() > MOST_TIME
     }));
     let limited =
-        eval.set_max_tick_count(MOST_TICKS).and_then(|()| eval.set_max_heap_size(MOST_HEAP));
+        eval.set_max_tick_count(MOST_TICKS).and_then(|()| eval.set_max_heap_size(MOST_MEMORY));
     limited.map_err(|error| explain(starlark::Error::new_other(error)))?;
     Ok(eval)
 }
@@ -60,8 +55,7 @@ pub fn explain(error: starlark::Error) -> Mistake {
             return mistake.clone().at(locations);
         }
         ErrorKind::Other(cause) if cause.to_string() == "Evaluation cancelled" => {
-            let message = format!("the recipes have run for more than {} s", MOST_TIME.as_secs());
-            return Mistake::new(message, RUNAWAY_HINT).at(locations);
+            return too_much_time().at(locations);
         }
         ErrorKind::Other(cause) if cause.to_string().contains(" limit of ") => RUNAWAY_HINT,
         ErrorKind::Parser(_) => {

@@ -15,6 +15,7 @@ use super::error::{Mistake, RecipeError};
 use super::interpreter::{Printer, evaluator, explain};
 use super::nesting;
 use super::project::MAIN;
+use super::watchdog::{Position, Watch};
 use crate::model::{Location, Reporter};
 
 const DIALECT: Dialect = Dialect { enable_f_strings: true, ..Dialect::Extended };
@@ -28,6 +29,7 @@ pub struct Loaded {
 
 pub fn load(context: &Context, reporter: &dyn Reporter) -> Result<Loaded, Mistake> {
     let (loaded, loading, targets_location) = Default::default();
+    let _watch = Watch::since(context.began.get());
     let globals = builtins::globals();
     let loader = Loader { context, reporter, globals, loaded, loading, targets_location };
     Ok(Loaded {
@@ -61,17 +63,23 @@ impl Loader<'_> {
         }
         let ast = self.parse(path)?;
         self.loading.borrow_mut().push(path.to_owned());
-        let module = Module::with_temp_heap(|module| {
-            let printer = Printer(self.reporter, self.context);
-            let mut eval = evaluator(&module, self.context, &printer)?;
-            eval.set_loader(self);
-            eval.eval_module(ast, &self.globals).map_err(explain)?;
-            drop(eval);
-            module.freeze().map_err(|error| explain(error.into()))
-        })?;
+        let module = Position::in_file(ast, |ast| self.evaluate(ast))?;
         self.loading.borrow_mut().pop();
         self.loaded.borrow_mut().insert(path.to_owned(), module.clone());
         Ok(module)
+    }
+
+    fn evaluate(&self, ast: AstModule) -> Result<FrozenModule, Mistake> {
+        Module::with_temp_heap(|module| {
+            let printer = Printer(self.reporter, self.context);
+            let mut eval = evaluator(&module, self.context, &printer)?;
+            eval.set_loader(self);
+            // Starlark checks its limits again at the end of a file, and that error has no place.
+            eval.eval_module(ast, &self.globals)
+                .map_err(|it| explain(it).or_at(Position::last()))?;
+            drop(eval);
+            module.freeze().map_err(|error| explain(error.into()))
+        })
     }
 
     fn parse(&self, path: &Path) -> Result<AstModule, Mistake> {
@@ -87,7 +95,7 @@ impl Loader<'_> {
             }
         };
         nesting::check(&file, &DIALECT)?;
-        let ast = AstModule::parse(&file.name, file.text.clone(), &DIALECT)
+        let mut ast = AstModule::parse(&file.name, file.text.clone(), &DIALECT)
             .map_err(|error| file.unfinished_merge("").unwrap_or_else(|| explain(error)))?;
         ast.statement().visit_expr(|expression| self.declare_settings(&ast, expression));
         ast.statement().visit_expr(|it| self.context.marks.borrow_mut().declare(project, &ast, it));
@@ -103,6 +111,7 @@ impl Loader<'_> {
             ast.statement().visit_stmt(look);
             self.targets_location.replace(Some(file.locate(at)));
         }
+        ast.replace_binary_operators(&[("*".to_owned(), "__multiply__".to_owned())].into());
         Ok(ast)
     }
 

@@ -32,6 +32,7 @@ mod target;
 mod text;
 mod track;
 mod update;
+pub mod watchdog;
 
 pub use arguments::{name as checked_name, tag as checked_tag};
 pub use config::Config;

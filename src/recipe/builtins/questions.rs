@@ -158,6 +158,11 @@ fn as_data(value: Value<'_>) -> Result<serde_json::Value, Mistake> {
             hint,
         )
     })?;
+    if nests_deeper(&data, DEEPEST_DATA) {
+        let message =
+            format!("the lock cannot hold a value that nests more than {DEEPEST_DATA} deep");
+        return Err(Mistake::new(message, "choose a flatter one"));
+    }
     data.sort_all_objects();
     Ok(data)
 }
@@ -168,4 +173,13 @@ fn without_credentials(chosen: serde_json::Value) -> Result<serde_json::Value, M
         let hint = "choose the address without them, and add them afterwards";
         Mistake::new("`choose` would lock an address that holds credentials", hint)
     })
+}
+
+/// The lock's parser has a limit too.
+const DEEPEST_DATA: usize = 64;
+
+fn nests_deeper(data: &serde_json::Value, depth: usize) -> bool {
+    let members = data.as_object().into_iter().flat_map(|it| it.values());
+    let mut inner = data.as_array().into_iter().flatten().chain(members);
+    inner.any(|it| depth == 0 || nests_deeper(it, depth - 1))
 }

@@ -1,4 +1,4 @@
-//! `once` and `find_all`: what plain Starlark lacks.
+//! `once` and `find_all`: what plain Starlark lacks. And `*`, with a limit.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -15,6 +15,7 @@ use starlark::values::{Heap, Value};
 use super::Call;
 use crate::recipe::answers::Keeping;
 use crate::recipe::error::Mistake;
+use crate::recipe::watchdog::{MOST_MEMORY, too_much_memory};
 
 thread_local! {
     /// Compiling one takes far longer than running it on a version or a file name.
@@ -50,6 +51,24 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             results.set_at(key, result)?;
         }
         Ok(result)
+    }
+
+    /// Each `*` of a recipe becomes a call of this, since it can ask for any amount of memory at once.
+    fn __multiply__<'v>(
+        #[starlark(require = pos)] left: Value<'v>,
+        #[starlark(require = pos)] right: Value<'v>,
+        heap: Heap<'v>,
+    ) -> starlark::Result<Value<'v>> {
+        let bytes = |repeated: Value<'v>, count: Value<'v>| {
+            let items =
+                || Some(usize::try_from(repeated.length().ok()?).ok()? * size_of::<Value<'_>>());
+            let count = usize::try_from(count.unpack_i32()?).ok()?;
+            Some(repeated.unpack_str().map(str::len).or_else(items)?.saturating_mul(count))
+        };
+        if bytes(left, right).max(bytes(right, left)) > Some(MOST_MEMORY) {
+            return Err(starlark::Error::new_native(too_much_memory()));
+        }
+        left.mul(right, heap)
     }
 
     fn find_all<'v>(pattern: &str, text: &str, heap: Heap<'v>) -> anyhow::Result<Vec<Value<'v>>> {
