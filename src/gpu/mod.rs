@@ -7,8 +7,8 @@ mod topology;
 
 pub use catalogue::{arch_of_product, known_arches, rocm_arches};
 pub use formats::{
-    Binary, FormatError, HostCode, KpackReference, Target, Targets, mentions, read,
-    read_loader_cache,
+    Binary, FormatError, HostCode, Import, KpackReference, Symbols, Target, Targets, mentions,
+    read, read_loader_cache,
 };
 pub use kernel_files::{Owner, for_arch, is_kernel_file, owners};
 pub use topology::{TOPOLOGY, local_arches};

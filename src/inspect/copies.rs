@@ -24,15 +24,19 @@ pub fn check(scan: &Scan<'_>, loads: &[Load]) -> Vec<Finding> {
     let of_programs = loads.iter().map(|load| (load.files[0].path.clone(), "it", vec![load]));
     let (mut findings, mut reported) = (Vec::new(), BTreeSet::new());
     for (place, subject, loads) in of_pythons.chain(of_programs) {
-        // By name and size, since wheels hold copies where a system has links.
         let mut copies: BTreeMap<&str, BTreeMap<_, _>> = BTreeMap::new();
+        let mut inodes = BTreeSet::new();
         for (load, file) in
             loads.iter().flat_map(|load| load.files.iter().map(move |it| (load, it)))
         {
             if let Some((_, kind)) =
                 SINGLE.iter().find(|(start, _)| file.path.name().starts_with(start.as_bytes()))
+                // The loader takes two hard links for one file.
+                && scan.all().inode(&file.path).is_none_or(|inode| inodes.insert(inode))
             {
-                let identity = (file.host().and_then(|it| it.soname.as_ref()), file.size);
+                // A wheel cannot hold links, so `libx.so` beside `libx.so.1` is a copy that stands for one.
+                let identity =
+                    (file.path.parent(), file.host().and_then(|it| it.soname.as_ref()), file.size);
                 copies
                     .entry(kind)
                     .or_default()

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use crate::model::{Entry, Tree, TreePath};
@@ -26,6 +27,11 @@ pub trait Files: Sync {
     fn list(&self, folder: &TreePath) -> io::Result<Vec<TreePath>>;
 
     fn open(&self, path: &TreePath) -> io::Result<File>;
+
+    /// A file's device and inode, where hard links can be told.
+    fn inode(&self, _path: &TreePath) -> Option<(u64, u64)> {
+        None
+    }
 
     /// Follows links as a process with these files as its root would. `None` if nothing is there.
     fn find(&self, path: &[u8]) -> Option<(TreePath, Node)> {
@@ -73,6 +79,10 @@ impl Files for Folder {
 
     fn open(&self, path: &TreePath) -> io::Result<File> {
         File::open(self.0.join(path.as_path()))
+    }
+
+    fn inode(&self, path: &TreePath) -> Option<(u64, u64)> {
+        self.0.join(path.as_path()).symlink_metadata().ok().map(|it| (it.dev(), it.ino()))
     }
 }
 
@@ -139,5 +149,10 @@ impl Files for Mounted<'_> {
     fn open(&self, path: &TreePath) -> io::Result<File> {
         let (files, path) = self.side(path);
         files.open(&path)
+    }
+
+    fn inode(&self, path: &TreePath) -> Option<(u64, u64)> {
+        let (files, path) = self.side(path);
+        files.inode(&path)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::python::{library_folders, package_of, packages_around};
+use super::python::{interpreter_name, library_folders, package_of, packages_around};
 use super::scan::{Scan, Scanned, shown};
 use crate::gpu::{self, Binary, HostCode};
 use crate::model::{Memo, TreePath};
@@ -149,6 +149,22 @@ impl<'a> Loader<'a> {
             next += 1;
         }
         load
+    }
+
+    /// The process of the Python that would import `file`, if all of it is there.
+    pub fn interpreter_of(&self, file: &Scanned) -> Option<Load> {
+        let name = interpreter_name(&file.path);
+        let own = packages_around(&file.path).and_then(|packages| {
+            let name = name.as_deref().unwrap_or("python3");
+            self.library_at(format!("/{packages}/../../../bin/{name}"))
+        });
+        let python = own.or_else(|| self.library_at(format!("/usr/bin/{}", name?)))?;
+        Some(self.load(&python)).filter(|it| it.unmet.is_empty() && python.host().is_some())
+    }
+
+    /// Every process has it, whether or not `file` names it.
+    pub fn c_library(&self, file: &Scanned) -> Option<Arc<Scanned>> {
+        self.search(file, file.host()?, &[], "libc.so.6")
     }
 
     /// An extension inherits its interpreter's, as those of conda count on.

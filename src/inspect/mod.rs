@@ -12,6 +12,7 @@ mod needs;
 mod python;
 mod report;
 mod scan;
+mod symbols;
 
 use std::collections::BTreeMap;
 
@@ -58,7 +59,8 @@ pub fn inspect(
     let loads = loader.load_all();
     let parts = components::find(&scan, &loads);
     task.go_on()?;
-    let needs = needs::check(&loader, &loads, &parts);
+    let mut needs = needs::check(&loader, &loads, &parts);
+    symbols::check(&loader, &loads, &parts, &mut needs, task)?;
     let mut report = Report::of_components(&scan, &parts, &needs.faults, question);
     report.needs = needs.unjudged;
     report.warnings.extend(needs.warnings);

@@ -18,6 +18,21 @@ pub fn package_of(path: &TreePath) -> Option<TreePath> {
     packages.join(path.strip_prefix(&packages)?.names().next()?).ok()
 }
 
+/// Whether Python would import this file: by its tag, or as `name.so` among packages.
+pub fn is_extension(path: &TreePath) -> bool {
+    let name = String::from_utf8_lossy(path.name());
+    let is_plain =
+        name.ends_with(".so") && !name.starts_with("lib") && packages_around(path).is_some();
+    is_plain || name.ends_with(".abi3.so") || name.contains(".cpython-") && name.ends_with(".so")
+}
+
+/// The file name of the Python that an extension's tag asks for, such as `python3.12`.
+pub fn interpreter_name(path: &TreePath) -> Option<String> {
+    let name = String::from_utf8_lossy(path.name());
+    let minor = name.split_once(".cpython-3")?.1.split(['-', '.']).next()?;
+    Some(format!("python3.{minor}"))
+}
+
 /// Each package's `lib` folder, of the system's Pythons and of the environments in `/opt`.
 pub fn library_folders(files: &dyn Files) -> Vec<TreePath> {
     let find = |folder: &TreePath, rest: &str| files.find_in(folder, rest).map(|(path, _)| path);

@@ -188,6 +188,21 @@ fn a_venv_or_a_program_may_load_one_hip_runtime_and_one_llvm() {
 }
 
 #[test]
+fn identical_copies_count_unless_they_stand_for_links() {
+    let project = with_rocm!();
+    project.library(&format!("{PACKAGES}/core/libamd_comgr.so.3"), &[], "");
+    let in_packages = |script: &str| project.sh(&format!("cd rootfs/{PACKAGES}; {script}"));
+    in_packages("cp core/libamd_comgr.so.3 core/libamd_comgr.so; mkdir devel; ln core/*.3 devel");
+    inspect(&project, "rootfs").succeeds();
+    in_packages("rm devel/*; cp core/*.3 devel");
+    inspect(&project, "rootfs").exits(1).says(&[
+        "2 copies of comgr",
+        "core/libamd_comgr",
+        "devel/libamd_comgr",
+    ]);
+}
+
+#[test]
 fn links_under_opt_rocm_must_be_there_and_lead_somewhere() {
     let project = Project::empty();
     project.sh("mkdir -p root/opt/rocm; cd root/opt/rocm; for it in bin include lib/llvm/bin; do mkdir -p core-7.11/$it; done; ln -s /opt/rocm/core-7.11 core");

@@ -18,6 +18,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut file = std::io::Cursor::new(bytes);
     if let Ok(formats::Binary::Host(host)) = formats::read(&mut file, bytes.len() as u64) {
         let _ = formats::mentions(&mut file, &host, "TensileLibrary");
+        let _ = formats::Symbols::read(&mut file);
     }
     let _ = formats::read_loader_cache(bytes);
 });

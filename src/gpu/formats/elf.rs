@@ -23,6 +23,8 @@ type Header = FileHeader64<LE>;
 
 #[derive(Default)]
 pub struct HostCode {
+    /// Whether it names a loader, and no library name of its own as libc does.
+    pub is_program: bool,
     pub soname: Option<String>,
     pub needed: Vec<String>,
     /// `DT_RPATH`, which also serves the libraries that this one loads.
@@ -63,7 +65,8 @@ pub fn read(file: &mut (impl Read + Seek), size: u64, start: &[u8]) -> Result<Bi
             Ok(Binary::Device(target.into_iter().collect()))
         }
         (elf::EM_X86_64, elf::ET_DYN | elf::ET_EXEC) => {
-            let (mut host, places) = read_tables(header, Bounded(&ReadCache::new(&mut *file)))?;
+            let (mut host, places) =
+                read_tables(header, Bounded(&ReadCache::new(&mut *file), LARGEST_TABLE))?;
             if places.bundles.end.max(places.kpack.end) > size {
                 return Err(FormatError::CutOff);
             }
@@ -123,6 +126,7 @@ fn read_tables<'a, R: ReadRef<'a>>(
             }
         }
     }
+    host.is_program = !place(".interp").is_empty() && host.soname.is_none();
     read_versions(&sections, data, &mut host)?;
     Ok((host, Places { bundles: place(".hip_fatbin"), kpack: place(".rocm_kpack_ref") }))
 }
@@ -180,7 +184,7 @@ impl From<object::Error> for FormatError {
 
 /// Refuses the huge reads that a damaged table asks for.
 #[derive(Clone, Copy)]
-struct Bounded<R>(R);
+pub(super) struct Bounded<R>(pub R, pub u64);
 
 impl<'a, R: ReadRef<'a>> ReadRef<'a> for Bounded<R> {
     fn len(self) -> Result<u64, ()> {
@@ -188,7 +192,7 @@ impl<'a, R: ReadRef<'a>> ReadRef<'a> for Bounded<R> {
     }
 
     fn read_bytes_at(self, offset: u64, size: u64) -> Result<&'a [u8], ()> {
-        if size > LARGEST_TABLE { Err(()) } else { self.0.read_bytes_at(offset, size) }
+        if size > self.1 { Err(()) } else { self.0.read_bytes_at(offset, size) }
     }
 
     fn read_bytes_at_until(self, range: Range<u64>, delimiter: u8) -> Result<&'a [u8], ()> {

@@ -1,12 +1,13 @@
 //! Reading GPU code, and what a library needs, out of files that anyone may have made.
 //!
-//! Only headers are read, and no size that a file states is allocated unchecked. This folder uses
+//! Only headers and tables are read, and no size that a file states is allocated unchecked. This folder uses
 //! nothing of rdrv but `Arch`, so that `tests/fuzz` can compile it alone.
 
 mod elf;
 mod kpack;
 mod loader_cache;
 mod offload;
+mod symbols;
 mod target;
 
 use std::io::{self, Read, Seek, SeekFrom};
@@ -14,6 +15,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 pub use elf::{HostCode, mentions};
 pub use kpack::{Kpack, KpackReference};
 pub use loader_cache::read_loader_cache;
+pub use symbols::{Import, Symbols};
 pub use target::{Target, Targets};
 
 /// What a file turned out to be.
