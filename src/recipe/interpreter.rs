@@ -6,7 +6,7 @@ use starlark::{ErrorKind, PrintHandler};
 
 use super::builtins::{self, Context};
 use super::error::Mistake;
-use super::watchdog::{MOST_MEMORY, MOST_TIME, RUNAWAY_HINT, Watch, too_much_time};
+use super::watchdog::{MOST_MEMORY, MOST_TIME, Position, RUNAWAY_HINT, Watch, too_much_time};
 use crate::model::Reporter;
 
 /// Far above what any real recipe needs; a runaway one is stopped within seconds.
@@ -50,6 +50,10 @@ pub fn explain(error: starlark::Error) -> Mistake {
         error.span().into_iter().chain(callers).map(builtins::location).collect();
     locations.dedup_by(|a, b| (&a.file, a.line) == (&b.file, b.line));
     locations.truncate(MOST_CALLERS);
+    // An error from one of Starlark's limits may have no place.
+    if locations.is_empty() && matches!(error.kind(), ErrorKind::Other(_)) {
+        locations.extend(Position::last());
+    }
     let hint = match error.kind() {
         ErrorKind::Native(cause) if let Some(mistake) = cause.downcast_ref::<Mistake>() => {
             return mistake.clone().at(locations);

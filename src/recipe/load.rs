@@ -74,9 +74,7 @@ impl Loader<'_> {
             let printer = Printer(self.reporter, self.context);
             let mut eval = evaluator(&module, self.context, &printer)?;
             eval.set_loader(self);
-            // Starlark checks its limits again at the end of a file, and that error has no place.
-            eval.eval_module(ast, &self.globals)
-                .map_err(|it| explain(it).or_at(Position::last()))?;
+            eval.eval_module(ast, &self.globals).map_err(explain)?;
             drop(eval);
             module.freeze().map_err(|error| explain(error.into()))
         })

@@ -72,9 +72,11 @@ def it():\n    choose('x', nest, int(setting('depth', '64')))\n    return local(
 #[test]
 #[ignore = "makes millions of values"]
 fn a_value_that_nests_too_deep_is_refused_with_its_line() {
+    // Without optimisation the interpreter is slow, and its frames are large.
+    let count = if cfg!(debug_assertions) { 250_000 } else { 2_000_000 };
     for work in ["repr(text)", "{text: 1}", "json.encode(text)"] {
         let nest =
-            format!("for _ in range(1000000): text = ((((((((text,),),),),),),),)\n    {work}");
+            format!("for _ in range({count}): text = ((((((((text,),),),),),),),)\n    {work}");
         refused(doing(&nest).rdrv("realise it"), &["nests too deep", "main.star:5"]);
     }
 }
