@@ -37,9 +37,10 @@ def torchaudio_wheels(choice, torch):
     return wheels(name = "torchaudio-" + torch["version"], requirements = requirements, on = torch_host_wheels(torch))
 
 def _with_devices(name, choice, arch):
-    """Only the extra knows the family wheels, with the attention kernels; some arches have no extra."""
+    """Only the extra knows the family wheels, with the attention kernels. gfx90c has neither."""
     devices = ["device-" + it for it in arch.split(";")]
-    names = ["{}[{}]".format(name, ",".join(devices))] + ["amd-{}-{}".format(name, it) for it in devices]
+    extras = ",".join([it for it in devices if it != "device-gfx90c"])
+    names = ["{}[{}]".format(name, extras) if extras else name] + ["amd-{}-{}".format(name, it) for it in devices]
     return [it + "==" + choice["version"] for it in names]
 
 def _name(package, arch):
