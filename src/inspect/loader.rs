@@ -162,6 +162,12 @@ impl<'a> Loader<'a> {
         Some(self.load(&python)).filter(|it| it.unmet.is_empty() && python.host().is_some())
     }
 
+    /// Whether a program with no search path of its own could link to `file`.
+    pub fn finds_by_name(&self, file: &Scanned) -> bool {
+        let name = file.host().and_then(|it| it.soname.clone()).unwrap_or_else(|| file.name());
+        self.search(file, &HostCode::default(), &[], &name).is_some_and(|it| it.path == file.path)
+    }
+
     /// Every process has it, whether or not `file` names it.
     pub fn c_library(&self, file: &Scanned) -> Option<Arc<Scanned>> {
         self.search(file, file.host()?, &[], "libc.so.6")

@@ -72,7 +72,8 @@ pub fn check(
                 component: owner.map(|it| it.name.clone()),
                 ..loader.scan.finding(&of_file[0].file.path, describe(of_file))
             };
-            if owner.is_some() { &mut needs.faults } else { &mut needs.warnings }.insert(finding);
+            let is_fault = owner.is_some() && !resolver.may_lack_opener(&load.files[0], of_file);
+            if is_fault { &mut needs.faults } else { &mut needs.warnings }.insert(finding);
         }
     }
     Ok(())
@@ -153,10 +154,7 @@ impl Resolver<'_> {
             self.table(file)
                 .is_some_and(|table| missing.iter().any(|it| table.defines(it.import())))
         };
-        // Of a stranger's plug-in, any program may be the one that lists its folder.
-        let is_stranger = owner.is_some_and(|it| !it.is_known) && !is_extension(&file.path);
-        let is_program = first.host().is_some_and(|it| it.is_program);
-        if is_stranger && is_program && defines_some(first) {
+        if defines_some(first) && self.is_unknown_plug_in(file) {
             return opener.files.clone();
         }
         let is_related = owner.is_some()
@@ -173,6 +171,24 @@ impl Resolver<'_> {
                 && self.names(first, other)
         });
         others.chain([opener]).flat_map(|it| it.files.clone()).collect()
+    }
+
+    /// A library that only `dlopen` can reach, of software that rdrv does not know. Its opener may
+    /// list a folder or compute the name, as UCX does, and so could be any file.
+    fn is_unknown_plug_in(&self, file: &Scanned) -> bool {
+        self.owners.get(&file.path).is_some_and(|it| !it.is_known)
+            && file.host().is_some_and(|it| !it.is_program)
+            && package_of(&file.path).is_none()
+            && !is_extension(&file.path)
+            && !self.loader.finds_by_name(file)
+    }
+
+    /// A distribution may ship a plug-in and its program in two packages. A symbol with a version
+    /// is a library's, and not that program's.
+    fn may_lack_opener(&self, file: &Scanned, missing: &[Missing]) -> bool {
+        file.path.as_bytes().starts_with(b"usr/lib")
+            && missing.iter().all(|it| it.import().version.is_none())
+            && self.is_unknown_plug_in(file)
     }
 
     /// Whether `opener` holds the name of `library`, as it must to open it.

@@ -119,3 +119,14 @@ fn a_plug_in_gets_the_symbols_of_the_library_that_opens_it() {
         assert_eq!(run.stdout.contains("providers_migraphx.so: it needs the symbol g"), !loads);
     }
 }
+
+#[test]
+fn an_unknown_plug_in_may_get_its_symbols_from_any_file() {
+    let project = with_rocm!();
+    project.library(&format!("{LIB}/modules/liborphan.so"), &["gfx900"], "../use.s");
+    project.rdrv("inspect rootfs").succeeds().says(&["note: liborphan: "]);
+    project.library("opt/modules/libmodule.so", &["gfx900"], "../use.s");
+    project.rdrv("inspect rootfs").exits(1).says(&["libmodule.so: it needs the symbol g"]);
+    project.library(&format!("{LIB}/libhost.so"), &[], "../define.s");
+    project.rdrv("inspect rootfs").succeeds();
+}
