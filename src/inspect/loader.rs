@@ -153,9 +153,13 @@ impl<'a> Loader<'a> {
 
     /// The process of the Python that would import `file`, if all of it is there.
     pub fn interpreter_of(&self, file: &Scanned) -> Option<Load> {
+        // A wheel that is not installed has no Python beside it.
+        let packages = packages_around(&file.path);
+        let packages = packages.filter(|it| it.parent().name().starts_with(b"python"));
         let name = interpreter_name(&file.path);
-        let own = packages_around(&file.path).and_then(|packages| {
-            let name = name.as_deref().unwrap_or("python3");
+        let own = packages.and_then(|packages| {
+            let folder = String::from_utf8_lossy(packages.parent().name()).into_owned();
+            let name = name.as_ref().unwrap_or(&folder);
             self.library_at(format!("/{packages}/../../../bin/{name}"))
         });
         let python = own.or_else(|| self.library_at(format!("/usr/bin/{}", name?)))?;
