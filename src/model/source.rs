@@ -144,7 +144,13 @@ impl Source {
 
     /// Names its pin in a lock. Unlike its key, it stays when rdrv raises the version of its kind.
     pub fn pin_hash(&self) -> Key {
-        self.document().at_version(1).key()
+        let pin = match self {
+            Self::Wheels { files, .. } => {
+                &Self::Wheels { files: files.clone(), extras: Vec::new() }
+            }
+            other => other,
+        };
+        pin.document().at_version(1).key()
     }
 
     /// The files that it downloads one by one, each with its size where the lock has that. `None`
