@@ -7,6 +7,9 @@ load("sdk/venv.star", "environment")
 
 _IMAGE_VENV = "/opt/venv"
 
+# Variables that list folders. A value of the user's goes in front of ours, and does not replace it.
+_SEARCH_PATHS = ["CMAKE_PREFIX_PATH", "LIBRARY_PATH", "PATH"]
+
 _CHECK_INSTALLED = """
 if [ -z "$(find /out ! -type d -print -quit)" ]; then
     echo "the project installed nothing: its CMakeLists.txt needs a line such as install(TARGETS my-program)" >&2
@@ -81,12 +84,14 @@ def python_wheel(
     kit = sdk(arch, packages, name)
     venv = environment(BUILD_VENV, name + "-build", kit.python, _listed("requirements", requirements) + ["build"], _listed("wheels", wheels))
     settings = [_quoted("-C{}={}".format(*it)) for it in ({"build-dir": "/tmp/build"} | config_settings).items()]
-    flags = {
-        "CMAKE_ARGS": " ".join(["-D{}={}".format(*it) for it in _cmake_options(arch, {}).items()]),
-        "DIST_EXTRA_CONFIG": "/tmp/setuptools.cfg",
-        "PATH": "{}/bin:{}".format(BUILD_VENV, kit.flags["PATH"]),
-        "VIRTUAL_ENV": BUILD_VENV,
-    } | flags
+    for taken in [it for it in inputs if it in venv.inputs]:
+        fail("python_wheel has an input called `{}` itself: give yours another name".format(taken))
+
+    # Of two definitions of a variable CMake takes the later.
+    cmake_args = ["-D{}={}".format(*it) for it in _cmake_options(arch, {}).items()]
+    cmake_args += [str(flags["CMAKE_ARGS"])] if "CMAKE_ARGS" in flags else []
+    flags = {"DIST_EXTRA_CONFIG": "/tmp/setuptools.cfg", "VIRTUAL_ENV": BUILD_VENV} | flags | {"CMAKE_ARGS": " ".join(cmake_args)}
+    flags = _merged(flags, {"PATH": BUILD_VENV + "/bin"})
     return _build(name, arch, src, kit, uses, patches, flags, more | {"inputs": inputs | venv.inputs}, {
         "configure": "ldconfig" + venv.script + _PLACE_BUILD_FOLDER,
         "build": _BUILD_WHEEL.format(" ".join(settings), _quoted(folder)),
@@ -100,7 +105,7 @@ def app_image(name, arch, apps = [], wheels = [], requirements = [], packages = 
     """
     kit = sdk(arch, packages, name)
     apps, wheels, requirements = _listed("apps", apps), _listed("wheels", wheels), _listed("requirements", requirements)
-    inputs, phases, variables = {}, {"loader": "ldconfig && rm -f /var/cache/ldconfig/aux-cache"}, kit.env
+    inputs, phases, variables = {}, {"loader": "ldconfig && rm -f /var/cache/ldconfig/aux-cache"}, _merged(kit.env, env)
     if apps:
         inputs["apps"] = stack(apps)
         phases["check-libraries"] = _CHECK_LIBRARIES
@@ -108,8 +113,8 @@ def app_image(name, arch, apps = [], wheels = [], requirements = [], packages = 
         venv = environment(_IMAGE_VENV, name + "-run", kit.python, requirements, wheels, has_bytecode = True)
         inputs |= venv.inputs
         phases |= {"venv": venv.script, "check-requirements": _CHECK_REQUIREMENTS}
-        variables = variables | {"PATH": "{}/bin:{}".format(_IMAGE_VENV, kit.env["PATH"]), "VIRTUAL_ENV": _IMAGE_VENV}
-    layers, variables = kit.runtime + apps, variables | env
+        variables = _merged({"VIRTUAL_ENV": _IMAGE_VENV} | variables, {"PATH": _IMAGE_VENV + "/bin"})
+    layers = kit.runtime + apps
     assembly = derivation(
         name = name + "-assembly",
         base = layers,
@@ -135,10 +140,18 @@ def _build(name, arch, src, kit, uses, patches, flags, more, phases):
         src = src,
         patches = patches,
         arch = arch,
-        flags = kit.flags | flags,
+        flags = _merged(kit.flags, flags),
         run = phases,
         **({"memory_per_job": "2G", "resumable": True} | more)
     )
+
+def _merged(variables, more):
+    """`variables | more`, but search paths are joined, with the folders of `more` first."""
+    merged = variables | more
+    for name in [it for it in _SEARCH_PATHS if it in variables and it in more]:
+        folders = "{}:{}".format(more[name], variables[name]).split(":")
+        merged[name] = ":".join({folder: None for folder in folders if folder}.keys())
+    return merged
 
 def _cmake_options(arch, options):
     """Serves projects that use CMake's HIP language, and those that link C++ to `hip::device`."""

@@ -27,11 +27,15 @@ def with_deep_stack(script):
 
 def toolchain(name = None, packages = []):
     """Trees for a `base`. Further `packages` go into a step of their own, called `name`."""
-    system = once(_extended, name, tuple(packages)) if packages else once(_common)
+    system = once(_extended, name, tuple(packages)) if packages else toolchain_system()
     return [system.root, python()]
+
+def toolchain_system():
+    """The build tools as a system of `apt.star`, without Python."""
+    return once(_common)
 
 def _common():
     return install(name = "toolchain", on = rocm_base().os, packages = _PACKAGES)
 
 def _extended(name, packages):
-    return install(name = name, on = once(_common), packages = list(packages))
+    return install(name = name, on = toolchain_system(), packages = list(packages))

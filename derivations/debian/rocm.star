@@ -25,6 +25,34 @@ _SOURCES = [
     "roctracer",
 ]
 
+# The rest of ROCm's source packages.
+_OTHER_SOURCES = [
+    "aqlprofile",
+    "composable-kernel",
+    "hipblas",
+    "hipcub",
+    "hipfft",
+    "hipify",
+    "hiprand",
+    "hipsolver",
+    "hipsparse",
+    "hipsparselt",
+    "migraphx",
+    "rccl",
+    "rocalution",
+    "rocdbgapi",
+    "rocfft",
+    "rocm-core",
+    "rocm-smi-lib",
+    "rocprim",
+    "rocprofiler-register",
+    "rocrand",
+    "rocsolver",
+    "rocsparse",
+    "rocthrust",
+    "rocwmma",
+]
+
 _CHECK_VERSION = """
 version=$(dpkg-query --show --showformat '${source:Upstream-Version}' librocblas-dev)
 case $version in
@@ -40,14 +68,14 @@ echo "$version" > /opt/rocm/.info/version
 # Debian installs ROCm into /usr, and much software looks only in /opt/rocm. Its folders hold a
 # link per file of ROCm's: a link to all of /usr/include would break `#include_next` wherever it is
 # passed as `-isystem`.
-_LAYOUT = """
+LINK_FILES = """
 libdir=/usr/lib/x86_64-linux-gnu
 files=$(dpkg-query --show --showformat '${Package} ${Maintainer}\\n' |
     awk '/ROCm/ { print $1 }' | xargs dpkg-query --listfiles | sort -u)
 link_all() {
     mkdir -p "/opt/rocm/$2"
     echo "$files" | grep -E "^$1/[^/]+$" | grep -vE '/(cmake|doc|man|lintian|bug)$' |
-        while read -r file; do ln -s "../../..$file" "/opt/rocm/$2/"; done
+        while read -r file; do [ -e "/opt/rocm/$2/${file##*/}" ] || ln -sf "../../..$file" "/opt/rocm/$2/"; done
 }
 link_all /usr/bin bin
 link_all /usr/include include
@@ -61,7 +89,9 @@ echo "$files" | grep -E "^$libdir/cmake/[^/]+/[^/]+\\.cmake$" | while read -r fi
     mkdir -p "${forward%/*}"
     echo "include(\\"$file\\")" > "$forward"
 done
+"""
 
+_LAYOUT = LINK_FILES + """
 bitcode=$(echo "$files" | grep '/amdgcn$')
 ln -s "../..$bitcode" /opt/rocm/amdgcn
 llvm=${bitcode%%/lib/clang/*}
@@ -72,14 +102,17 @@ ln -s ../llvm /opt/rocm/lib/llvm
 ln -s ../llvm "/opt/rocm/lib/${llvm##*/}"
 """
 
-def _install():
+def from_rocm_suite(sources = _SOURCES + _OTHER_SOURCES):
+    """The `prefer` of a set of packages that may hold ROCm's."""
     suite = setting("rocm_suite")
-    is_foreign = suite != setting("debian_suite")
+    return {suite: ["src:" + source for source in sources]} if suite != setting("debian_suite") else {}
+
+def _install():
     return install(
         name = "rocm",
         on = base(),
         packages = _PACKAGES,
-        prefer = {suite: ["src:" + source for source in _SOURCES]} if is_foreign else {},
+        prefer = from_rocm_suite(_SOURCES),
         flags = {"ROCM_VERSION": setting("rocm_version")},
         after = {"check-version": _CHECK_VERSION, "layout": _LAYOUT},
     )

@@ -3,8 +3,9 @@
 load("../apt.star", "install")
 load("../debian/base.star", "base")
 load("../debian/rocblas.star", "own_rocblas")
-load("../debian/rocm.star", "kernels", "rocm")
-load("platform.star", "SYSTEM_PATH", "added")
+load("../debian/rocm.star", "LINK_FILES", "from_rocm_suite", "kernels", "rocm")
+load("packages.star", "added", "added_to_rocm")
+load("platform.star", "SYSTEM_PATH")
 
 _TOOLS = [
     "cmake",
@@ -50,12 +51,16 @@ def _tools(name, packages):
 def _bare(name, packages):
     return [base().layer] + added(name, base(), packages + ["python3"])
 
+def _added(name, system, packages):
+    version, is_mixed = setting("rocm_version"), setting("rocm_is_mixed", False)
+    return added_to_rocm(name, system, packages, version, is_mixed, prefer = from_rocm_suite(), after = {"link": LINK_FILES})
+
 def _own_sdk(arch, name, packages):
     system = once(_with_tools, "sdk-tools", rocm)
     return struct(
         # No build can run a kernel, so all arches share this, and none waits for a rocBLAS from source.
-        base = [system.root] + added(name + "-build-packages", system, packages),
+        base = [system.root] + _added(name + "-build-packages", system, packages),
         # `final`'s own layers. Python comes with rocminfo.
-        runtime = [base().layer, rocm().layer] + added(name + "-packages", rocm(), packages) +
+        runtime = [base().layer, rocm().layer] + _added(name + "-packages", rocm(), packages) +
                   [kernels(arch)] + own_rocblas(arch),
     )

@@ -6,10 +6,4 @@
 - `own_sdk(arch, name, packages)`: the `base` and the `runtime` with the track's own ROCm.
 """
 
-load("../apt.star", "install")
-
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-def added(name, system, packages):
-    """The layer that adds `packages` to `system`, as a list of one tree or none."""
-    return [install(name = name, on = system, packages = packages).layer] if packages else []

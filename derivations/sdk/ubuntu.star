@@ -2,20 +2,24 @@
 
 load("../amd/parts.star", "libraries")
 load("../amd/python.star", "PYTHON_HOME", "PYTHON_VERSION", "python")
-load("../amd/toolchain.star", "toolchain")
+load("../amd/toolchain.star", "toolchain", "toolchain_system")
 load("../rocblas.star", "replace_rocblas")
 load("../rocm_base.star", "rocm_base")
 load("loader.star", "registered")
-load("platform.star", "SYSTEM_PATH", "added")
+load("packages.star", "added")
+load("platform.star", "SYSTEM_PATH")
 
 def ubuntu_platform():
     return struct(
         python = PYTHON_VERSION,
         path = "{}/bin:{}".format(PYTHON_HOME, SYSTEM_PATH),
-        tools = toolchain,
+        tools = _tools,
         bare = _bare,
         own_sdk = _own_sdk,
     )
+
+def _tools(name, packages):
+    return toolchain() + added(name, toolchain_system(), packages)
 
 def _bare(name, packages):
     os = rocm_base().os
@@ -23,7 +27,7 @@ def _bare(name, packages):
 
 def _own_sdk(arch, name, packages):
     system = rocm_base()
-    base = toolchain(name + "-build-packages", packages) + [libraries()]
+    base = _tools(name + "-build-packages", packages) + [libraries()]
     layers = [for_arch(layer, None) for layer in system.layers] + added(name + "-packages", system, packages)
     layers += [python(), for_arch(system.root, arch, shared = False)]
     return struct(base = base + [registered(name + "-loader", base)], runtime = layers + replace_rocblas(arch, layers))

@@ -78,6 +78,7 @@ const FILES: &[(&str, &str)] = embed![
     "derivations/sdk/host.star",
     "derivations/sdk/loader.star",
     "derivations/sdk/merge_wheels.py",
+    "derivations/sdk/packages.star",
     "derivations/sdk/platform.star",
     "derivations/sdk/therock.star",
     "derivations/sdk/therock_pins.star",

@@ -91,6 +91,23 @@ class OnDebian(unittest.TestCase):
         self.assertEqual(library_code(project, "gfx900"), {"gfx900"})
         self.assertEqual(run_app(project, arch="gfx1100"), ["6.0"])
 
+    def test_rocms_packages_come_from_the_tracks_rocm(self):
+        script = (
+            "test -e /opt/rocm/include/hipblas/hipblas.h; ls /usr/lib/*/libamdhip64.so.?;"
+            "dpkg-query --show --showformat '${Version}\\n' libhipblas-dev librocsolver0 | cut -c 1-3"
+        )
+        command = ["run", "system.gfx1201", "--set=packages=libhipblas-dev,libucx0"]
+        said = self.project.rdrv(*command, "--", "sh", "-ec", script).split()
+        self.assertEqual(said, ["/usr/lib/x86_64-linux-gnu/libamdhip64.so.7", "7.2", "7.2"])
+
+    def test_what_the_tracks_rocm_lacks_is_an_error(self):
+        for package, words in [
+            ("librocm-smi64-1", "librocm-smi64-1 is of ROCm 6.4"),
+            ("libstdgpu-hip0d", "libstdgpu-hip0d needs libamdhip64-5"),
+        ]:
+            with self.subTest(package):
+                self.assert_fails(words, "system.gfx1201", packages=package)
+
     def test_a_wheel_that_cmake_builds_gets_the_arches(self):
         self.use_hip_language("install(TARGETS scale DESTINATION kernels)\n")
         write(self.project.folder / "library/pyproject.toml", _PYPROJECT)

@@ -1,11 +1,13 @@
 """Applications on each kind of SDK, with stand-ins for all that is AMD's."""
 
+import json
 import os
 import shutil
 import unittest
 
 from world import sdk, world
 from world.files import write
+from world.inspection import wheel_files
 from world.sdk_app import library_code, run_app, settings, with_app
 
 
@@ -40,6 +42,32 @@ class Track(Case):
         self.assertEqual(library_code(project, "gfx942+gfx950", note=note), {"gfx942", "gfx950"})
         written = project.folder / "result/library.gfx942+gfx950/usr/local/share/scale/note.txt"
         self.assertEqual(written.read_text(), note)
+
+    def test_the_oss_own_rocm_is_refused_however_it_is_asked_for(self):
+        for package, status, words in [
+            ("libhipblas-dev", 1, "libhipblas-dev is of ROCm 99"),
+            ("libsolver-dev", 1, "libhipblas-dev is of ROCm 99"),
+            ("libspfft1", 1, "libspfft1 needs libamdhip64-7"),
+            ("libamdhip64-7", 2, "libamdhip64-7 is of another ROCm"),
+        ]:
+            with self.subTest(package):
+                self.assert_fails(status, words, "realise", "library.gfx1201", packages=package)
+
+    def test_ucx_comes_without_its_plug_in_for_the_oss_hip(self):
+        script = "ls /usr/lib/*/ucx; ls /var/lib/dpkg/info | grep -c libamdhip64 || true"
+        command = ["run", "system.gfx1201", "--set=packages=libucx0", "--", "sh", "-ec", script]
+        self.assertEqual(self.project.rdrv(*command).split(), ["libuct_cma.so.0", "0"])
+
+    def test_the_users_variables_add_to_those_of_a_wheels_build(self):
+        wheel = self.project.result("wheel-with-flags.gfx1201")
+        files = wheel_files(wheel, "variables-1-*.whl")
+        seen = json.loads(files["seen/variables.json"])
+        self.assertIn("-DCMAKE_HIP_ARCHITECTURES=gfx1201", seen["CMAKE_ARGS"].split())
+        self.assertEqual(seen["CMAKE_ARGS"].split()[-1], "-DMINE=ON")
+        self.assertEqual(seen["CMAKE_PREFIX_PATH"], "/in/mine:/opt/rocm")
+        self.assertEqual(seen["LIBRARY_PATH"], "/in/mine/lib:/opt/rocm/lib")
+        folders = seen["PATH"].split(":")
+        self.assertEqual(folders[:3], ["/tmp/venv/bin", "/in/mine/bin", "/opt/rocm/bin"])
 
     def test_an_unknown_sdk_is_refused(self):
         self.assert_fails(2, "track, system, wheels or therock", "plan", "app.gfx1201", sdk="pip")

@@ -116,14 +116,15 @@ def _page(links: list[str]) -> str:
 
 
 def _publish(repository: Path, packages: Path, version: str):
-    """Makes a package of each folder in `packages`."""
+    """Makes a package of each folder in `packages`. Its `DEBIAN/control` may hold more fields."""
     (repository / "pool/main").mkdir(parents=True)
     index = ""
     for folder in sorted(packages.iterdir()):
+        own = folder / "DEBIAN/control"
         control = (
             f"Package: {folder.name}\nVersion: {version}\nArchitecture: amd64\n"
             "Maintainer: rdrv\nDescription: a stand-in\n"
-        )
+        ) + (own.read_text() if own.exists() else "")
         write(folder / "DEBIAN/control", control)
         name = f"pool/main/{folder.name}_{version}_amd64.deb"
         build = [

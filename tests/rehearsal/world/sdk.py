@@ -31,6 +31,16 @@ _THEROCK_TOOLS = [
     "xxd",
 ]
 
+# Ubuntu's own ROCm, and packages that need it.
+_ROCM_TEAM = "Original-Maintainer: Debian ROCm Team\n"
+_UBUNTUS_ROCM = {
+    "libamdhip64-7": _ROCM_TEAM,
+    "libhipblas-dev": _ROCM_TEAM,
+    "libsolver-dev": "Depends: libhipblas-dev\n",
+    "libspfft1": "Depends: libamdhip64-7 (>= 7)\n",
+    "libucx0": "Depends: libamdhip64-7 (>= 7)\n",
+}
+
 
 def publish_packages(web: Path):
     """Adds to Ubuntu's archive what the SDKs ask for."""
@@ -46,6 +56,10 @@ def publish_packages(web: Path):
         # The archive's git only tells its version, and TheRock's patches need one that works.
         (folder / "patchelf/usr/local/bin").mkdir(parents=True)
         shutil.copy(shutil.which("git"), folder / "patchelf/usr/local/bin")
+        for name, fields in _UBUNTUS_ROCM.items():
+            write(folder / name / "DEBIAN/control", fields)
+        for name in ["libuct_cma.so.0", "libuct_rocm.so.0"]:
+            write(folder / "libucx0/usr/lib/x86_64-linux-gnu/ucx" / name, "")
         packages._publish(more, folder, "99")
         shutil.copytree(more / "pool", archive / "pool", dirs_exist_ok=True)
         listed += (more / "dists/stable" / index).read_text()

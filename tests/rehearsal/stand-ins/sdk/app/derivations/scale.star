@@ -10,6 +10,10 @@ def library(arch):
 def wheel(arch):
     return python_wheel("wheel", arch, local("wheel"), uses = [library(arch)], flags = {"CC": "cc"})
 
+def cmake_wheel(arch):
+    flags = {"CMAKE_ARGS": "-DNOTE=mine"}
+    return python_wheel("cmake-wheel", arch, local("."), ["scikit-build-core"], folder = "library", flags = flags)
+
 def app(arch):
     return app_image(
         "app",
@@ -20,11 +24,20 @@ def app(arch):
         components = {"libscale": "gpu"},
     )
 
+_OWN_FLAGS = {
+    "CMAKE_ARGS": "-DMINE=ON",
+    "CMAKE_PREFIX_PATH": "/in/mine",
+    "LIBRARY_PATH": "/in/mine/lib",
+    "PATH": "/in/mine/bin",
+}
+
 SCALE_TARGETS = {
     "library": library,
     "wheel": wheel,
-    "cmake-wheel": lambda arch: python_wheel("cmake-wheel", arch, local("."), ["scikit-build-core"], folder = "library"),
+    "cmake-wheel": cmake_wheel,
+    "wheel-with-flags": lambda arch: python_wheel("variables", arch, local("variables"), flags = _OWN_FLAGS),
     "app": app,
+    "system": lambda arch: app_image("system", arch, packages = setting("packages", [])),
     "programs": lambda arch: app_image("programs", arch, apps = [library(arch)]),
     "sdk-files": lambda arch: select(stack(sdk(arch).runtime), under = "opt/rocm"),
 }
