@@ -123,6 +123,7 @@ def app_image(name, arch, apps = [], wheels = [], requirements = [], packages = 
         capture = "/",
         flags = variables | {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0"},
         run = phases,
+        public = more.get("public", False),
     )
     return image(
         name = name,

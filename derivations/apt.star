@@ -36,10 +36,11 @@ xargs --no-run-if-empty < wanted \
     -o APT::Sandbox::User=root -o Dpkg::Use-Pty=false -o Dpkg::Options::=--force-unsafe-io
 """
 
-def install(name, on, packages, before = {}, after = {}, flags = {}, **question):
+def install(name, on, packages, before = {}, after = {}, flags = {}, public = False, **question):
     """The system `on` with `packages` added.
 
-    `before` and `after` are phases to run around the install. Other arguments go to `debs`.
+    `before` and `after` are phases to run around the install, and `public` is as for `derivation`.
+    Other arguments go to `debs`.
     """
     locked = debs(name = name, on = on.packages, packages = packages, **question)
     layer = derivation(
@@ -49,5 +50,6 @@ def install(name, on, packages, before = {}, after = {}, flags = {}, **question)
         capture = "/",
         flags = INSTALL_FLAGS | flags,
         run = before | {"install": _INSTALL} | after | {"clean": CLEAN},
+        public = public,
     )
     return struct(packages = locked, layer = layer, root = stack(on.root, layer))

@@ -39,7 +39,8 @@ def app(
         folder = "$RCB_APP_SRC_DIR",
         phases = {},
         memory_per_job = None,
-        unresolved = []):
+        unresolved = [],
+        public = False):
     """An application. docs/rockbuilder.md explains the arguments."""
     return struct(
         name = name,
@@ -60,6 +61,7 @@ def app(
         phases = phases,
         memory_per_job = memory_per_job,
         unresolved = unresolved,
+        public = public,
     )
 
 def copied_files(path, patch_dir):
@@ -74,11 +76,11 @@ def installed(apps, arch):
     """What all of `apps` install, and their wheels."""
     return stack(_layers(apps, arch))
 
-def environment(name, apps, arch):
+def environment(name, apps, arch, public = False):
     """An image of the SDK and the Python environment, with all of `apps` installed."""
     kit = _sdk_for(apps, arch)
     variables = rocm_variables(venv_variables(kit.flags))
-    return image(name = name, arch = arch, layers = kit.base + [_venv(kit)] + _layers(apps, arch), env = variables)
+    return image(name = name, arch = arch, layers = kit.base + [_venv(kit)] + _layers(apps, arch), env = variables, public = public)
 
 def _sdk_for(apps, arch):
     asking = [app for app in apps if app.packages]
@@ -139,6 +141,7 @@ def _layer(app, earlier, their_layers, arch):
         memory_per_job = app.memory_per_job,
         # RockBuilder too goes on with the phase that was interrupted.
         resumable = True,
+        public = app.public,
         **step
     )
 

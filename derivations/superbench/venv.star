@@ -40,6 +40,8 @@ def venv_layer(arch, below, env):
         capture = "/",
         flags = env,
         run = {"venv": fill(TORCH_VENV, inputs), "amdsmi": _ADD_AMDSMI, "variables": _KEEP_VARIABLES, "check": _CHECK},
+        # Its base has Intel's MLC, and its output nothing of that.
+        public = True,
     )
 
 def _run_wheels(arch):

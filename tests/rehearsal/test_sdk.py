@@ -94,6 +94,13 @@ class System(Case):
         write(home / "core-10.0/include/hip/new.h", "")
         self.assertTrue(waits())
 
+    def test_a_build_with_it_is_private_unless_it_says_otherwise(self):
+        values = {"sdk": "system", "sdk_home": world().rocm}
+        export = ["export", f"--output-dir={self.project.folder / 'dist'}"]
+        self.assert_fails(2, "is private", *export, "wheel-with-flags.gfx1201", **values)
+        self.project.rdrv(*export, "public-wheel.gfx1201", *settings(**values))
+        self.assertEqual(len(list(self.project.folder.glob("dist/variables-1-*.whl"))), 1)
+
     def test_what_is_no_install_is_refused(self):
         arguments = ["realise", "library.gfx1201", "--set=sdk=system"]
         self.assert_fails(2, "has no bin/hipcc", *arguments, sdk_home=self.project.folder / "wheel")

@@ -36,6 +36,7 @@ SCALE_TARGETS = {
     "wheel": wheel,
     "cmake-wheel": cmake_wheel,
     "wheel-with-flags": lambda arch: python_wheel("variables", arch, local("variables"), flags = _OWN_FLAGS),
+    "public-wheel": lambda arch: python_wheel("variables", arch, local("variables"), public = True),
     "app": app,
     "system": lambda arch: app_image("system", arch, packages = setting("packages", [])),
     "programs": lambda arch: app_image("programs", arch, apps = [library(arch)]),
