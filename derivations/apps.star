@@ -1,6 +1,7 @@
 """Your own HIP applications: a CMake project, a Python wheel, and an image of them."""
 
 load("amd/toolchain.star", "BUILD_VENV")
+load("ccache.star", "compilers", "with_ccache_links")
 load("helpers.star", "cmake")
 load("sdk.star", "sdk")
 load("sdk/venv.star", "environment")
@@ -57,7 +58,7 @@ def cmake_project(name, arch, src, options = {}, uses = [], patches = [], packag
     kit = sdk(arch, packages, name)
     options = {key: _escaped(value) for key, value in _cmake_options(arch, options).items()}
     phases = cmake(options, source = _quoted(folder), prefix = "/usr/local")
-    return _build(name, arch, src, kit, uses, patches, flags, more, {
+    return _build(name, arch, src, kit, uses, patches, _merged(kit.flags, flags), more, {
         "configure": "ldconfig\n" + phases["configure"],
         "build": phases["build"],
         "install": phases["install"] + _CHECK_INSTALLED,
@@ -91,7 +92,8 @@ def python_wheel(
     cmake_args = ["-D{}={}".format(*it) for it in _cmake_options(arch, {}).items()]
     cmake_args += [str(flags["CMAKE_ARGS"])] if "CMAKE_ARGS" in flags else []
     flags = {"DIST_EXTRA_CONFIG": "/tmp/setuptools.cfg", "VIRTUAL_ENV": BUILD_VENV} | flags | {"CMAKE_ARGS": " ".join(cmake_args)}
-    flags = _merged(flags, {"PATH": BUILD_VENV + "/bin"})
+    flags = _merged(_merged(kit.flags, flags), {"PATH": BUILD_VENV + "/bin"})
+    flags = with_ccache_links(flags) if more.get("compiler_cache", True) else flags
     return _build(name, arch, src, kit, uses, patches, flags, more | {"inputs": inputs | venv.inputs}, {
         "configure": "ldconfig" + venv.script + _PLACE_BUILD_FOLDER,
         "build": _BUILD_WHEEL.format(" ".join(settings), _quoted(folder)),
@@ -135,15 +137,19 @@ def app_image(name, arch, apps = [], wheels = [], requirements = [], packages = 
     )
 
 def _build(name, arch, src, kit, uses, patches, flags, more, phases):
+    uses = _listed("uses", uses)
+
+    # What a project uses is built for the arch, and only a compiler in it may part the arches' caches.
+    toolchain = stack(kit.base, [compilers(uses)] if uses else [])
     return derivation(
         name = name,
-        base = kit.base + _listed("uses", uses),
+        base = kit.base + uses,
         src = src,
         patches = patches,
         arch = arch,
-        flags = _merged(kit.flags, flags),
+        flags = flags,
         run = phases,
-        **({"memory_per_job": "2G", "resumable": True} | more)
+        **({"compiler_cache": toolchain, "memory_per_job": "2G", "resumable": True} | more)
     )
 
 def _merged(variables, more):

@@ -10,7 +10,7 @@ def cmake(options, source = ".", prefix = "/usr", destination = "/out"):
     definitions = "".join([' \\\n    "-D{}={}"'.format(*option) for option in options.items()])
     return {
         "configure": "cmake -G Ninja -S {} -B /tmp/build{}".format(source, definitions),
-        "build": 'cmake --build /tmp/build --parallel "$JOBS"',
+        "build": "cmake --build /tmp/build",
         "install": "DESTDIR={} cmake --install /tmp/build".format(destination),
     }
 
@@ -21,14 +21,16 @@ def transformed(name, base, src, run, patches = [], **more):
 
 # `make -j` with no number starts every compile at once, whatever MAKEFLAGS says. These wrappers
 # stand in for `make`, `gmake` and `$(MAKE)`, and lie outside all that a capture holds. They name
-# the real make and the count themselves, since a build may clear its environment.
+# the real make and the count themselves, since a build may clear its environment. Under a jobserver
+# they drop the option instead: with any count, make would leave the jobserver.
 _BOUNDED_MAKE = r"""
 mkdir -p /tmp/.bounded
 [ -s /tmp/.bounded/real ] || command -v make > /tmp/.bounded/real
 printf '#!/bin/sh\nreal=%s jobs=%s\n' "$(cat /tmp/.bounded/real)" "$JOBS" > /tmp/.bounded/new
 cat >> /tmp/.bounded/new <<'END'
+case ${MAKEFLAGS-} in *--jobserver-auth=fifo:*) jobs= ;; esac
 case " ${MAKEFLAGS-} " in *' -j '* | *' --jobs '*)
-    MAKEFLAGS=$(printf ' %s ' "$MAKEFLAGS" | sed -E "s/ (-j|--jobs) ([^0-9]|$)/ -j$jobs \2/")
+    MAKEFLAGS=$(printf ' %s ' "$MAKEFLAGS" | sed -E "s/ (-j|--jobs) ([^0-9]|$)/ ${jobs:+-j$jobs} \2/")
 esac
 left=$#
 while [ $((left -= 1)) -ge 0 ]; do
@@ -37,9 +39,9 @@ while [ $((left -= 1)) -ge 0 ]; do
     [ "$left" -gt 0 ] && next=$1 || next=
     case $next in '' | *[!0-9]*)
         case $word in
-        --jobs) word=--jobs=$jobs ;;
+        --jobs | -j) [ -n "$jobs" ] && word=-j$jobs || continue ;;
         --* | -*[!bBdeikLnpqrRsStvwj]*) ;;
-        -*j) word=$word$jobs ;;
+        -*j) word=${word%j}${jobs:+j$jobs} ;;
         esac
     esac
     set -- "$@" "$word"
@@ -53,5 +55,5 @@ export MAKE=/tmp/.bounded/make PATH="/tmp/.bounded:$PATH"
 """
 
 def bounded_make(script):
-    """`script`, with every bare `make -j` that it leads to held to `$JOBS`."""
+    """`script`, with every bare `make -j` that it leads to held to the step's share of the cores."""
     return _BOUNDED_MAKE + script

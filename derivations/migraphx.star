@@ -7,6 +7,7 @@ load("amd/pins.star", "pins")
 load("amd/python.star", "PYTHON_HOME", "PYTHON_VERSION")
 load("amd/toolchain.star", "REGISTER_LIBRARIES", "toolchain", "with_deep_stack")
 load("amd/upstream.star", "commit_of", "github")
+load("ccache.star", "compilers")
 load("helpers.star", "cmake")
 load("rocblas.star", "own_rocblas")
 
@@ -68,9 +69,11 @@ def _migraphx(arch):
     phases = {"libraries": REGISTER_LIBRARIES} | ({"fix": _FIX_LOWERING} if is_old else {})
     phases |= cmake(_OPTIONS | (_OLD_ARCH_OPTIONS if is_old else {}), prefix = "/opt/rocm")
     phases["build"] = with_deep_stack(phases["build"])
+    base = toolchain() + [libraries()] + own_rocblas(arch) + used
     return derivation(
         name = "migraphx",
-        base = toolchain() + [libraries()] + own_rocblas(arch) + used,
+        base = base,
+        compiler_cache = compilers(base),
         src = sources.code,
         arch = arch,
         flags = DEPENDENCY_FLAGS | {"MIGRAPHX_VERSION": sources.version},

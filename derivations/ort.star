@@ -5,6 +5,7 @@ load("amd/parts.star", "libraries")
 load("amd/toolchain.star", "BUILD_FLAGS", "BUILD_VENV", "REGISTER_LIBRARIES", "toolchain")
 load("amd/upstream.star", "commit_of", "github", "pin_file")
 load("amd/venv.star", "common_wheels", "fill", "requirements")
+load("ccache.star", "compilers")
 load("migraphx.star", "migraphx")
 load("rocblas.star", "own_rocblas")
 
@@ -33,7 +34,7 @@ _BUILD_REQUIREMENTS = ["packaging", "setuptools", "wheel"]
 # Telemetry downloads past the mirror, and older versions have no flag against it. `NEVER` keeps
 # CMake from taking a library of the system's in place of a pinned one.
 _BUILD_PY = r"""
-python3 tools/ci_build/build.py {action} --config Release --build_dir /tmp/build --parallel "$JOBS" \
+python3 tools/ci_build/build.py {action} --config Release --build_dir /tmp/build \
     --cmake_generator Ninja --build_wheel --skip_tests --skip_submodule_sync --allow_running_as_root \
     --compile_no_warning_as_error --use_migraphx --migraphx_home /opt/rocm \
     $(grep -ohs -m 1 -e --no_telemetry tools/ci_build/build_args.py) \
@@ -91,9 +92,11 @@ def ort_requirements():
 def ort(arch):
     sources = once(_sources)
     tools = {"common": common_wheels(), "tools": sources.build_wheels}
+    base = toolchain() + [libraries()] + own_rocblas(arch) + [migraphx(arch)]
     return derivation(
         name = "ort",
-        base = toolchain() + [libraries()] + own_rocblas(arch) + [migraphx(arch)],
+        base = base,
+        compiler_cache = compilers(base),
         src = sources.code,
         inputs = tools | {"mirror": sources.mirror},
         arch = arch,

@@ -8,6 +8,7 @@ load("amd/tiers.star", "torch_choice")
 load("amd/toolchain.star", "BUILD_FLAGS", "BUILD_VENV", "REGISTER_LIBRARIES", "toolchain", "with_deep_stack")
 load("amd/torch_source.star", "torch_source")
 load("amd/venv.star", "common_wheels", "fill")
+load("ccache.star", "WRAP_HIPCC", "compilers")
 load("rocblas.star", "own_rocblas")
 
 # PyTorch computes its requirements while it builds, so there is no file to read them from.
@@ -63,9 +64,11 @@ def torch_build_base(arch):
 
 def _build(arch):
     source = torch_source()
+    base = torch_build_base(arch)
     return derivation(
         name = "pytorch",
-        base = torch_build_base(arch),
+        base = base,
+        compiler_cache = compilers(base),
         src = source.code,
         inputs = {"tools": source.tools} | aotriton_inputs(source.aotriton, arch),
         arch = arch,
@@ -76,6 +79,7 @@ def _build(arch):
         },
         run = {
             "libraries": REGISTER_LIBRARIES,
+            "ccache": WRAP_HIPCC,
             "venv": fill(BUILD_VENV, ["tools"]),
             "hipify": _HIPIFY,
             "build": with_deep_stack(USE_AOTRITON + _BUILD),

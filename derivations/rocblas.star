@@ -7,6 +7,7 @@ load("amd/python.star", "PYTHON_VERSION")
 load("amd/toolchain.star", "BUILD_FLAGS", "BUILD_VENV", "toolchain")
 load("amd/upstream.star", "github", "pin_file")
 load("amd/venv.star", "fill", "requirements")
+load("ccache.star", "compilers")
 load("rocblas_build.star", "rocblas_phases")
 load("rocm_base.star", "rocm_base")
 
@@ -95,9 +96,11 @@ def _rocblas(arch):
     if not pins().is_release and has_old_arch(arch):
         inputs["packaged"] = select(rocm_base().root, under = "opt/rocm/lib/rocblas/library", optional = True)
         phases = {name: _UNLESS_PACKAGED + script for name, script in phases.items()}
+    base = toolchain("rocblas-tools", ["libmsgpack-cxx-dev"]) + [hip()]
     return derivation(
         name = "rocblas",
-        base = toolchain("rocblas-tools", ["libmsgpack-cxx-dev"]) + [hip()],
+        base = base,
+        compiler_cache = compilers(base),
         src = sources.code,
         inputs = inputs,
         arch = arch,

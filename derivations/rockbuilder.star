@@ -4,6 +4,7 @@ RockBuilder installs each application into the SDK and into one Python environme
 finds it. Here each is a layer on those before it.
 """
 
+load("ccache.star", "compilers")
 load("helpers.star", "transformed")
 load("rockbuilder/phases.star", "build_phases", "hipify_script")
 load("rockbuilder/pip.star", "locked_wheels", _pip = "pip")
@@ -40,7 +41,8 @@ def app(
         phases = {},
         memory_per_job = None,
         unresolved = [],
-        public = False):
+        public = False,
+        compiler_cache = True):
     """An application. docs/rockbuilder.md explains the arguments."""
     return struct(
         name = name,
@@ -60,6 +62,7 @@ def app(
         folder = folder,
         phases = phases,
         memory_per_job = memory_per_job,
+        compiler_cache = compiler_cache,
         unresolved = unresolved,
         public = public,
     )
@@ -138,6 +141,8 @@ def _layer(app, earlier, their_layers, arch):
         patches = patches | {folder: patches.get(folder, []) + later for folder, later in app.hipified_patches.items()},
         run = build_phases(app, variables),
         capture = "/",
+        # An earlier application may have installed a compiler.
+        compiler_cache = app.compiler_cache and stack(kit.base, [compilers(their_layers)] if their_layers else []),
         memory_per_job = app.memory_per_job,
         # RockBuilder too goes on with the phase that was interrupted.
         resumable = True,

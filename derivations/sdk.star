@@ -13,7 +13,7 @@ _FOREIGN = {"system": host_rocm, "wheels": wheels_rocm, "therock": therock_rocm}
 def sdk(arch, packages = [], name = "sdk"):
     """What builds and images for `arch` stand on, with more of the OS's `packages`.
 
-    - `base`: trees for a derivation, with compilers, CMake, Ninja, Make, git, Python and /opt/rocm;
+    - `base`: trees for a derivation, with compilers, ccache, CMake, Ninja, Make, git, Python and /opt/rocm;
     - `flags`: the variables of such a derivation;
     - `python`: that Python's version;
     - `runtime`: the layers of an image, with /opt/rocm and the kernels of `arch`;

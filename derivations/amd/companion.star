@@ -1,5 +1,6 @@
 """Building an extension of PyTorch against the torch that the image will have."""
 
+load("../ccache.star", "WRAP_HIPCC", "compilers", "with_ccache_links")
 load("../pytorch.star", "pytorch", "torch_build_base")
 load("arches.star", "local_version")
 load("python.star", "PYTHON_VERSION")
@@ -19,20 +20,27 @@ def build_companion(name, arch, fallback, flags):
     torch = pytorch(arch)
     address, ref = (None if torch.is_prebuilt else torch_source().related.get(name)) or fallback()
     inputs = {"common": common_wheels(), "shared": torch.shared, "torch": torch.own, "tools": once(_tools)}
+    base = torch_build_base(arch)
     return derivation(
         name = name,
-        base = torch_build_base(arch),
+        base = base,
+        compiler_cache = compilers(base),
         src = git(address, ref),
         inputs = inputs,
         arch = arch,
-        flags = BUILD_FLAGS | flags | {
+        flags = with_ccache_links(BUILD_FLAGS) | flags | {
             "CPPFLAGS": "-I/opt/rocm/include",
             "LOCAL_VERSION": local_version(arch),
             "PYTORCH_ROCM_ARCH": arch,
             # Without it, a prebuilt torch points the build at its own SDK, which has no headers.
             "ROCM_HOME": "/opt/rocm",
         },
-        run = {"libraries": REGISTER_LIBRARIES, "venv": fill(BUILD_VENV, inputs), "build": _BUILD},
+        run = {
+            "libraries": REGISTER_LIBRARIES,
+            "ccache": WRAP_HIPCC,
+            "venv": fill(BUILD_VENV, inputs),
+            "build": _BUILD,
+        },
         memory_per_job = "4G",
         resumable = True,
     )

@@ -1,5 +1,6 @@
 """What MIGraphX pins in `requirements.txt`, each built in a step that all arches share."""
 
+load("../ccache.star", "compilers")
 load("../helpers.star", "cmake")
 load("cget.star", "cget_packages")
 load("parts.star", "compiler", "hip")
@@ -87,9 +88,11 @@ def _build(package, needs):
     else:
         inputs = {"recipe": package.cmake}
         phases = {"recipe": "cp /in/recipe/build.cmake CMakeLists.txt"} | cmake(options, prefix = _PREFIX)
+    base = toolchain() + [compiler() if package.name in _NEEDS else hip()] + needs
     return derivation(
         name = package.name,
-        base = toolchain() + [compiler() if package.name in _NEEDS else hip()] + needs,
+        base = base,
+        compiler_cache = compilers(base),
         src = package.source,
         inputs = inputs,
         flags = DEPENDENCY_FLAGS,

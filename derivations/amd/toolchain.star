@@ -1,10 +1,11 @@
 """The system that compiles: Ubuntu's build tools and Python, without ROCm."""
 
 load("../apt.star", "install")
+load("../ccache.star", "WRAP_CCACHE")
 load("../rocm_base.star", "rocm_base")
 load("python.star", "PYTHON_HOME", "python")
 
-_PACKAGES = ["build-essential", "cmake", "git", "libatomic1", "ninja-build", "patch", "pkg-config"]
+_PACKAGES = ["build-essential", "ccache", "cmake", "git", "libatomic1", "ninja-build", "patch", "pkg-config"]
 
 BUILD_VENV = "/tmp/venv"
 
@@ -35,7 +36,7 @@ def toolchain_system():
     return once(_common)
 
 def _common():
-    return install(name = "toolchain", on = rocm_base().os, packages = _PACKAGES)
+    return install(name = "toolchain", on = rocm_base().os, packages = _PACKAGES, after = {"wrap": WRAP_CCACHE})
 
 def _extended(name, packages):
     return install(name = name, on = toolchain_system(), packages = list(packages))

@@ -2,7 +2,7 @@
 
 load("../apt.star", "install")
 load("../rocblas_build.star", "OLD_ARCHES", "rocblas_phases")
-load("toolchain.star", "CMAKE_OPTIONS", "toolchain")
+load("toolchain.star", "CMAKE_OPTIONS", "toolchain", "uncached_toolchain")
 
 _TENSILE_NEEDS = ["libmsgpack-cxx-dev", "python3-joblib", "python3-msgpack", "python3-rich", "python3-yaml"]
 
@@ -33,6 +33,7 @@ def rocblas(arch):
     return derivation(
         name = "rocblas",
         base = system.root,
+        compiler_cache = True,
         src = debian_source("rocblas", setting("debian_suite")),
         inputs = inputs,
         arch = arch,
@@ -53,7 +54,7 @@ def own_rocblas(arch):
 def _completed(arch, library):
     return derivation(
         name = "rocblas-completed",
-        base = install(name = "patchelf", on = toolchain(), packages = ["patchelf"]).root,
+        base = install(name = "patchelf", on = uncached_toolchain(), packages = ["patchelf"]).root,
         inputs = {"library": library},
         arch = arch,
         run = _COMPLETE,

@@ -7,6 +7,7 @@ def rocrand(arch):
     return derivation(
         name = "rocrand",
         base = toolchain().root,
+        compiler_cache = True,
         src = debian_source("rocrand", setting("debian_suite")),
         arch = arch,
         run = cmake(CMAKE_OPTIONS | {"GPU_TARGETS": "$ARCH", "ROCM_SYMLINK_LIBS": "OFF"}),

@@ -1,6 +1,7 @@
 """What compiling one of ROCm's libraries takes, and no more."""
 
 load("../apt.star", "install")
+load("../ccache.star", "with_ccache")
 load("base.star", "base")
 
 # Where Debian's own packages of these libraries put their files.
@@ -11,6 +12,9 @@ CMAKE_OPTIONS = {
 }
 
 def toolchain():
+    return with_ccache("ccache", uncached_toolchain())
+
+def uncached_toolchain():
     return install(
         name = "toolchain",
         on = base(),

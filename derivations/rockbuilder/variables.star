@@ -1,5 +1,7 @@
 """The variables that RockBuilder sets, and its way of expanding them."""
 
+load("../ccache.star", "with_ccache_links")
+
 VENV = "/opt/rockbuilder/venv"
 
 _HOME = "/tmp/rockbuilder"
@@ -65,6 +67,8 @@ def variables_of(app, sdk_flags, arch):
         "ROCM_HOME_LIB_DIR": _ROCM + "/lib",
         "ROCM_PATH": _ROCM,
     }
+    if app.compiler_cache:
+        variables = with_ccache_links(variables)
     if app.uses_sdk:
         variables = rocm_variables(variables)
     for line in app.env:

@@ -1,6 +1,7 @@
 """The platform of the Debian tracks."""
 
 load("../apt.star", "install")
+load("../ccache.star", "with_ccache")
 load("../debian/base.star", "base")
 load("../debian/rocblas.star", "own_rocblas")
 load("../debian/rocm.star", "LINK_FILES", "from_rocm_suite", "kernels", "rocm")
@@ -36,13 +37,14 @@ def _python():
     return setting("debian_python", "3.14")
 
 def _with_tools(name, below):
-    return install(
+    tools = install(
         name = name,
         on = below(),
         packages = _TOOLS,
         flags = {"PYTHON_VERSION": _python()},
         after = {"check-python": _CHECK_PYTHON},
     )
+    return with_ccache(name + "-ccache", tools)
 
 def _tools(name, packages):
     system = once(_with_tools, "build-tools", base)

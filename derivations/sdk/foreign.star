@@ -1,5 +1,6 @@
 """A ROCm that is not the track's, on the track's OS. The track's own is absent, so nothing can mix them."""
 
+load("../ccache.star", "WRAP_HIPCC")
 load("loader.star", "registered")
 
 # What AMD's builds expect of a system. Those before TheRock bundle none of these.
@@ -43,6 +44,6 @@ def foreign_sdk(platform, rocm, arch, name, packages):
     runtime = platform.bare(name + "-packages", packages) + [shared]
     layout = {"layout": _LAYOUT}
     return struct(
-        base = base + [registered(name + "-build-layout", base, layout, {"check": _CHECK_COMPILER})],
+        base = base + [registered(name + "-build-layout", base, layout, {"check": _CHECK_COMPILER, "ccache": WRAP_HIPCC})],
         runtime = runtime + [registered(name + "-layout", runtime, layout), for_arch(rocm, arch, shared = False)],
     )

@@ -3,6 +3,7 @@
 load("../amd/toolchain.star", "BUILD_VENV", "with_deep_stack")
 load("../amd/upstream.star", "commit_of", "github")
 load("../amd/versions.star", "line_of")
+load("../ccache.star", "compilers")
 load("../helpers.star", "bounded_make", "cmake", "transformed")
 load("therock_pins.star", "therock_pins")
 load("venv.star", "environment")
@@ -62,6 +63,8 @@ def therock_rocm(platform, arch):
     return derivation(
         name = "therock",
         base = tools + _patchelf(tools, pins["patchelf"]),
+        # This serves its LLVM. What that LLVM compiles is not cached.
+        compiler_cache = compilers(tools),
         src = transformed("therock-sources", tools, git(_ADDRESS, commit), _APPLY_OWN_PATCHES),
         patches = ["patches/therock/{}/*.patch".format(ref)],
         inputs = venv.inputs | _downloads(pins["archives"]),

@@ -3,6 +3,7 @@
 load("../amd/parts.star", "libraries")
 load("../amd/python.star", "PYTHON_HOME", "PYTHON_VERSION", "python")
 load("../amd/toolchain.star", "toolchain", "toolchain_system")
+load("../ccache.star", "WRAP_HIPCC")
 load("../rocblas.star", "replace_rocblas")
 load("../rocm_base.star", "rocm_base")
 load("loader.star", "registered")
@@ -30,4 +31,5 @@ def _own_sdk(arch, name, packages):
     base = _tools(name + "-build-packages", packages) + [libraries()]
     layers = [for_arch(layer, None) for layer in system.layers] + added(name + "-packages", system, packages)
     layers += [python(), for_arch(system.root, arch, shared = False)]
-    return struct(base = base + [registered(name + "-loader", base)], runtime = layers + replace_rocblas(arch, layers))
+    loader = registered(name + "-loader", base, after = {"ccache": WRAP_HIPCC})
+    return struct(base = base + [loader], runtime = layers + replace_rocblas(arch, layers))

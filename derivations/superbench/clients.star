@@ -1,6 +1,7 @@
 """The benchmarks of rocBLAS, hipBLASLt and RCCL, against the base's own libraries."""
 
 load("../amd/parts.star", "libraries")
+load("../ccache.star", "compilers")
 load("../helpers.star", "cmake")
 load("openmpi.star", "openmpi")
 load("sources.star", "rocm_files")
@@ -50,9 +51,11 @@ def _one_program(source, options, path):
     }
 
 def _client(name, arch, code, phases, uses = []):
+    base = build_tools() + [libraries()] + uses
     return derivation(
         name = name,
-        base = build_tools() + [libraries()] + uses,
+        base = base,
+        compiler_cache = compilers(base),
         src = code,
         arch = arch,
         flags = TOOL_FLAGS,

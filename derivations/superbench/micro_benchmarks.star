@@ -2,6 +2,7 @@
 
 load("../amd/parts.star", "libraries")
 load("../amd/upstream.star", "pin_file")
+load("../ccache.star", "compilers")
 load("../helpers.star", "cmake")
 load("openmpi.star", "openmpi")
 load("sources.star", "superbench_files")
@@ -46,6 +47,7 @@ def _build(project, arch):
     tree = derivation(
         name = "sb-" + project.folder,
         base = base + ([openmpi()] if project.uses_mpi else []),
+        compiler_cache = compilers(base),
         src = project.code,
         arch = arch if project.uses_hip else None,
         flags = flags,

@@ -2,7 +2,7 @@
 
 load("../amd/parts.star", "hip")
 load("../amd/versions.star", "line_of")
-load("../helpers.star", "bounded_make")
+load("../ccache.star", "compilers", "with_ccache_links")
 load("toolchain.star", "TOOL_FLAGS", "build_tools")
 
 _RELEASES = "https://download.open-mpi.org/release/open-mpi"
@@ -22,11 +22,13 @@ def openmpi_source():
     return url("{}/v{}/openmpi-{}.tar.gz".format(_RELEASES, line_of(version), version), unpack = True, strip = 1)
 
 def _openmpi():
+    base = build_tools() + [hip()]
     return derivation(
         name = "openmpi",
-        base = build_tools() + [hip()],
+        base = base,
+        compiler_cache = compilers(base),
         src = openmpi_source(),
-        flags = TOOL_FLAGS,
-        run = {"configure": _CONFIGURE, "build": bounded_make("make -j"), "install": "make install DESTDIR=/out"},
+        flags = with_ccache_links(TOOL_FLAGS),
+        run = {"configure": _CONFIGURE, "build": "make", "install": "make install DESTDIR=/out"},
         resumable = True,
     )

@@ -2,6 +2,7 @@
 
 load("../amd/parts.star", "hip")
 load("../amd/upstream.star", "github", "pin_file")
+load("../ccache.star", "compilers", "with_ccache_links")
 load("../helpers.star", "bounded_make")
 load("sources.star", "superbench_files")
 load("toolchain.star", "SB_HOME", "TOOL_FLAGS", "build_tools")
@@ -38,12 +39,14 @@ def _from_submodule(name, target, needs, program, rocm = []):
     code = superbench_files(["third_party/Makefile", folder])
     if not glob(code, folder + "/" + needs):
         fail("SuperBench's submodule {} has no {}, so {} would be left out: set another superbench_ref".format(folder, needs, name))
+    base = build_tools() + rocm
     return derivation(
         name = name,
-        base = build_tools() + rocm,
+        base = base,
+        compiler_cache = compilers(base),
         src = code,
         capture = SB_HOME,
-        flags = TOOL_FLAGS | {"PROGRAM": program, "TARGET": target},
+        flags = with_ccache_links(TOOL_FLAGS) | {"PROGRAM": program, "TARGET": target},
         run = bounded_make(_MAKE),
     )
 

@@ -5,6 +5,7 @@ load("../amd/python.star", "PYTHON_VERSION")
 load("../amd/toolchain.star", "BUILD_FLAGS", "BUILD_VENV", "REGISTER_LIBRARIES")
 load("../amd/upstream.star", "commit_of", "github", "pin_file")
 load("../amd/venv.star", "TORCH_VENV", "common_wheels", "fill", "requirements")
+load("../ccache.star", "WRAP_HIPCC", "compilers", "with_ccache_links")
 load("../pytorch.star", "pytorch")
 load("toolchain.star", "build_tools")
 
@@ -18,7 +19,7 @@ _SDK_FOLDERS = [
     for part in ["core", "libraries"]
 ]
 
-_FLAGS = BUILD_FLAGS | {
+_FLAGS = with_ccache_links(BUILD_FLAGS) | {
     "LDFLAGS": "-Wl,-rpath," + ":".join(_SDK_FOLDERS),
     "NVTE_FRAMEWORK": "pytorch",
     # composable_kernel's attention downloads its kernels, and takes hours if it cannot.
@@ -42,14 +43,17 @@ def transformer_engine(arch):
     """A tree with its wheel."""
     torch, attention = pytorch(arch), _attention(arch)
     inputs = {"common": common_wheels(), "shared": torch.shared, "torch": torch.own, "tools": once(_tools)}
+    prepare = {"libraries": REGISTER_LIBRARIES, "ccache": WRAP_HIPCC, "venv": fill(BUILD_VENV, inputs)}
+    base = build_tools() + [libraries()]
     return derivation(
         name = "transformer-engine",
-        base = build_tools() + [libraries()],
+        base = base,
+        compiler_cache = compilers(base),
         src = git(_ADDRESS, _commit()),
         inputs = inputs | attention.inputs,
         arch = arch,
         flags = _FLAGS | attention.flags | {"NVTE_ROCM_ARCH": arch, "PYTORCH_ROCM_ARCH": arch},
-        run = {"libraries": REGISTER_LIBRARIES, "venv": fill(BUILD_VENV, inputs)} | attention.phases | {"build": _BUILD},
+        run = prepare | attention.phases | {"build": _BUILD},
         memory_per_job = "4G",
         resumable = True,
     )

@@ -36,6 +36,7 @@ const FILES: &[(&str, &str)] = embed![
     "derivations/amd/versions.star",
     "derivations/apps.star",
     "derivations/apt.star",
+    "derivations/ccache.star",
     "derivations/debian/base.star",
     "derivations/debian/final.star",
     "derivations/debian/migraphx.star",

@@ -31,7 +31,10 @@ fn import(project: &Project, name: &str, keys: &str) -> Run {
 /// A project whose SDK is busybox, with a `python3`, a `pip` and a `cmake` that log their calls.
 fn with_stand_in_sdk(project: Project) -> Project {
     let shipped = concat!(env!("CARGO_MANIFEST_DIR"), "/derivations");
-    project.sh(&format!("cp -r '{shipped}'/rockbuilder* '{shipped}/helpers.star' derivations"));
+    let names = "rockbuilder* apt.star ccache.star helpers.star";
+    project.sh(&format!("to=$PWD/derivations; cd '{shipped}'; cp -r {names} \"$to\""));
+    // The engine asks a base for ccache, and these applications compile nothing.
+    project.edit("derivations/rockbuilder.star", "compiler_cache = True", "compiler_cache = False");
     project.write(
         "derivations/sdk.star",
         "def sdk(arch, packages, name):\n    return struct(base = [local('rootfs')], flags = {'PATH': '/bin'}, python = '3.12')",

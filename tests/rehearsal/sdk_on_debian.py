@@ -7,6 +7,7 @@ import unittest
 from pathlib import Path
 
 from world import HOSTS, sdk
+from world.compiles import CompilerCacheTests
 from world.files import CHECKOUT, write
 from world.github import GitHub
 from world.inspection import gpu_code, wheel_files
@@ -36,7 +37,7 @@ _WHOSE_HIP = (
 )
 
 
-class OnDebian(unittest.TestCase):
+class OnDebian(CompilerCacheTests, unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         cls.install = Path(os.environ["ROCM_INSTALL"])

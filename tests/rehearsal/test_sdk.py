@@ -6,6 +6,7 @@ import shutil
 import unittest
 
 from world import sdk, world
+from world.compiles import CompilerCacheTests
 from world.files import write
 from world.inspection import wheel_files
 from world.sdk_app import library_code, run_app, settings, with_app
@@ -71,6 +72,10 @@ class Track(Case):
 
     def test_an_unknown_sdk_is_refused(self):
         self.assert_fails(2, "track, system, wheels or therock", "plan", "app.gfx1201", sdk="pip")
+
+
+class CompilerCache(CompilerCacheTests, Case):
+    pass
 
 
 class System(Case):

@@ -23,7 +23,7 @@ _PYTHON_FILES = [
         for name in ["bz2", "crypto", "expat", "ffi", "lzma", "ssl", "uuid", "z"]
     ],
 ]
-_UNUSED = re.compile(r"/(__pycache__|ensurepip|idlelib|lib2to3|test|tkinter)$|site-packages/|\.a$")
+_UNUSED = re.compile(r"/(__pycache__|idlelib|lib2to3|test|tkinter)$|site-packages/|\.a$")
 
 
 def publish(cache: Path, store: Path, registry: str) -> Path:

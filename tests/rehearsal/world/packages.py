@@ -24,6 +24,11 @@ _UBUNTU = {
         "usr/bin/cc": _program(f'"$(readlink -f {_HIDDEN}/llvm)/bin/clang"'),
         "usr/bin/c++": _program(f'"$(readlink -f {_HIDDEN}/llvm)/bin/clang++"'),
     },
+    "ccache": {
+        "usr/bin/ccache": _program(f"{_HIDDEN}/bin/ccache"),
+        "usr/lib/ccache/cc": _program("/usr/bin/ccache /usr/bin/cc"),
+        "usr/lib/ccache/c++": _program("/usr/bin/ccache /usr/bin/c++"),
+    },
     "cmake": {"usr/bin/cmake": _program(f"{_HIDDEN}/bin/cmake")},
     "ninja-build": {"usr/bin/ninja": _program(f"{_HIDDEN}/bin/ninja")},
     "git": {"usr/bin/git": _program("echo git version 2.50.0")},

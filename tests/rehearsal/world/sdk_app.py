@@ -12,6 +12,7 @@ def with_app(project: Project, web_address: str) -> Project:
     shutil.copytree(STAND_INS / "sdk/app", project.folder, dirs_exist_ok=True)
     with open(project.folder / "derivations/main.star", "a") as main:
         main.write('load("scale.star", "SCALE_TARGETS")\ntargets |= SCALE_TARGETS\n')
+        main.write('load("mixed.star", "MIXED_TARGETS")\ntargets |= MIXED_TARGETS\n')
     with open(project.folder / "rdrv.toml", "a") as config:
         config.write(f'"https://{BUCKET}/" = "{web_address}/{BUCKET}/"\n')
     return project

@@ -13,7 +13,7 @@ rm /var/cache/ldconfig/aux-cache
 def _tools():
     # No stand-in runs these.
     unused = {name: "999" for name in ["libamd-comgr-dev", "libamd-comgr3", "rocminfo"]}
-    return unpack_debs(debs(name = "tools", packages = ["cmake", "hipcc", "ninja-build"], on = base().packages, provided = unused))
+    return unpack_debs(debs(name = "tools", packages = ["ccache", "cmake", "hipcc", "ninja-build"], on = base().packages, provided = unused))
 
 def _os():
     """dpkg does not know of the tools, and none is on PATH until a recipe installs its package."""
@@ -33,7 +33,7 @@ def _os():
             _LIBDIR + "/{cmake,lib[cm].a,libm-*.a}",
         ],
     )
-    hidden = select(_tools(), ["bin/{cmake,ctest,ninja}", "share/cmake-*"], under = "usr", into = "usr/lib/stand-in")
+    hidden = select(_tools(), ["bin/{ccache,cmake,ctest,ninja}", "share/cmake-*"], under = "usr", into = "usr/lib/stand-in")
     system = select(base().root, exclude = ["etc/apt/sources.list.d/*", "usr/share/{doc,locale,man}"])
     root = stack(system, clang, hidden, local("ubuntu"))
     return stack(root, derivation(name = "ubuntu", base = root, capture = "/", run = _LINK_CLANG))

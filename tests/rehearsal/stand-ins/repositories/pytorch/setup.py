@@ -8,7 +8,8 @@ from setuptools import setup
 assert os.environ["USE_ROCM"] == "1" and os.environ["PYTORCH_BUILD_NUMBER"] == "1"
 if "bdist_wheel" in sys.argv:
     check_call(["cmake", "-G", "Ninja", "-B", "build/cmake"])
-    check_call(["cmake", "--build", "build/cmake", "--parallel", os.environ["MAX_JOBS"]])
+    jobs = ["--parallel", os.environ["MAX_JOBS"]] if "MAX_JOBS" in os.environ else []
+    check_call(["cmake", "--build", "build/cmake", *jobs])
 
 setup(
     name="torch",

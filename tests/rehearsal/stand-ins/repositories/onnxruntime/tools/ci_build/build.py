@@ -13,6 +13,6 @@ if arguments.update:
     defines = [f"-D{it}" for it in [telemetry, *arguments.cmake_extra_defines]]
     check_call(["cmake", "-G", arguments.cmake_generator, "-S", "cmake", "-B", build, *defines])
 if arguments.build:
-    check_call(["cmake", "--build", build, "--parallel", arguments.parallel])
+    check_call(["cmake", "--build", build])
     shutil.copy(build / "libonnxruntime_providers_migraphx.so", "onnxruntime")
     check_call([sys.executable, "setup.py", "bdist_wheel", "--dist-dir", build / "dist"])

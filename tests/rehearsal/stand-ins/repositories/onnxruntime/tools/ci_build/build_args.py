@@ -3,7 +3,7 @@ import argparse
 
 def parse_arguments():
     parser = argparse.ArgumentParser(allow_abbrev=False)
-    for name in ["--config", "--build_dir", "--parallel", "--cmake_generator", "--migraphx_home"]:
+    for name in ["--config", "--build_dir", "--cmake_generator", "--migraphx_home"]:
         parser.add_argument(name, required=True)
     # Without one of these, upstream would stop, use the network or make no wheel for the GPU.
     for name in [

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.21)
+project(mixed C CXX)
+find_package(hip REQUIRED)
+add_library(host STATIC host.c)
+add_library(kernel SHARED kernel.cpp)
+target_link_libraries(kernel PRIVATE hip::device)
+install(TARGETS host kernel)

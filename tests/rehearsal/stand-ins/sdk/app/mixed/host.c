@@ -1,0 +1,1 @@
+int on_the_host(void) { return 1; }
