@@ -57,3 +57,11 @@ export MAKE=/tmp/.bounded/make PATH="/tmp/.bounded:$PATH"
 def bounded_make(script):
     """`script`, with every bare `make -j` that it leads to held to the step's share of the cores."""
     return _BOUNDED_MAKE + script
+
+def with_deep_stack(script):
+    """Compiling LLVM and PyTorch overflows the usual 8 MB."""
+    return 'ulimit -s "$(ulimit -H -s)"\n' + script
+
+def local_version(arch):
+    """What follows the `+` in the version of a wheel of ours. PyPI admits no such version."""
+    return arch.replace(";", ".")

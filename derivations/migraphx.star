@@ -5,10 +5,10 @@ load("amd/migraphx_dependencies.star", "CMAKE_OPTIONS", "DEPENDENCY_FLAGS", "dep
 load("amd/parts.star", "libraries")
 load("amd/pins.star", "pins")
 load("amd/python.star", "PYTHON_HOME", "PYTHON_VERSION")
-load("amd/toolchain.star", "REGISTER_LIBRARIES", "toolchain", "with_deep_stack")
+load("amd/toolchain.star", "REGISTER_LIBRARIES", "toolchain")
 load("amd/upstream.star", "commit_of", "github")
 load("ccache.star", "compilers")
-load("helpers.star", "cmake")
+load("helpers.star", "cmake", "with_deep_stack")
 load("rocblas.star", "own_rocblas")
 
 _ADDRESS = github("ROCm/AMDMIGraphX")

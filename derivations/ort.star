@@ -1,11 +1,11 @@
 """ONNX Runtime with the MIGraphX provider, as a wheel."""
 
-load("amd/arches.star", "local_version")
 load("amd/parts.star", "libraries")
 load("amd/toolchain.star", "BUILD_FLAGS", "BUILD_VENV", "REGISTER_LIBRARIES", "toolchain")
 load("amd/upstream.star", "commit_of", "github", "pin_file")
 load("amd/venv.star", "common_wheels", "fill", "requirements")
 load("ccache.star", "compilers")
+load("helpers.star", "local_version")
 load("migraphx.star", "migraphx")
 load("rocblas.star", "own_rocblas")
 

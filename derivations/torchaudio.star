@@ -3,9 +3,9 @@
 load("amd/companion.star", "build_companion")
 load("amd/prebuilt.star", "torchaudio_wheels")
 load("amd/tiers.star", "LAST_TORCHAUDIO", "companion_choice", "torch_choice")
+load("amd/torch_wheels.star", "pytorch")
 load("amd/upstream.star", "github")
 load("amd/versions.star", "line_of", "numbers")
-load("pytorch.star", "pytorch")
 
 _FLAGS = {
     "USE_CUDA": "0",

@@ -3,10 +3,10 @@
 load("amd/companion.star", "build_companion")
 load("amd/prebuilt.star", "torchvision_wheels")
 load("amd/tiers.star", "companion_choice", "torch_choice", "torchvision_for")
+load("amd/torch_wheels.star", "pytorch")
 load("amd/upstream.star", "github")
 load("amd/venv.star", "common_wheels")
 load("amd/versions.star", "dotted", "numbers")
-load("pytorch.star", "pytorch")
 
 _ADDRESS = github("pytorch/vision")
 

@@ -39,7 +39,7 @@ start_registry() {
 # checkout's store, and starts from a track's lock if that exists.
 enter_project() {
     mkdir "$work/project"
-    cp -r derivations "$work/project"
+    cp -r derivations patches "$work/project"
     cd "$work/project" || exit
     cat > derivations/main.star
     sed -n '/^debian_suite/p' "$checkout/derivations/tracks/$1.toml" > "derivations/tracks/$1.toml"

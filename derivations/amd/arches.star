@@ -8,7 +8,3 @@ def has_old_arch(arch):
 
 def has_hipblaslt_kernels(arch):
     return not has_old_arch(arch) and "gfx101" not in arch and "gfx103" not in arch
-
-def local_version(arch):
-    """What follows the `+` in the version of a wheel of ours. PyPI admits no such version."""
-    return arch.replace(";", ".")

@@ -2,7 +2,7 @@
 
 load("../migraphx.star", "migraphx")
 load("../ort.star", "ort", "ort_requirements")
-load("../pytorch.star", "pytorch")
+load("torch_wheels.star", "pytorch")
 load("venv.star", "ORT_VENV", "common_wheels", "fill")
 
 _ADD_MIGRAPHX = """

@@ -1,11 +1,11 @@
 """Building an extension of PyTorch against the torch that the image will have."""
 
 load("../ccache.star", "WRAP_HIPCC", "compilers", "with_ccache_links")
-load("../pytorch.star", "pytorch", "torch_build_base")
-load("arches.star", "local_version")
+load("../helpers.star", "local_version")
 load("python.star", "PYTHON_VERSION")
 load("toolchain.star", "BUILD_FLAGS", "BUILD_VENV", "REGISTER_LIBRARIES")
 load("torch_source.star", "torch_source")
+load("torch_wheels.star", "pytorch", "torch_build_base")
 load("venv.star", "common_wheels", "fill")
 
 # Older versions import pkg_resources, which setuptools 82 dropped.

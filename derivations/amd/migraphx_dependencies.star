@@ -1,10 +1,10 @@
 """What MIGraphX pins in `requirements.txt`, each built in a step that all arches share."""
 
 load("../ccache.star", "compilers")
-load("../helpers.star", "cmake")
+load("../helpers.star", "cmake", "with_deep_stack")
 load("cget.star", "cget_packages")
 load("parts.star", "compiler", "hip")
-load("toolchain.star", "BUILD_FLAGS", "toolchain", "with_deep_stack")
+load("toolchain.star", "BUILD_FLAGS", "toolchain")
 load("upstream.star", "github", "pin_file")
 
 _PREFIX = "/opt/deps"

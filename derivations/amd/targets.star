@@ -5,13 +5,13 @@ load("../jax.star", "jax", "jax_wheels")
 load("../migraphx.star", "migraphx")
 load("../ort.star", "ort")
 load("../python_base.star", "python_base_image")
-load("../pytorch.star", "pytorch_wheels")
 load("../rocblas.star", "rocblas")
 load("../rocm_base.star", "rocm_base_image")
 load("../superbench.star", "superbench")
 load("../torchaudio.star", "torchaudio")
 load("../torchvision.star", "torchvision")
 load("selftest.star", "selftest")
+load("torch_wheels.star", "pytorch_wheels")
 
 def amd_targets():
     return {

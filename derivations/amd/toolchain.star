@@ -22,10 +22,6 @@ BUILD_FLAGS = {
 # A phase for builds that link programs or run them. Unlike LD_LIBRARY_PATH it yields to a wheel's own libraries.
 REGISTER_LIBRARIES = "echo /opt/rocm/lib > /etc/ld.so.conf.d/rocm.conf && ldconfig"
 
-def with_deep_stack(script):
-    """Compiling LLVM and PyTorch overflows the usual 8 MB."""
-    return 'ulimit -s "$(ulimit -H -s)"\n' + script
-
 def toolchain(name = None, packages = []):
     """Trees for a `base`. Further `packages` go into a step of their own, called `name`."""
     system = once(_extended, name, tuple(packages)) if packages else toolchain_system()

@@ -1,10 +1,10 @@
 """/opt/venv-torch, in layers that neither MIGraphX nor a new ROCm base makes again."""
 
-load("../pytorch.star", "pytorch")
 load("../rocm_base.star", "rocm_base")
 load("../torchaudio.star", "torchaudio")
 load("../torchvision.star", "torchvision")
 load("python.star", "python")
+load("torch_wheels.star", "pytorch")
 load("venv.star", "TORCH_VENV", "common_wheels", "fill")
 
 def torch_venv(arch):

@@ -1,9 +1,9 @@
 """The image: ROCm, ONNX Runtime and PyTorch for one arch."""
 
 load("base.star", "base")
+load("cpu_torch.star", "TORCH_VENV", "pytorch")
 load("migraphx.star", "has_migraphx", "migraphx")
 load("ort.star", "ORT_VENV", "ort")
-load("pytorch.star", "TORCH_VENV", "pytorch")
 load("rocblas.star", "own_rocblas", "tensile")
 load("rocm.star", "has_hipblaslt", "kernels", "rocm")
 load("selftest.star", "selftest")

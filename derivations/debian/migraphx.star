@@ -1,7 +1,7 @@
 """Debian's MIGraphX, for the arches that its package has code for."""
 
 load("../apt.star", "install")
-load("pytorch.star", "pytorch")
+load("cpu_torch.star", "pytorch")
 
 def has_migraphx(arch):
     return all([it in setting("migraphx_arches", []) for it in arch.split(";")])

@@ -102,19 +102,38 @@ ln -s ../llvm /opt/rocm/lib/llvm
 ln -s ../llvm "/opt/rocm/lib/${llvm##*/}"
 """
 
+# Before ROCm 7.2 Debian has no rocm-core. PyTorch and its extensions read ROCm's version from this header.
+_VERSION_HEADER = """
+[ ! -e /opt/rocm/include/rocm-core ] || exit 0
+mkdir /opt/rocm/include/rocm-core
+version=$(grep -o '^[0-9.]*' /opt/rocm/.info/version)
+IFS=. read -r major minor patch <<END
+$version
+END
+cat > /opt/rocm/include/rocm-core/rocm_version.h <<END
+#pragma once
+#define ROCM_VERSION_MAJOR $major
+#define ROCM_VERSION_MINOR $minor
+#define ROCM_VERSION_PATCH ${patch:-0}
+#define ROCM_BUILD_INFO "$version"
+END
+"""
+
 def from_rocm_suite(sources = _SOURCES + _OTHER_SOURCES):
     """The `prefer` of a set of packages that may hold ROCm's."""
     suite = setting("rocm_suite")
     return {suite: ["src:" + source for source in sources]} if suite != setting("debian_suite") else {}
 
 def _install():
+    more = setting("rocm_packages", [])
+    sources = _SOURCES + (_OTHER_SOURCES if more else []) + setting("rocm_needs", [])
     return install(
         name = "rocm",
         on = base(),
-        packages = _PACKAGES,
-        prefer = from_rocm_suite(_SOURCES),
+        packages = _PACKAGES + more,
+        prefer = from_rocm_suite(sources),
         flags = {"ROCM_VERSION": setting("rocm_version")},
-        after = {"check-version": _CHECK_VERSION, "layout": _LAYOUT},
+        after = {"check-version": _CHECK_VERSION, "layout": _LAYOUT} | ({"version-header": _VERSION_HEADER} if more else {}),
     )
 
 def rocm():

@@ -1,11 +1,11 @@
 """Building the wheels from ROCm/jax, with a Bazel that downloads nothing."""
 
-load("../amd/arches.star", "local_version")
 load("../amd/parts.star", "libraries")
 load("../amd/pins.star", "pins")
 load("../amd/python.star", "PYTHON_VERSION")
 load("../amd/toolchain.star", "BUILD_FLAGS", "REGISTER_LIBRARIES", "toolchain")
 load("../amd/upstream.star", "commit_of", "github")
+load("../helpers.star", "local_version")
 load("downloads.star", "bazel_downloads", "requirements_lock")
 load("settings.star", "jax_settings")
 

@@ -1,10 +1,10 @@
 """`sdk=therock`: ROCm built from source by AMD's super-project."""
 
-load("../amd/toolchain.star", "BUILD_VENV", "with_deep_stack")
+load("../amd/toolchain.star", "BUILD_VENV")
 load("../amd/upstream.star", "commit_of", "github")
 load("../amd/versions.star", "line_of")
 load("../ccache.star", "compilers")
-load("../helpers.star", "bounded_make", "cmake", "transformed")
+load("../helpers.star", "bounded_make", "cmake", "transformed", "with_deep_stack")
 load("therock_pins.star", "therock_pins")
 load("venv.star", "environment")
 

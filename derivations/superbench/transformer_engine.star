@@ -3,10 +3,10 @@
 load("../amd/parts.star", "libraries")
 load("../amd/python.star", "PYTHON_VERSION")
 load("../amd/toolchain.star", "BUILD_FLAGS", "BUILD_VENV", "REGISTER_LIBRARIES")
+load("../amd/torch_wheels.star", "pytorch")
 load("../amd/upstream.star", "commit_of", "github", "pin_file")
 load("../amd/venv.star", "TORCH_VENV", "common_wheels", "fill", "requirements")
 load("../ccache.star", "WRAP_HIPCC", "compilers", "with_ccache_links")
-load("../pytorch.star", "pytorch")
 load("toolchain.star", "build_tools")
 
 _ADDRESS = github("ROCm/TransformerEngine")

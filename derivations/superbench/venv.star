@@ -1,8 +1,8 @@
 """The image's last layer: `sb` and Transformer Engine beside PyTorch, checked in the image that they complete."""
 
 load("../amd/python.star", "PYTHON_VERSION")
+load("../amd/torch_wheels.star", "pytorch")
 load("../amd/venv.star", "TORCH_VENV", "fill")
-load("../pytorch.star", "pytorch")
 load("package.star", "superbench_requirements", "superbench_wheels")
 load("transformer_engine.star", "transformer_engine", "transformer_engine_requirements")
 

@@ -1,4 +1,4 @@
-//! The recipes that come with rdrv, compiled into it.
+//! The recipes and patches that come with rdrv, compiled into it.
 
 use std::path::{Path, PathBuf};
 
@@ -31,24 +31,29 @@ const FILES: &[(&str, &str)] = embed![
     "derivations/amd/toolchain.star",
     "derivations/amd/torch_source.star",
     "derivations/amd/torch_venv.star",
+    "derivations/amd/torch_wheels.star",
     "derivations/amd/upstream.star",
     "derivations/amd/venv.star",
     "derivations/amd/versions.star",
     "derivations/apps.star",
     "derivations/apt.star",
     "derivations/ccache.star",
+    "derivations/components/pytorch.star",
     "derivations/debian/base.star",
+    "derivations/debian/build_system.star",
+    "derivations/debian/cpu_torch.star",
     "derivations/debian/final.star",
     "derivations/debian/migraphx.star",
     "derivations/debian/ort.star",
-    "derivations/debian/pytorch.star",
     "derivations/debian/rocblas.star",
     "derivations/debian/rocm.star",
     "derivations/debian/rocrand.star",
     "derivations/debian/selftest.star",
+    "derivations/debian/source.star",
     "derivations/debian/superbench.star",
     "derivations/debian/targets.star",
     "derivations/debian/toolchain.star",
+    "derivations/debian/torch_build.star",
     "derivations/final.star",
     "derivations/helpers.star",
     "derivations/jax.star",
@@ -64,7 +69,6 @@ const FILES: &[(&str, &str)] = embed![
     "derivations/migraphx.star",
     "derivations/ort.star",
     "derivations/python_base.star",
-    "derivations/pytorch.star",
     "derivations/rocblas.star",
     "derivations/rocblas_build.star",
     "derivations/rockbuilder.star",
@@ -107,6 +111,11 @@ const FILES: &[(&str, &str)] = embed![
     "derivations/tracks/debian.toml",
     "derivations/tracks/nightly.toml",
     "derivations/tracks/release.toml",
+    "derivations/tracks/trixie.lock",
+    "derivations/tracks/trixie.toml",
+    "patches/pytorch/2.6.0+dfsg/0001-Build-a-wheel-not-Debian-s-packages.patch",
+    "patches/pytorch/2.6.0+dfsg/0002-Make-Composable-Kernel-optional.patch",
+    "patches/pytorch/2.6.0+dfsg/0003-Log-each-file-s-name-not-its-whole-command.patch",
     "rdrv.toml",
     // Last, because it makes the folder a project.
     "derivations/main.star",
@@ -168,16 +177,18 @@ mod tests {
     const FLOATING: [&[u8]; 3] = [b"debian.lock", b"nightly.lock", b"release.lock"];
 
     #[test]
-    fn every_recipe_is_compiled_in() {
+    fn every_recipe_and_patch_is_compiled_in() {
         let mut on_disk = BTreeSet::from(["rdrv.toml".to_owned()]);
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("derivations");
-        crate::store::fs::walk(&folder, |path, _, metadata| {
-            if metadata.is_file() && !FLOATING.contains(&path.name()) {
-                on_disk.insert(format!("derivations/{path}"));
-            }
-            Ok(true)
-        })
-        .unwrap();
+        for top in ["derivations", "patches"] {
+            let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(top);
+            crate::store::fs::walk(&folder, |path, _, metadata| {
+                if metadata.is_file() && !FLOATING.contains(&path.name()) {
+                    on_disk.insert(format!("{top}/{path}"));
+                }
+                Ok(true)
+            })
+            .unwrap();
+        }
         assert_eq!(on_disk, FILES.iter().map(|(path, _)| path.to_string()).collect());
     }
 }

@@ -44,6 +44,8 @@ fn tarball_in(stanza: &str, component: Option<&str>) -> Result<Option<DebPin>, A
     let files = field(stanza, "Checksums-Sha256").unwrap_or_default();
     let with = |part: &str| files.lines().find(|it| it.contains(part) && !it.ends_with(".asc"));
     let listed = match component {
+        // Unpacking a source package replaces `debian/`, so no upstream tarball has that name.
+        Some("debian") => with(".debian.tar."),
         Some(component) => with(&format!(".orig-{component}.tar.")),
         // A package of Debian's own has one tarball, and no upstream.
         None => with(".orig.tar.").or_else(|| with(".tar.")),

@@ -24,6 +24,7 @@ class Project:
     def create(cls, folder: Path, store: Path, track: str | None, mirrors: dict[str, str]):
         no_locks = shutil.ignore_patterns("*.lock")
         shutil.copytree(CHECKOUT / "derivations", folder / "derivations", ignore=no_locks)
+        shutil.copytree(CHECKOUT / "patches", folder / "patches")
         lines = [f'"{prefix}" = "{mirror}"\n' for prefix, mirror in mirrors.items()]
         write(folder / "rdrv.toml", "[mirrors]\n" + "".join(lines))
         return cls(folder, store, track)
