@@ -16,10 +16,7 @@ fi
 
 def aotriton_pins(text):
     """`runtimes` and `images`: the archives, by their names in that file."""
-    code = "\n".join([line.split("#")[0] for line in text.splitlines()])
-    values = {}
-    for name, words in find_all(r"set\(__AOTRITON_(\w+)\s([^)]*)\)", code):
-        values[name] = find_all(r'"([^"]*)"', words)
+    values = _variables(text)
 
     # Before 0.11 there is another scheme, with no runtime for any ROCm of these tracks.
     if "IMAGE_LIST" not in values:
@@ -33,9 +30,36 @@ def aotriton_pins(text):
     runtimes = zip(values["ROCM_LIST"], values["MANYLINUX_LIST"], values["SHA256_LIST"])
     images = zip(values["IMAGE_LIST"], values["IMAGE_SHA256_LIST"])
     return struct(
-        runtimes = {rocm: archive(f"{linux}_x86_64-{rocm}-shared", sha256) for rocm, linux, sha256 in runtimes},
-        images = {name: archive("images-" + name, sha256) for name, sha256 in images},
+        runtimes = {rocm: archive(f"{linux}_x86_64-{rocm}-shared", sha256) for rocm, linux, sha256 in runtimes if _is_pinned(sha256)},
+        images = {name: archive("images-" + name, sha256) for name, sha256 in images if _is_pinned(sha256)},
     )
+
+def _is_pinned(sha256):
+    """Upstream writes zeros for an archive that it has not published yet."""
+    return bool(sha256.strip("0"))
+
+def _variables(text):
+    """The quoted words of each `__AOTRITON_*` variable, as an ordinary build on Linux leaves it."""
+    code = "\n".join([line.split("#")[0] for line in text.splitlines()])
+    values, blocks = {}, []
+    for command, arguments in find_all(r"(?i)\b(if|elseif|else|endif|set)\s*\(([^)]*)\)", code):
+        command = command.lower()
+        if command == "if":
+            blocks.append([])
+        if command in ["if", "elseif", "else"] and blocks:
+            # For each branch so far, whether it is the one that runs.
+            blocks[-1].append(not any(blocks[-1]) and (command == "else" or _holds(arguments)))
+        elif command == "endif" and blocks:
+            blocks.pop()
+        elif command == "set" and all([branches[-1] for branches in blocks]):
+            for name in find_all(r"^\s*__AOTRITON_(\w+)\s", arguments):
+                values[name] = find_all(r'"([^"]*)"', arguments)
+    return values
+
+def _holds(condition):
+    """No sanitizer, not Windows, and none of upstream's variables in the environment. All else counts as true."""
+    found = find_all(r"^\s*(NOT\s+)?(?:USE_[A-Z]*SAN|WIN32|DEFINED\s+ENV\{\w+\})\s*(?:$|AND\b)", condition)
+    return not found or bool(found[0])
 
 def aotriton_inputs(pins, arch):
     """Inputs for `USE_AOTRITON`; none if an arch has no kernels."""

@@ -3,14 +3,17 @@ if(NOT __AOTRITON_INCLUDED)
   set(__AOTRITON_MANYLINUX_LIST
       "manylinux_2_28"  # "rocm0.1", in quotes (as upstream's comments have them)
       "manylinux_2_34"
+      "manylinux_2_34"
       )
   set(__AOTRITON_ROCM_LIST
       "rocm0.1"
       "rocm@HIP_VERSION@"
+      "rocm99.0"
       )
   set(__AOTRITON_SHA256_LIST
       "@RUNTIME_SHA256@"
       "@RUNTIME_SHA256@"
+      "0000000000000000000000000000000000000000000000000000000000000000"  # not published yet
       )
   set(__AOTRITON_IMAGE_LIST
       "amd-gfx942"
@@ -20,6 +23,10 @@ if(NOT __AOTRITON_INCLUDED)
      "0000000000000000000000000000000000000000000000000000000000000000" # never fetched
      "@IMAGE_SHA256@"
      )
+  if(USE_ASAN)
+    set(__AOTRITON_BUILD_VARIANTS "+asan")
+    set(__AOTRITON_IMAGE_LIST "amd-gfx942")
+  endif()
   set(__AOTRITON_BASE_URL "$ENV{PYTORCH_AOTRITON_BASE_URL}")
   if(NOT __AOTRITON_BASE_URL)
     set(__AOTRITON_BASE_URL "https://github.com/ROCm/aotriton/releases/download/")
