@@ -2,7 +2,7 @@
 
 import unittest
 
-from world import built, indexes, world
+from world import built, indexes, packages, world
 from world.github import MIGRAPHX
 
 
@@ -53,7 +53,13 @@ class Wheels(unittest.TestCase):
 
 class Feed(unittest.TestCase):
     def test_the_newest_build_that_is_whole_is_taken(self):
-        self.assertEqual(built("nightly").plan("rocm-base")["choices"]["rocm-feed"], "20260822-100")
+        self.assertEqual(built("nightly").plan("rocm-base")["choices"]["rocm-feed"], "20260902-100")
+
+    def test_a_build_from_before_the_move_comes_from_the_older_host(self):
+        project = built("nightly")
+        plan = project.plan("rocm-base", "--set", "nightly_build=20260822")
+        self.assertEqual(plan["choices"]["rocm-feed"], "20260822-50")
+        self.assertIn(f"https://{packages.OLD_FEED}/20260822-50/", project.lock.read_text())
 
     def test_a_day_without_a_build_is_an_error(self):
         result = built("nightly").attempt("plan", "rocm-base", "--set", "nightly_build=20260101")

@@ -153,7 +153,7 @@ PIP_CONSTRAINT= {pip} torch==2.13.0 | tail -n 1"""
         with opener.open(f"http://{world().registry}/v2/stack/tags/list") as answer:
             tags = json.load(answer)["tags"]
         names = sorted(it for it in tags if not it.startswith("sha256-"))
-        self.assertEqual(names, ["20260822-gfx900", "latest-gfx900"])
+        self.assertEqual(names, ["20260902-gfx900", "latest-gfx900"])
 
     def test_arches_share_the_layers_of_ubuntu_rocm_and_python(self):
         project = built("nightly")

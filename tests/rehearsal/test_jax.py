@@ -72,7 +72,7 @@ class Published(unittest.TestCase):
 
     def test_nightly_takes_the_newest_whole_set_that_is_not_newer_than_the_base(self):
         wheels = project("nightly").result("jax-wheels.gfx1201")
-        self.assertEqual(names_in(wheels), wheel_set("0.10.2+rocm10.1.0a20260820"))
+        self.assertEqual(names_in(wheels), wheel_set("0.10.2+rocm10.1.0a20260831"))
 
     def test_four_pythons_fetch_pjrt_once(self):
         steps = project().plan("jax-wheels.gfx1201")["steps"]

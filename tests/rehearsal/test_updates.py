@@ -32,7 +32,7 @@ class Updates(unittest.TestCase):
 
     def test_a_new_night_with_the_same_compiler_does_not_rebuild_rocmlir(self):
         project = built("nightly")
-        self.publish_nightly("20260824-102", "10.2", {"include/hip/news.h": NEWS})
+        self.publish_nightly("20260904-102", "10.2", {"include/hip/news.h": NEWS})
         project.rdrv("update")
         outcomes = project.realise("migraphx.gfx1201")
         self.assertEqual(rebuilt(outcomes), {"rocm-base", "migraphx.gfx1201"})
@@ -40,7 +40,7 @@ class Updates(unittest.TestCase):
 
     def test_a_new_compiler_does(self):
         project = built("nightly")
-        self.publish_nightly("20260825-103", "10.1", {"lib/llvm/bin/clang.cfg": NEWS})
+        self.publish_nightly("20260905-103", "10.1", {"lib/llvm/bin/clang.cfg": NEWS})
         project.rdrv("update")
         self.assertIn("rocMLIR", rebuilt(project.realise("migraphx.gfx1201")))
 

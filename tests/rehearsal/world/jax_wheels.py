@@ -19,9 +19,9 @@ def publish(world: World):
         _release(stable, version, PYTHONS, library)
     _release(stable, "0.11.0+rocm10.0.0", PYTHONS[1:], library)
 
-    # The base is of the 22nd. The upload of the 21st broke off.
-    for day, pythons in [(19, PYTHONS), (20, PYTHONS), (21, PYTHONS[:2]), (23, PYTHONS)]:
-        _release(nightly, f"0.10.2+rocm10.1.0a202608{day}", pythons, library)
+    # The base is of 2 September. The upload of the day before broke off.
+    for day, pythons in [(830, PYTHONS), (831, PYTHONS), (901, PYTHONS[:2]), (903, PYTHONS)]:
+        _release(nightly, f"0.10.2+rocm10.1.0a20260{day}", pythons, library)
 
 
 def _release(folder: Path, version: str, pythons: list[str], library: bytes):

@@ -1,6 +1,7 @@
 """Two apt repositories: Ubuntu's archive, and AMD's nightly feed."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 import tempfile
@@ -10,6 +11,7 @@ from pathlib import Path
 from .files import write, write_all
 
 FEED = "nightly.repo.amd.com/rocm/core/packages/deb"
+OLD_FEED = "rocm.nightlies.amd.com/packages-multi-arch/deb"
 
 
 def _program(command: str) -> str:
@@ -81,10 +83,14 @@ def publish_ubuntu(web: Path):
 
 def publish_nightlies(web: Path, rocm: Path):
     """Run 100 is the newest whole build: as text, 99 sorts after it, and 101 is still uploading."""
-    for build in ["20260822-99", "20260823-101"]:
+    for build in ["20260902-99", "20260903-101"]:
         write(web / FEED / build / "pool/index.html", "")
-    write(web / FEED / "20260822-99/dists/stable/index.html", _page(["Release"]))
-    publish_nightly(web, rocm, "20260822-100", "10.1")
+    write(web / FEED / "20260902-99/dists/stable/index.html", _page(["Release"]))
+    publish_nightly(web, rocm, "20260902-100", "10.1")
+    shutil.copytree(
+        web / FEED / "20260902-100", web / OLD_FEED / "20260822-50", copy_function=os.link
+    )
+    write(web / OLD_FEED / "index.html", _page(["20260822-50/index.html"]))
 
 
 def publish_nightly(web: Path, rocm: Path, build: str, line: str, changes: dict | None = None):

@@ -32,11 +32,11 @@ class SuperBenchWorld:
 
         superbench_packages.publish_ubuntu(self.web)
         superbench_packages.publish_doca(self.web)
-        for index, sdk in [(indexes.STABLE, "10.0.0"), (indexes.NIGHTLY, "10.1.0a20260822")]:
+        for index, sdk in [(indexes.STABLE, "10.0.0"), (indexes.NIGHTLY, "10.1.0a20260902")]:
             indexes.Index(self.web / index).release("2.14.0", sdk, ARCHES, "0.29.0", "2.11.0.2")
 
         rocm, nightly = self._publish_image(), self._manifest("nightly")
-        build = f"20260822-{NIGHTLY_RUN}"
+        build = f"20260902-{NIGHTLY_RUN}"
         packages.publish_nightly(self.web, rocm, build, "10.1", {_MANIFEST: nightly})
         write(
             self.web / _ARTIFACTS / f"{NIGHTLY_RUN}-linux/manifests/therock_manifest.json", nightly
