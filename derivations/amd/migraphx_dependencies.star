@@ -40,7 +40,7 @@ _NEEDS = {
     "sqlite3": [],
 }
 
-# Each of these holds an LLVM. The options leave out the tools that run kernels, and with them HIP.
+# Each of these holds an LLVM, and links HIP and HSA to ask about the GPU. The options leave out the tools that run kernels.
 _LLVM_PACKAGES = ["rocMLIR", "rocmlirTriton"]
 _LLVM_OPTIONS = {
     "MLIR_ENABLE_ROCM_RUNNER": "OFF",
@@ -88,7 +88,7 @@ def _build(package, needs):
     else:
         inputs = {"recipe": package.cmake}
         phases = {"recipe": "cp /in/recipe/build.cmake CMakeLists.txt"} | cmake(options, prefix = _PREFIX)
-    base = toolchain() + [compiler() if package.name in _NEEDS else hip()] + needs
+    base = toolchain() + [compiler() if package.name in _NEEDS and not is_llvm else hip()] + needs
     return derivation(
         name = package.name,
         base = base,

@@ -1,5 +1,6 @@
 """What `update` rebuilds when upstream moves, and what it does when upstream is down."""
 
+import json
 import unittest
 import uuid
 
@@ -30,19 +31,24 @@ class Updates(unittest.TestCase):
         script = "python3 -c 'import migraphx; print(migraphx.branch)'"
         self.assertEqual(project.shell("final.gfx900", script), NEWS)
 
-    def test_a_new_night_with_the_same_compiler_does_not_rebuild_rocmlir(self):
+    def rocmlir_after(self, build: str, line: str, changes: dict) -> tuple[set[str], dict]:
+        """The steps that a new night rebuilds, and the compiles of rocMLIR."""
         project = built("nightly")
-        self.publish_nightly("20260904-102", "10.2", {"include/hip/news.h": NEWS})
+        self.publish_nightly(build, line, changes)
         project.rdrv("update")
-        outcomes = project.realise("migraphx.gfx1201")
-        self.assertEqual(rebuilt(outcomes), {"rocm-base", "migraphx.gfx1201"})
-        self.assertEqual(outcomes["rocMLIR"], "present")
+        steps = json.loads(project.rdrv("realise", "--json", "migraphx.gfx1201"))["steps"]
+        (compiles,) = [it["compiles"] for it in steps if it["name"] == "rocMLIR"]
+        return rebuilt({it["name"]: it["outcome"] for it in steps}), compiles
+
+    def test_a_new_night_with_the_same_compiler_compiles_nothing_of_rocmlir(self):
+        steps, compiles = self.rocmlir_after("20260904-102", "10.2", {"include/hip/news.h": NEWS})
+        self.assertEqual(steps, {"rocm-base", "rocMLIR", "migraphx.gfx1201"})
+        self.assertEqual((compiles["hits"] > 0, compiles["misses"]), (True, 0))
 
     def test_a_new_compiler_does(self):
-        project = built("nightly")
-        self.publish_nightly("20260905-103", "10.1", {"lib/llvm/bin/clang.cfg": NEWS})
-        project.rdrv("update")
-        self.assertIn("rocMLIR", rebuilt(project.realise("migraphx.gfx1201")))
+        changes = {"lib/llvm/bin/clang.cfg": NEWS}
+        _, compiles = self.rocmlir_after("20260905-103", "10.1", changes)
+        self.assertEqual((compiles["hits"], compiles["misses"] > 0), (0, True))
 
     def test_an_index_that_is_down_fails_the_lock_and_changes_no_tier(self):
         project = built("release")
