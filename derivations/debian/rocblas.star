@@ -1,7 +1,7 @@
-"""rocBLAS from Debian's upstream tarball, for the arches that the track does not take it packaged."""
+"""rocBLAS from Debian's upstream tarball, for the arches that the package has no kernels for."""
 
 load("../apt.star", "install")
-load("../rocblas_build.star", "OLD_ARCHES", "rocblas_phases")
+load("../rocblas_build.star", "rocblas_phases")
 load("toolchain.star", "CMAKE_OPTIONS", "toolchain", "uncached_toolchain")
 
 _TENSILE_NEEDS = ["libmsgpack-cxx-dev", "python3-joblib", "python3-msgpack", "python3-rich", "python3-yaml"]
@@ -46,7 +46,8 @@ def rocblas(arch):
 def own_rocblas(arch):
     """The layer that replaces the packaged library, as a list of one tree or none."""
     packaged = setting("rocblas_arches", [])
-    if not packaged or all([it in packaged and it not in OLD_ARCHES for it in arch.split(";")]):
+    is_served = all([it in packaged for it in arch.split(";")]) and not setting("rocblas_from_source", False)
+    if not packaged or is_served:
         return []
     library = select(rocblas(arch), "usr/lib/*/{librocblas.so*,rocblas}")
     return [library if tensile() else _completed(arch, library)]
