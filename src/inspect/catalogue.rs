@@ -62,6 +62,12 @@ pub const KNOWN: [Known; 19] = [
 /// AOTriton's kernels are in folders below this one, each named after its arches.
 pub const AOTRITON_FOLDER: &str = "aotriton.images";
 
+/// Whether a component works on a GPU that this library of it has no code for. PyTorch builds its
+/// rocSHMEM bindings only for the few arches that rocSHMEM supports.
+pub fn is_optional(library: &str) -> bool {
+    library.starts_with("libtorch_rocshmem.")
+}
+
 /// A wheel may bring ROCm's libraries along, so a file's own name counts first.
 pub fn owner_of(path: &TreePath) -> Option<&'static Known> {
     let name = String::from_utf8_lossy(path.name());

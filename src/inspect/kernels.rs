@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Finding;
-use super::catalogue::{AOTRITON_FOLDER, Kind};
+use super::catalogue::{AOTRITON_FOLDER, Kind, is_optional};
 use super::files::Node;
 use super::scan::{Scan, Scanned, owners_of, shown};
 use crate::gpu::{self, Binary, KpackReference, Owner, Target, Targets};
@@ -106,7 +106,7 @@ pub fn damage_of(file: &Scanned) -> Option<String> {
 
 pub fn supplies(scan: &Scan<'_>, kind: Kind, files: &[Arc<Scanned>]) -> Vec<Supply> {
     let (mut supplies, mut folders, mut loose) = (Vec::new(), BTreeSet::new(), Vec::new());
-    for file in files {
+    for file in files.iter().filter(|it| !is_optional(&it.name())) {
         let is_named_after_arch = !file.owners().is_empty();
         let folder = |name: &str| file.path.ancestors().find(|it| it.name() == name.as_bytes());
         match (file.host(), kind, folder(AOTRITON_FOLDER)) {

@@ -76,6 +76,9 @@ class Index:
         start = f"import rocm_sdk\n\nrocm_sdk.initialize_process({sdk!r})\n"
         host = kpack.library("torch", "../.kpack/torch_@GFXARCH@.kpack")
         files = {"torch/_rocm_init.py": start, "torch/lib/libtorch_hip.so": host}
+        # Upstream builds this one for five arches alone, so most archives have none of its code.
+        rocshmem = kpack.library("rocshmem", "../.kpack/torch_@GFXARCH@.kpack")
+        files["torch/lib/libtorch_rocshmem.so"] = rocshmem
         self.wheel("torch", version, _code("pytorch", "torch") | files, needs)
 
         if vision:
