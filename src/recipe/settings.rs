@@ -9,13 +9,15 @@ use toml::Value;
 use super::Track;
 use super::error::Mistake;
 use super::track::{ARCHES, SELECTED_BY, VARIABLES};
-use crate::model::{Arch, Location, Reporter, nearest};
+use crate::model::{Arch, ByteSize, Location, Reporter, nearest};
 
 /// The settings that rdrv reads itself.
 const DESCRIPTION: &str = "description";
 const REFUSED: &str = "refused";
 const OPTIONAL_TARGETS: &str = "optional_targets";
-const OWN: [&str; 6] = [DESCRIPTION, ARCHES, REFUSED, OPTIONAL_TARGETS, SELECTED_BY, VARIABLES];
+const DISK: &str = "disk";
+const OWN: [&str; 7] =
+    [DESCRIPTION, ARCHES, DISK, REFUSED, OPTIONAL_TARGETS, SELECTED_BY, VARIABLES];
 
 /// One `--set name=value`, or a variable that stands for one.
 #[derive(Clone, Debug)]
@@ -122,6 +124,14 @@ impl Settings {
         let arches: Option<Vec<Arch>> =
             self.typed(ARCHES, Value::Array(vec![]), "a list of arches, such as [\"gfx1201\"]")?;
         Ok(arches.map(|arches| std::collections::BTreeSet::from_iter(arches).into_iter().collect()))
+    }
+
+    /// The free disk that the track's builds need, where it says.
+    pub fn disk(&self) -> Result<Option<ByteSize>, Mistake> {
+        let text: Option<String> = self.typed(DISK, "".into(), "a size, such as \"40G\"")?;
+        text.map(|text| text.parse()).transpose().map_err(|error: <ByteSize as FromStr>::Err| {
+            Mistake::new(error, format!("mend the setting `{DISK}`")).at(self.location(DISK))
+        })
     }
 
     /// Why the track will never serve `arch`, where it says.

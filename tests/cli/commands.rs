@@ -103,6 +103,15 @@ fn list_shows_settings_that_no_target_has_read_yet() {
 }
 
 #[test]
+fn doctor_asks_for_the_disk_that_the_track_needs() {
+    let project = Project::empty();
+    project.rdrv("doctor").succeeds().says(&["the track `debian` needs about 10.0 GiB"]);
+    project.rdrv("doctor --track release").succeeds().says(&["`release` needs about 100.0 GiB"]);
+    project.rdrv("doctor --set disk=9999T").succeeds().says(&["warning  disk", "--store"]);
+    project.rdrv("doctor --set disk=lots").exits(2).says(&["`lots` is not a size"]);
+}
+
+#[test]
 fn doctor_tries_a_real_sandbox_and_says_how_to_get_one() {
     require!("unshare");
     let mut project = Project::empty();

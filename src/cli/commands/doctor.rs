@@ -8,12 +8,13 @@ use crate::cli::failure::Failure;
 use crate::cli::host;
 use crate::cli::workspace::Workspace;
 use crate::model::{ArchSet, ByteSize, Diagnostic};
+use crate::recipe::RecipeError;
 use crate::sandbox::{self, Stage};
 use crate::source::debian::Apt;
 use crate::store::Store;
 
-/// What the `debian` track's image needs.
-const ROOM_NEEDED: ByteSize = ByteSize(10 << 30);
+/// For a track that has no `disk` setting.
+const DEFAULT_DISK: ByteSize = ByteSize(10 << 30);
 const KFD: &str = "/dev/kfd";
 
 /// Kernel settings that forbid user namespaces: the value that does, and one that does not.
@@ -58,7 +59,7 @@ pub fn run(workspace: &Workspace<'_>) -> Result<(), Failure> {
     let store = workspace.store()?;
     let mut checks = sandbox_checks(&store);
     checks.extend([
-        disk(&store),
+        disk(&store, disk_of_track(workspace)?),
         apt(&Apt::new(workspace.apt_config())),
         git(),
         driver(),
@@ -110,17 +111,30 @@ fn namespace_cure() -> String {
     }
 }
 
-fn disk(store: &Store) -> Check {
+/// A project need not have chosen a track to check its machine, but a `--track` must exist.
+fn disk_of_track(workspace: &Workspace<'_>) -> Result<Option<(ByteSize, String)>, Failure> {
+    let settings = match workspace.settings() {
+        Err(_) if workspace.options.track.is_none() => return Ok(None),
+        settings => settings?,
+    };
+    Ok(settings.disk().map_err(RecipeError::from)?.map(|needed| (needed, settings.track.name)))
+}
+
+fn disk(store: &Store, of_track: Option<(ByteSize, String)>) -> Check {
     let place = store.root().display();
+    let (needed, user) = match of_track {
+        Some((needed, track)) => (needed, format!("the track `{track}`")),
+        None => (DEFAULT_DISK, "a ROCm image".to_owned()),
+    };
     match crate::store::fs::free_room(store.root()).map(ByteSize) {
-        Ok(free) if free >= ROOM_NEEDED => Check::ok("disk", format!("{free} free in {place}")),
         Ok(free) => {
+            let detail = format!("{free} free in {place}; {user} needs about {needed}");
             let cure = "free some room, or name a larger disk with `--store`".to_owned();
-            Check::warning(
-                "disk",
-                format!("{free} free in {place}; a ROCm image needs about {ROOM_NEEDED}"),
-                cure,
-            )
+            if free >= needed {
+                Check::ok("disk", detail)
+            } else {
+                Check::warning("disk", detail, cure)
+            }
         }
         Err(error) => Check::warning("disk", format!("cannot measure {place}: {error}"), None),
     }
