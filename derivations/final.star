@@ -2,6 +2,7 @@
 
 load("amd/arches.star", "has_hipblaslt_kernels", "has_old_arch")
 load("amd/assembly.star", "assembly")
+load("amd/own_rocblas.star", "replace_rocblas")
 load("amd/pins.star", "pins")
 load("amd/selftest.star", "selftest")
 load("amd/tags.star", "tags")
@@ -9,7 +10,6 @@ load("amd/torch_venv.star", "torch_venv")
 load("amd/torch_wheels.star", "pytorch")
 load("amd/venv.star", "ORT_VENV", "TORCH_VENV")
 load("python_base.star", "python_base")
-load("rocblas.star", "replace_rocblas")
 load("rocm_base.star", "rocm_base")
 
 _CONSTRAINTS = "/opt/pip-constraints.txt"

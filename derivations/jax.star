@@ -1,6 +1,7 @@
 """JAX on ROCm: its plugin wheels, and an image that holds them."""
 
 load("amd/arches.star", "has_hipblaslt_kernels")
+load("amd/own_rocblas.star", "replace_rocblas")
 load("amd/pins.star", "pins")
 load("amd/python.star", "PYTHON_VERSION")
 load("jax/published.star", "published_wheels")
@@ -8,7 +9,6 @@ load("jax/settings.star", "jax_settings")
 load("jax/source.star", "built_wheels")
 load("jax/venv.star", "jax_env", "jax_venv")
 load("python_base.star", "python_base")
-load("rocblas.star", "replace_rocblas")
 load("rocm_base.star", "rocm_base")
 
 def jax_wheels(arch):

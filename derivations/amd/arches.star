@@ -1,6 +1,6 @@
 """What depends on the GPUs of a build. An `arch` may be several, as `gfx942;gfx950`."""
 
-load("../rocblas_build.star", "OLD_ARCHES")
+load("../components/rocblas.star", "OLD_ARCHES")
 
 def has_old_arch(arch):
     """Whether it needs a rocBLAS of its own, and must do without hipBLASLt and composable_kernel."""

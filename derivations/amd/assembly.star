@@ -1,7 +1,7 @@
 """The image's last layer: MIGraphX and /opt/venv, checked in the image that they complete."""
 
-load("../migraphx.star", "migraphx")
-load("../ort.star", "ort", "ort_requirements")
+load("migraphx_source.star", "migraphx")
+load("ort_source.star", "ort", "ort_requirements")
 load("torch_wheels.star", "pytorch")
 load("venv.star", "ORT_VENV", "common_wheels", "fill")
 

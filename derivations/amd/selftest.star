@@ -1,7 +1,7 @@
 """`rocm-selftest`, against the rocBLAS that the image will have."""
 
-load("../rocblas.star", "own_rocblas")
 load("../selftest.star", "compile_selftest")
+load("own_rocblas.star", "own_rocblas")
 load("parts.star", "libraries")
 load("toolchain.star", "BUILD_FLAGS", "REGISTER_LIBRARIES", "toolchain")
 

@@ -1,7 +1,7 @@
 """The image's tags, which users' Dockerfiles name."""
 
-load("../migraphx.star", "migraphx_ref")
 load("../rocm_base.star", "rocm_base")
+load("migraphx_source.star", "migraphx_ref")
 load("pins.star", "pins")
 
 def tags(arch):

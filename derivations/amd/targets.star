@@ -2,14 +2,13 @@
 
 load("../final.star", "final")
 load("../jax.star", "jax", "jax_wheels")
-load("../migraphx.star", "migraphx")
-load("../ort.star", "ort")
 load("../python_base.star", "python_base_image")
-load("../rocblas.star", "rocblas")
 load("../rocm_base.star", "rocm_base_image")
 load("../superbench.star", "superbench")
-load("../torchaudio.star", "torchaudio")
-load("../torchvision.star", "torchvision")
+load("companions.star", "torchaudio", "torchvision")
+load("migraphx_source.star", "migraphx")
+load("ort_source.star", "ort")
+load("own_rocblas.star", "rocblas")
 load("selftest.star", "selftest")
 load("torch_wheels.star", "pytorch_wheels")
 

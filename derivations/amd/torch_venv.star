@@ -1,8 +1,7 @@
 """/opt/venv-torch, in layers that neither MIGraphX nor a new ROCm base makes again."""
 
 load("../rocm_base.star", "rocm_base")
-load("../torchaudio.star", "torchaudio")
-load("../torchvision.star", "torchvision")
+load("companions.star", "torchaudio", "torchvision")
 load("python.star", "python")
 load("torch_wheels.star", "pytorch")
 load("venv.star", "TORCH_VENV", "common_wheels", "fill")

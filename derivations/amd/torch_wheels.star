@@ -1,9 +1,9 @@
 """PyTorch: AMD's wheels where a whole set exists, else a build against /opt/rocm."""
 
 load("../components/pytorch.star", "build_pytorch")
-load("../rocblas.star", "own_rocblas")
 load("aotriton.star", "USE_AOTRITON", "aotriton_inputs")
 load("arches.star", "has_old_arch")
+load("own_rocblas.star", "own_rocblas")
 load("parts.star", "libraries")
 load("prebuilt.star", "torch_device_wheels", "torch_host_wheels")
 load("tiers.star", "torch_choice")

@@ -1,10 +1,8 @@
 """The image: ROCm, ONNX Runtime and PyTorch for one arch."""
 
 load("base.star", "base")
-load("cpu_torch.star", "TORCH_VENV", "pytorch")
-load("migraphx.star", "has_migraphx", "migraphx")
-load("ort.star", "ORT_VENV", "ort")
-load("rocblas.star", "own_rocblas", "tensile")
+load("own_rocblas.star", "own_rocblas", "tensile")
+load("packaged.star", "ORT_VENV", "TORCH_VENV", "has_migraphx", "migraphx", "ort", "pytorch")
 load("rocm.star", "has_hipblaslt", "kernels", "rocm")
 load("selftest.star", "selftest")
 

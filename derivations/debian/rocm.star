@@ -2,7 +2,7 @@
 
 load("../apt.star", "install")
 load("base.star", "base")
-load("rocblas.star", "own_rocblas")
+load("own_rocblas.star", "own_rocblas")
 
 _PACKAGES = [
     "hipcc",

@@ -1,7 +1,7 @@
 """`rocm-selftest`, against the rocBLAS that the image will have."""
 
 load("../selftest.star", "compile_selftest")
-load("rocblas.star", "own_rocblas")
+load("own_rocblas.star", "own_rocblas")
 load("rocm.star", "rocm")
 
 # The image's check follows libraries, and not single functions.

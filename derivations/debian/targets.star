@@ -2,7 +2,7 @@
 
 load("base.star", "base")
 load("final.star", "final")
-load("rocblas.star", "rocblas")
+load("own_rocblas.star", "rocblas")
 load("rocm.star", "rocm_for")
 load("rocrand.star", "rocrand")
 load("selftest.star", "selftest")

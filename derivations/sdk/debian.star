@@ -3,7 +3,7 @@
 load("../apt.star", "install")
 load("../ccache.star", "with_ccache")
 load("../debian/base.star", "base")
-load("../debian/rocblas.star", "own_rocblas")
+load("../debian/own_rocblas.star", "own_rocblas")
 load("../debian/rocm.star", "LINK_FILES", "from_rocm_suite", "kernels", "rocm")
 load("packages.star", "added", "added_to_rocm")
 load("platform.star", "SYSTEM_PATH")

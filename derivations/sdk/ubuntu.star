@@ -1,10 +1,10 @@
 """The platform of the release and nightly tracks."""
 
+load("../amd/own_rocblas.star", "replace_rocblas")
 load("../amd/parts.star", "libraries")
 load("../amd/python.star", "PYTHON_HOME", "PYTHON_VERSION", "python")
 load("../amd/toolchain.star", "toolchain", "toolchain_system")
 load("../ccache.star", "WRAP_HIPCC")
-load("../rocblas.star", "replace_rocblas")
 load("../rocm_base.star", "rocm_base")
 load("loader.star", "registered")
 load("packages.star", "added")

@@ -3,6 +3,7 @@
 import unittest
 
 from world import built
+from world.files import write
 from world.inspection import gpu_code, wheel_files
 
 
@@ -18,6 +19,13 @@ class PyTorch(unittest.TestCase):
         wheels = built("release").result("torchvision.gfx1201", "--set", "from_source=torchvision")
         files = wheel_files(wheels, "torchvision-0.29.0+rocm.gfx1201-*.whl")
         self.assertEqual(gpu_code(files["torchvision/_C.so"]), {"gfx1201"})
+
+    def test_a_build_takes_the_patches_of_its_version(self):
+        project = built("release")
+        patch = "--- /dev/null\n+++ b/torchaudio/patched.py\n@@ -0,0 +1 @@\n+OURS = 1\n"
+        write(project.folder / "patches/torchaudio/2.11.0.2/0001-Ours.patch", patch)
+        files = wheel_files(project.result("torchaudio.gfx900"), "torchaudio-*.whl")
+        self.assertEqual(files["torchaudio/patched.py"], b"OURS = 1\n")
 
     def test_a_commits_snapshot_installs_and_takes_a_companion(self):
         wheels = built("release").result("torchaudio.gfx906")

@@ -1,7 +1,7 @@
 """rocBLAS from Debian's upstream tarball, for the arches that the package has no kernels for."""
 
 load("../apt.star", "install")
-load("../rocblas_build.star", "rocblas_phases")
+load("../components/rocblas.star", "build_rocblas", "rocblas_phases")
 load("toolchain.star", "CMAKE_OPTIONS", "toolchain", "uncached_toolchain")
 
 _TENSILE_NEEDS = ["libmsgpack-cxx-dev", "python3-joblib", "python3-msgpack", "python3-rich", "python3-yaml"]
@@ -30,18 +30,9 @@ def rocblas(arch):
     if tensile():
         system = install(name = "tensile-needs", on = system, packages = _TENSILE_NEEDS)
         inputs, flags = {"tensile": tensile()}, {"PYTHONPATH": "/in/tensile"}
-    return derivation(
-        name = "rocblas",
-        base = system.root,
-        compiler_cache = True,
-        src = debian_source("rocblas", setting("debian_suite")),
-        inputs = inputs,
-        arch = arch,
-        flags = flags,
-        run = rocblas_phases(".", "/in/tensile" if inputs else None, "/usr", CMAKE_OPTIONS),
-        memory_per_job = "4G",
-        resumable = True,
-    )
+    src = debian_source("rocblas", setting("debian_suite"))
+    platform = struct(base = [system.root], inputs = inputs, flags = flags, src = src, patches = setting("rocm_version"))
+    return build_rocblas(arch, platform, rocblas_phases(".", "/in/tensile" if inputs else None, "/usr", CMAKE_OPTIONS))
 
 def own_rocblas(arch):
     """The layer that replaces the packaged library, as a list of one tree or none."""

@@ -1,15 +1,14 @@
 """rocBLAS from source, for the old arches that AMD's packages may have no kernels for."""
 
-load("amd/arches.star", "has_old_arch")
-load("amd/parts.star", "hip")
-load("amd/pins.star", "pins")
-load("amd/python.star", "PYTHON_VERSION")
-load("amd/toolchain.star", "BUILD_FLAGS", "BUILD_VENV", "toolchain")
-load("amd/upstream.star", "github", "pin_file")
-load("amd/venv.star", "fill", "requirements")
-load("ccache.star", "compilers")
-load("rocblas_build.star", "rocblas_phases")
-load("rocm_base.star", "rocm_base")
+load("../components/rocblas.star", "build_rocblas", "rocblas_phases")
+load("../rocm_base.star", "rocm_base")
+load("arches.star", "has_old_arch")
+load("parts.star", "hip")
+load("pins.star", "pins")
+load("python.star", "PYTHON_VERSION")
+load("toolchain.star", "BUILD_FLAGS", "BUILD_VENV", "toolchain")
+load("upstream.star", "github", "pin_file")
+load("venv.star", "fill", "requirements")
 
 _OPTIONS = {
     "BUILD_CLIENTS_BENCHMARKS": "OFF",
@@ -86,7 +85,7 @@ def _sources():
     address = github("ROCm/rocm-libraries")
     code = git(address, ref, paths = ["cmake", "projects/rocblas", "shared/tensile"])
     needs = requirements(pin_file(code, "shared/tensile/requirements.txt"))
-    return struct(code = code, wheels = wheels(name = "tensile", requirements = needs, python = PYTHON_VERSION))
+    return struct(ref = ref, code = code, wheels = wheels(name = "tensile", requirements = needs, python = PYTHON_VERSION))
 
 def _rocblas(arch):
     sources = once(_sources)
@@ -96,16 +95,11 @@ def _rocblas(arch):
     if not pins().is_release and has_old_arch(arch):
         inputs["packaged"] = select(rocm_base().root, under = "opt/rocm/lib/rocblas/library", optional = True)
         phases = {name: _UNLESS_PACKAGED + script for name, script in phases.items()}
-    base = toolchain("rocblas-tools", ["libmsgpack-cxx-dev"]) + [hip()]
-    return derivation(
-        name = "rocblas",
-        base = base,
-        compiler_cache = compilers(base),
-        src = sources.code,
+    platform = struct(
+        base = toolchain("rocblas-tools", ["libmsgpack-cxx-dev"]) + [hip()],
         inputs = inputs,
-        arch = arch,
         flags = BUILD_FLAGS | {"HIP_PATH": "/opt/rocm", "PYTHONPATH": "/src/shared/tensile"},
-        run = phases,
-        memory_per_job = "4G",
-        resumable = True,
+        src = sources.code,
+        patches = sources.ref,
     )
+    return build_rocblas(arch, platform, phases)
