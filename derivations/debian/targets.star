@@ -1,7 +1,9 @@
 """The targets of the tracks that take ROCm from Debian."""
 
 load("base.star", "base")
+load("companions.star", "torchaudio_wheel", "torchvision_wheel")
 load("final.star", "final")
+load("ort_build.star", "ort_wheel")
 load("own_rocblas.star", "rocblas")
 load("rocm.star", "rocm_for")
 load("rocrand.star", "rocrand")
@@ -10,9 +12,10 @@ load("superbench.star", "superbench")
 load("torch_build.star", "torch_wheel")
 
 def debian_targets():
+    targets = {"base": lambda: base().root, "rocm": rocm_for, "selftest": selftest}
     if setting("pytorch_version", ""):
-        return {"base": lambda: base().root, "rocm": rocm_for, "selftest": selftest, "pytorch": torch_wheel}
-    targets = {"base": lambda: base().root, "rocm": rocm_for, "selftest": selftest, "final": final, "superbench": superbench}
+        return targets | {"ort": ort_wheel, "pytorch": torch_wheel, "torchvision": torchvision_wheel, "torchaudio": torchaudio_wheel}
+    targets |= {"final": final, "superbench": superbench}
     if setting("rocblas_arches", []):
         targets |= {"rocblas": rocblas, "rocrand": rocrand}
     return targets
