@@ -34,6 +34,15 @@ class Wheels(unittest.TestCase):
         self.assertEqual(chosen["version"], "2.14.0+rocm10.0.1")
         self.assertEqual(choice("release", "pytorch.gfx1030+gfx1100"), {"tier": "source"})
 
+    def test_a_refusal_is_no_absence(self):
+        for refused in ["", "amd-torch-device-gfx1100/"]:
+            project = built("release")
+            with self.subTest(refused), world().web.outage(f"/{indexes.STABLE}/{refused}", 403):
+                result = project.attempt("plan", "pytorch.gfx1100")
+                self.assertEqual(result.returncode, 1)
+                self.assertIn("403", result.stderr)
+                self.assertNotIn("gfx1100", project.lock.read_text())
+
     def test_an_arch_needs_no_extra(self):
         self.assertEqual(choice("nightly", "pytorch.gfx90c")["tier"], "snapshot")
 

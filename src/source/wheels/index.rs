@@ -9,6 +9,7 @@ use pep508_rs::pep440_rs::Version;
 use regex::Regex;
 use url::Url;
 
+use super::forbidden::project_links;
 use super::metadata::Examined;
 use super::{Platform, WheelError, lenient};
 use crate::model::{Memo, Sha256, Task};
@@ -86,7 +87,7 @@ impl Sources<'_> {
     ) -> Result<Arc<Vec<Link>>, SourceError> {
         let mut page = index.map_or_else(|| self.default_index(task), |index| Ok(index.clone()))?;
         page.set_path(&format!("{}/{project}/", page.path().trim_end_matches('/')));
-        Ok(self.indexes.pages.get(page.clone(), || self.net.links(&page).map(Arc::new))?)
+        Ok(self.indexes.pages.get(page.clone(), || project_links(self.net, &page).map(Arc::new))?)
     }
 
     /// For each version the file that fits best, in PEP 440's order.

@@ -3,6 +3,7 @@
 mod catalogue;
 mod error;
 mod extras;
+mod forbidden;
 mod index;
 mod lenient;
 mod metadata;

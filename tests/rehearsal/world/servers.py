@@ -1,6 +1,7 @@
 """The servers. Both listen on loopback only."""
 
 import os
+import re
 import socket
 import subprocess
 import threading
@@ -12,6 +13,9 @@ from pathlib import Path
 
 from .files import CHECKOUT, write
 
+# AMD's wheel indexes at repo.amd.com answer 403 for a project that they lack.
+_ON_S3 = re.compile(r"repo\.amd\.com/rocm/whl-[a-z-]+/.")
+
 
 class Web(ThreadingHTTPServer):
     """Serves `root`, which has a folder per host: files, folder listings, and git repositories."""
@@ -22,7 +26,7 @@ class Web(ThreadingHTTPServer):
         self.root = root
         self.address = f"http://127.0.0.1:{self.server_port}"
         self.requests: list[str] = []
-        self.unavailable: list[str] = []
+        self.unavailable: dict[str, int] = {}
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def __exit__(self, *_):
@@ -30,21 +34,24 @@ class Web(ThreadingHTTPServer):
         self.server_close()
 
     @contextmanager
-    def outage(self, prefix: str):
-        """Answers 503 for the paths that start so."""
-        self.unavailable.append(prefix)
+    def outage(self, prefix: str, status: int = 503):
+        """Answers `status` for the paths that start so."""
+        self.unavailable[prefix] = status
         try:
             yield
         finally:
-            self.unavailable.remove(prefix)
+            del self.unavailable[prefix]
 
 
 class _Handler(SimpleHTTPRequestHandler):
     def do_GET(self):
         path, _, query = self.path.partition("?")
         self.server.requests.append(path)
-        if path.startswith(tuple(self.server.unavailable)):
-            self.send_error(503)
+        statuses = [it for prefix, it in self.server.unavailable.items() if path.startswith(prefix)]
+        if statuses:
+            self.send_error(statuses[0])
+        elif _ON_S3.search(path) and not os.path.exists(self.translate_path(path)):
+            self.send_error(403)
         elif path.endswith(("/info/refs", "/git-upload-pack")):
             self._run_git(path, query)
         else:
