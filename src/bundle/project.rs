@@ -4,7 +4,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::{Bundle, BundleError, project_folder};
-use crate::model::{Action, Entry, Graph, Mode, Patch, Selection, Source, Task, Tree, TreePath};
+use crate::model::{
+    Action, Entry, Graph, Mode, Patch, Selection, Source, Task, Tree, TreePath, redact_credentials,
+};
 use crate::recipe::{Pinner, plain_text};
 use crate::store::{Staging, Store, StoreError};
 
@@ -73,7 +75,7 @@ fn hide_tokens(
     let tokens = pinner.tokens();
     let is_recipe =
         |path: &TreePath| [".star", ".toml"].iter().any(|it| path.name().ends_with(it.as_bytes()));
-    let recipes = project.files().filter(|(path, _)| !tokens.is_empty() && is_recipe(path));
+    let recipes = project.files().filter(|(path, _)| is_recipe(path));
     for (path, blob) in Vec::from_iter(recipes.map(|(path, blob)| (path.clone(), *blob))) {
         let text = plain_text(&pinner.sources.store.read_blob(&blob)?);
         let hide = |text: String, pair: &String| {
@@ -81,7 +83,7 @@ fn hide_tokens(
             let text = text.replace(pair, &format!("{name}=***"));
             if value.len() < SHORTEST_TOKEN { text } else { text.replace(value, "***") }
         };
-        let hidden = tokens.iter().fold(text.clone(), hide);
+        let hidden = redact_credentials(&tokens.iter().fold(text.clone(), hide)).into_owned();
         if hidden != text {
             project.insert(path, Entry::File(staging.add_bytes(hidden.as_bytes(), blob.mode)?))?;
         }
@@ -101,6 +103,13 @@ impl Bundle {
             lock_path(&self.track)
         ));
         file.map_or(Ok(Vec::new()), |blob| store.read_blob(&blob))
+    }
+
+    /// Whether a `.gitignore` among its `local` sources could hide some of their files.
+    pub fn has_ignore_rules(&self, store: &Store) -> Result<bool, StoreError> {
+        self.places.iter().try_fold(false, |has, (_, tree)| {
+            Ok(has || store.tree(*tree)?.files().any(|(path, _)| path.name() == b".gitignore"))
+        })
     }
 
     /// Writes the project into `folder`, and returns its top names. The store must hold the

@@ -130,7 +130,9 @@ impl<'a> Workspace<'a> {
         typed: &[String],
         use_it: impl FnOnce(&Work<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        self.with_graph(typed, Reading::Copy, use_it)
+        let Options { caches, push, .. } = self.options;
+        let has_caches = [caches, push, &self.config.caches].iter().any(|it| !it.is_empty());
+        self.with_graph(typed, if has_caches { Reading::HashOnly } else { Reading::Copy }, use_it)
     }
 
     /// For a command that makes nothing, and so need not copy the `local` sources.

@@ -48,7 +48,12 @@ impl Realiser<'_> {
     ) -> Result<Fates, StoreError> {
         let precedence = match self.caches.is_empty() {
             true => Precedence::Store,
-            false => self.survey(&self.graph.closure(roots.iter().copied()))?.0,
+            false => {
+                let steps = self.graph.closure(roots.iter().copied());
+                let (precedence, survey) = self.survey(&steps)?;
+                self.copy_local_sources(&steps, &survey);
+                precedence
+            }
         };
         let (uploader, gauge) = (Uploader::default(), Gauge::new(self.limits.memory));
         std::thread::scope(|scope| {

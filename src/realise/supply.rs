@@ -1,10 +1,12 @@
 //! Where each step's tree can come from: the store, a cache, or only from making it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Realiser;
 use super::execute::Job;
-use crate::model::{Action, Key, PrivateOrigin, Record, Source, StepId, TreeHash, look_up_all};
+use crate::model::{
+    Action, Activity, Key, PrivateOrigin, Record, Source, StepId, TreeHash, look_up_all,
+};
 use crate::store::StoreError;
 
 pub enum Supply {
@@ -62,6 +64,22 @@ impl Realiser<'_> {
     /// The record of an edited source's build may hold leftovers of the builds before it.
     pub(super) fn must_start_over(&self, job: &Job) -> bool {
         self.starts_afresh && job.action.is_incremental()
+    }
+
+    /// Copies in the local sources that a step may have to read, before hours pass and they are edited.
+    pub(super) fn copy_local_sources(&self, steps: &[StepId], survey: &Survey) {
+        let is_unmade = |id: &&StepId| survey.get(id).is_none_or(|(_, it)| it.tree().is_none());
+        let read = steps.iter().filter(is_unmade).flat_map(|&id| self.graph.materials(id));
+        for id in BTreeSet::from_iter(read) {
+            if let Action::Source(source @ Source::Local { .. }) = &self.graph[id].action
+                && matches!(survey.get(&id), Some((_, Supply::Project(_))))
+            {
+                // The source's own step reports a failure.
+                let _ = self
+                    .sources
+                    .fetch(source, &self.begin(Activity::Assemble, &self.graph[id].name));
+            }
+        }
     }
 
     /// Looks the jobs up, all at once where that takes requests.

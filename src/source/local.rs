@@ -19,7 +19,7 @@ const SETTLING_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reading {
-    /// For a command that makes nothing.
+    /// For a command that makes nothing, or that may find all its steps in a cache.
     HashOnly,
     /// Each file goes into the store as it is hashed, so a later edit cannot reach this run.
     Copy,
@@ -129,7 +129,7 @@ impl Found {
     fn read(&self, staging: Option<&Staging<'_>>) -> Result<Option<Blob>, StoreError> {
         let read = match (self.known_blob(), staging) {
             (Some(blob), _) if staging.is_none_or(|it| it.reuse(&blob)) => Ok(blob),
-            (_, Some(staging)) => copy_in(staging, &self.place, self.mode(), self.metadata.len()),
+            (_, Some(staging)) => copy_in(staging, &self.place, self.mode(), u64::MAX),
             (_, None) => fs::hash_file(&self.place).map(|(hash, size)| Blob {
                 hash,
                 size,
@@ -143,8 +143,10 @@ impl Found {
     }
 }
 
-fn copy_in(staging: &Staging<'_>, place: &Path, mode: Mode, size: u64) -> Result<Blob, StoreError> {
+fn copy_in(staging: &Staging<'_>, place: &Path, mode: Mode, most: u64) -> Result<Blob, StoreError> {
     let file = File::open(place).at("open", place)?;
+    let size = file.metadata().at("read", place)?.len();
+    let file = io::Read::take(file, most);
     let mut copy = staging.writer(mode)?;
     io::copy(&mut io::BufReader::with_capacity(fs::buffer_size(size), file), &mut copy)
         .at("read", place)?;
@@ -177,6 +179,7 @@ pub fn fetch(store: &Store, snapshot: &Snapshot, task: &dyn Task) -> Result<Tree
     distinct.into_par_iter().try_for_each(|(blob, path)| {
         task.go_on()?;
         let place = snapshot.folder.join(path.as_path());
+        // A file that has only grown, as this run's log has, still starts with what was hashed.
         match staging.reuse(blob) || copy_in(&staging, &place, blob.mode, blob.size)? == *blob {
             true => Ok(()),
             false => Err(SourceError::Changed(place)),

@@ -86,9 +86,31 @@ targets = {{"it": derivation(name = "it", base = BASE, src = local("src"), input
 }
 
 #[test]
+fn the_log_of_a_run_may_grow_in_a_source() {
+    let project = Cached::new(project!(
+        r#"targets = {"it": derivation(name = "it", base = BASE, src = local("src"), run = "cp file /out")}"#
+    ));
+    project.write("src/file", "text");
+    for line in ["realise it".to_owned(), project.pushing("own", "realise it")] {
+        project.script(&format!("rdrv {line} 2>> src/log")).succeeds();
+        assert_eq!(project.read("result/it/file"), "text");
+    }
+}
+
+#[test]
 fn a_plan_copies_nothing() {
     let project = Project::new(r#"targets = {"it": local("src")}"#);
     project.write("src/file", "text");
     project.rdrv("plan it").succeeds();
     assert_eq!(project.listing("store/blobs"), [""; 0]);
+}
+
+#[test]
+fn a_project_from_a_bundle_keeps_the_tracked_files_that_git_ignores() {
+    require!("git");
+    let project = Project::new(r#"targets = {"it": local("src")}"#);
+    project.sh("mkdir src; echo '*.bin' > src/.gitignore; touch src/kept.bin src/other.bin; git init -q; git add -f src/kept.bin");
+    let tree = project.realise("it").tree();
+    let again = "rdrv freeze it -o it.rdrv >&2; rdrv init --from it.rdrv ../new >&2; cd ../new; rdrv realise it --json";
+    assert_eq!(project.script(again).succeeds().tree(), tree);
 }

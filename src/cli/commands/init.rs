@@ -1,4 +1,5 @@
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::cli::failure::Failure;
 use crate::cli::options::{Options, quoted};
@@ -45,6 +46,9 @@ fn thaw(options: &Options, ui: &Ui, folder: &Path) -> Result<(Vec<String>, Strin
         let fates = work.attempt(&sources)?;
         work.check(&sources, &fates)?;
         let files = bundle.write_project(work.store(), folder)?;
+        if bundle.has_ignore_rules(work.store())? {
+            track_in_git(folder, &files).at("track the files of", folder)?;
+        }
         // The link keeps them from `gc`.
         let keys = fates.values().filter_map(|fate| fate.key).collect();
         work.store().link_result(
@@ -67,4 +71,15 @@ fn thaw(options: &Options, ui: &Ui, folder: &Path) -> Result<(Vec<String>, Strin
             ),
         ))
     })
+}
+
+/// `local` takes an ignored file only if git tracks it, as it did where the bundle was frozen.
+fn track_in_git(folder: &Path, files: &[String]) -> std::io::Result<()> {
+    let git = |words: &[&str], files: &[String]| {
+        let output = Command::new("git").args(words).args(files).current_dir(folder).output()?;
+        let complaint = || std::io::Error::other(String::from_utf8_lossy(&output.stderr).trim());
+        output.status.success().then_some(()).ok_or_else(complaint)
+    };
+    git(&["init", "--quiet"], &[])?;
+    git(&["--literal-pathspecs", "add", "--force", "--"], files)
 }
