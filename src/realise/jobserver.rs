@@ -28,7 +28,7 @@ const IDLE_AFTER: Duration = Duration::from_millis(100);
 /// Time for a build's tools to start and take their first tokens.
 const START_UP: Duration = Duration::from_secs(1);
 /// A step whose text has one of these may start jobs of its own accord, without tokens.
-const OWN_COUNTS: [&str; 4] = ["JOBS", "MAKEFLAGS", "PARALLEL_LEVEL", "nproc"];
+const OWN_COUNTS: [&str; 5] = ["JOBS", "MAKEFLAGS", "PARALLEL_LEVEL", "ctest", "nproc"];
 
 /// The jobservers of the running builds.
 #[derive(Default)]

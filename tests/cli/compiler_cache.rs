@@ -274,3 +274,26 @@ fn gc_keeps_the_folders_of_the_last_two_toolchains() {
         project.pull("other", "it.gfx900 --verbose --set finish=:").compiled(compiled);
     }
 }
+
+#[test]
+fn what_the_preprocessor_does_not_show_gets_no_stale_hit() {
+    let project = compiling_project!();
+    project.edit_recipe("in *.c;", "in *.c *.S;");
+    project.write("src/table.S", ".include \"table.inc\"\n");
+    project.write("src/table.inc", ".long 1\n");
+    project.sh("mkdir extra/bin; cp rootfs/usr/bin/as extra/bin");
+    let line = ["it.gfx900", "--set", "flags=-g -B/in/extra/bin"];
+    let run = |command: &[&str]| project.rdrv_with(&[command, &line].concat()).succeeds();
+    run(&["realise"]);
+    for change in [
+        "sed -i 's/int b/int    b/' src/b.c",
+        "sed -i s/1/2/ src/table.inc",
+        "sed -i 's/^exec real-as/& -R/' extra/bin/as",
+    ] {
+        project.sh(change);
+        assert!(!run(&["realise"]).stderr.contains(" 0 misses"), "{change}");
+        run(&["verify", "--rebuild"]);
+    }
+    project.sh("touch src/unused");
+    run(&["realise"]).says(&["4 hits, 0 misses"]);
+}

@@ -3,7 +3,11 @@
 //! Left to itself it would: it knows a compiler by its size and date, and every file here is dated
 //! 1980, while clang's driver stays the same size when LLVM or the device bitcode changes.
 
+use std::collections::HashSet;
 use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
 
 use super::tally;
 use crate::image::SYSTEM_PATH;
@@ -36,6 +40,21 @@ esac
 exec cat "$1"
 "#;
 
+/// Runs the preprocessor, whose output ccache only hashes. Debug information has column numbers and
+/// checksums that this output lacks, so with `-g` a checksum of the files themselves is added.
+const PREPROCESS: &str = r##"
+is_debug= output= last=
+for word; do
+    case $word in -g0) is_debug= ;; -g*) is_debug=1 ;; esac
+    [ "$last" != -o ] || output=$word
+    last=$word
+done
+[ "$is_debug" ] && [ "$output" ] || exec "$@"
+"$@" || exit
+sum=$(sed -n 's/^# [0-9][0-9]* "\([^<].*\)".*/\1/p' "$output" | sort -u | tr '\n' '\0' | xargs -0 cat 2> /dev/null | sha256sum)
+echo "/* $sum */" >> "$output"
+"##;
+
 /// The files whose content ccache follows by itself.
 const SOURCE_ENDINGS: [&str; 13] =
     ["c", "cc", "cpp", "cu", "cuh", "cxx", "h", "hh", "hip", "hpp", "hxx", "inl", "ipp"];
@@ -45,6 +64,7 @@ pub struct Settings {
     /// A hash of all that could add a header or move one: the whole step, but for the content of
     /// its C and C++ files. While it stays, ccache may skip the preprocessor.
     pub context: Key,
+    assembler_includes: String,
 }
 
 impl Settings {
@@ -56,16 +76,27 @@ impl Settings {
     ) -> Result<Self, StepError> {
         require_ccache(store, derivation, base)?;
         let mut parts = toolchain.unwrap_or(base).to_string();
-        if toolchain.is_none() {
-            for &input in derivation.inputs.values() {
-                parts.extend(toolchain_files(&store.tree(input)?).map(|it| it.hash.to_string()));
-            }
-        }
-        Ok(Self { toolchain: Key::of(parts.as_bytes()), context: context(store, derivation)? })
+        let inputs = derivation.inputs.values().map(|&it| store.tree(it));
+        let mut trees = inputs.collect::<Result<Vec<_>, _>>()?;
+        parts.extend(trees.iter().flat_map(toolchain_files).map(|it| it.hash.to_string()));
+        let source = match &derivation.patches[..] {
+            [] => derivation.src,
+            patches => Some(patch::apply(store, derivation.src, patches)?),
+        };
+        trees.extend(source.map(|it| store.tree(it)).transpose()?);
+        Ok(Self {
+            toolchain: Key::of(parts.as_bytes()),
+            context: context(store, derivation, source)?,
+            assembler_includes: assembler_includes(store, &trees)?,
+        })
     }
 
     pub fn install(&self, folder: &Path, workshop: &mut Workshop) {
-        let files = vec![("identify".to_owned(), format!("echo {}{IDENTIFY}", self.toolchain))];
+        let identify = format!("echo {}{}{IDENTIFY}", self.toolchain, self.assembler_includes);
+        let files = vec![
+            ("identify".to_owned(), identify),
+            ("preprocess".to_owned(), PREPROCESS.to_owned()),
+        ];
         workshop.spec.mounts.push(Mount::writable(folder, FOLDER));
         workshop.spec.mounts.push(Mount::Texts { files, target: HELPERS.into() });
         let settings = [
@@ -73,7 +104,8 @@ impl Settings {
             ("CCACHE_TEMPDIR", format!("{FOLDER}/tmp")),
             ("CCACHE_STATSLOG", format!("{FOLDER}/{}", tally::LOG)),
             ("CCACHE_COMPILERCHECK", format!("/bin/sh {HELPERS}/identify %compiler%")),
-            // Debug information holds a checksum of the source, comments included.
+            ("CCACHE_PREFIX_CPP", format!("/bin/sh {HELPERS}/preprocess")),
+            // GCC reads comments such as "fall through".
             ("CCACHE_COMMENTS", "1".to_owned()),
             // rdrv drops old entries itself.
             ("CCACHE_MAXSIZE", "0".to_owned()),
@@ -115,7 +147,9 @@ fn require_ccache(
 fn toolchain_files(input: &Tree) -> impl Iterator<Item = &Blob> {
     let is_program = |blob: &Blob| blob.mode.bits() & 0o100 != 0;
     let has_compiler = input.files().any(|(path, blob)| {
-        is_program(blob) && [&b"cc1"[..], b"clang"].iter().any(|it| path.name().starts_with(it))
+        let name = String::from_utf8_lossy(path.name());
+        let is_assembler = name == "as" || name.ends_with("-as");
+        is_program(blob) && (is_assembler || name.starts_with("cc1") || name.starts_with("clang"))
     });
     input.files().filter_map(move |(path, blob)| {
         let is_library = path.name().windows(3).any(|it| it == b".so");
@@ -124,7 +158,39 @@ fn toolchain_files(input: &Tree) -> impl Iterator<Item = &Blob> {
     })
 }
 
-fn context(store: &Store, derivation: &Derivation<TreeHash>) -> Result<Key, StepError> {
+/// The hashes of the files that assembler sources name in `.include`, which ccache does not follow.
+fn assembler_includes(store: &Store, trees: &[Tree]) -> Result<String, StoreError> {
+    static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"\.include\s+"(?:[^"]*/)?([^"/]+)""#).expect("the pattern is valid")
+    });
+    let files = || trees.iter().flat_map(Tree::files);
+    let is_assembler = |path: &TreePath| {
+        path.as_path()
+            .extension()
+            .is_some_and(|it| ["S", "asm", "s", "sx"].iter().any(|ending| it == *ending))
+    };
+    let mut pending =
+        Vec::from_iter(files().filter(|(path, _)| is_assembler(path)).map(|(_, it)| it));
+    let (mut names, mut hashes) = (HashSet::new(), String::new());
+    while let Some(blob) = pending.pop() {
+        for found in INCLUDE.captures_iter(&store.read_blob(blob)?) {
+            if names.insert(found[1].to_vec()) {
+                for (_, included) in files().filter(|(path, _)| *path.name() == found[1]) {
+                    hashes += &format!(" {}", included.hash);
+                    pending.push(included);
+                }
+            }
+        }
+    }
+    Ok(hashes)
+}
+
+/// `source` has the step's patches.
+fn context(
+    store: &Store,
+    derivation: &Derivation<TreeHash>,
+    source: Option<TreeHash>,
+) -> Result<Key, StepError> {
     let outline = |tree: TreeHash| {
         let mut hasher = blake3::Hasher::new();
         for (path, entry) in store.tree(tree)?.iter() {
@@ -135,10 +201,6 @@ fn context(store: &Store, derivation: &Derivation<TreeHash>) -> Result<Key, Step
             hasher.update(if is_source { String::new() } else { format!("{entry:?}") }.as_bytes());
         }
         Ok::<_, StoreError>(TreeHash::from(hasher.finalize()))
-    };
-    let source = match &derivation.patches[..] {
-        [] => derivation.src,
-        patches => Some(patch::apply(store, derivation.src, patches)?),
     };
     let inputs = derivation.inputs.iter().map(|(name, &tree)| Ok((name.clone(), outline(tree)?)));
     let outlined = Derivation {
