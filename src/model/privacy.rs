@@ -46,7 +46,7 @@ impl fmt::Display for PrivateOrigin<'_> {
             }
             Secret::MayHold(place) => write!(
                 f,
-                "`{name}` may hold the private path of {place}, which is not known until all targets are locked"
+                "`{name}` may hold the private path of {place}, which is not known until every target can be evaluated"
             ),
         }
     }

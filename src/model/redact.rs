@@ -69,6 +69,8 @@ fn without_query(rest: &str, is_secret: impl Fn(&str) -> bool) -> String {
     let Some((path, query)) = rest.split_once('?') else { return rest.to_owned() };
     let (query, fragment) = query.split_at(query.find('#').unwrap_or(query.len()));
     let hide_value = |pair: &str| match pair.split_once('=') {
+        // A recipe fills these in.
+        Some((_, "" | "%s" | "{}")) => pair.to_owned(),
         Some((name, _)) if is_secret(name) => format!("{name}={HIDDEN}"),
         // It may be an address itself.
         Some((name, value)) => format!("{name}={}", redact(value)),

@@ -96,7 +96,7 @@ impl Loader<'_> {
         let mut ast = AstModule::parse(&file.name, file.text.clone(), &DIALECT)
             .map_err(|error| file.unfinished_merge("").unwrap_or_else(|| explain(error)))?;
         ast.statement().visit_expr(|expression| self.declare_settings(&ast, expression));
-        ast.statement().visit_expr(|it| self.context.marks.borrow_mut().declare(project, &ast, it));
+        self.context.marks.borrow_mut().declare(project, &ast);
         if path == Path::new(MAIN) {
             let mut at = 0;
             let mut look = |statement: &starlark_syntax::syntax::ast::AstStmt| {

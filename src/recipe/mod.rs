@@ -28,6 +28,7 @@ mod query;
 mod settings;
 pub mod shipped;
 mod sightings;
+mod stated_marks;
 mod target;
 mod text;
 mod track;

@@ -5,15 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use starlark::syntax::AstModule;
-use starlark_syntax::syntax::ast::{ArgumentP, AstArgument, AstExpr, AstLiteral, ExprP};
-use starlark_syntax::syntax::module::AstModuleFields;
 use url::Url;
 
-use super::builtins::{self, Context};
+use super::answers::Blocked;
+use super::builtins::Context;
 use super::draft::{Draft, Kind, Place};
+use super::stated_marks::{self, Stated};
 use super::{Pinner, Project, RecipeError};
 use crate::model::{Action, Location, Patterns, Secret, Source, TreePath};
-use crate::source::oci::Reference;
 
 #[derive(Default)]
 pub struct Marks {
@@ -22,41 +21,21 @@ pub struct Marks {
     addresses: BTreeSet<String>,
     /// The lines on which `local` may mark a path that only evaluation can tell, and whether it has.
     computed: BTreeMap<String, bool>,
-    /// Such a line that evaluation has not reached, though it might with a fuller lock.
+    /// Such a line, if some target could not be evaluated to its end.
     unresolved: Option<String>,
 }
 
 impl Marks {
-    /// Notes the mark that `expression` would make, if it is a call. It may never be evaluated.
-    pub fn declare(&mut self, project: &Project, ast: &AstModule, expression: &AstExpr) {
-        expression.visit_expr(|inner| self.declare(project, ast, inner));
-        let ExprP::Call(function, arguments) = &expression.node else { return };
-        let named = |name| arguments.args.iter().find(|it| it.name() == Some(name));
-        let is_spread = |it: &AstArgument| matches!(it.node, ArgumentP::KwArgs(_));
-        let private = named("private").map(|it| identifier(it.expr()));
-        if private == Some(Some("False"))
-            || private.is_none() && !arguments.args.iter().any(is_spread)
-        {
-            return;
-        }
-        let first = arguments.args.first().filter(|it| it.name().is_none());
-        let subject = first.or(named("path")).or(named("url")).or(named("reference"));
-        let subject = subject.map(|it| it.expr());
-        let exclude = named("exclude").map_or(Some(Vec::new()), |it| texts(it.expr()));
-        let stated = subject.and_then(text).filter(|_| private == Some(Some("True")));
-        match (identifier(function), stated, exclude.and_then(|it| Patterns::new(it).ok())) {
-            (Some("local"), Some(path), Some(exclude)) => {
-                self.add_path(project, &project.root().join(path), &exclude);
+    /// Notes the marks in a file's text, which may never be evaluated.
+    pub fn declare(&mut self, project: &Project, ast: &AstModule) {
+        for stated in stated_marks::in_module(ast) {
+            match stated {
+                Stated::Path(path, exclude) => {
+                    self.add_path(project, &project.root().join(path), &exclude);
+                }
+                Stated::Address(address) => self.add_address(project, &address),
+                Stated::Computed(at) => _ = self.computed.entry(line_of(&at)).or_insert(false),
             }
-            (Some("url" | "git"), Some(address), _) => self.add_address(project, address),
-            (Some("oci"), Some(name), _) => {
-                self.addresses.extend(Reference::parse(name).map(|it| it.to_string()));
-            }
-            (callee, ..) if [callee, subject.and_then(identifier)].contains(&Some("local")) => {
-                let location = builtins::location(&ast.codemap().file_span(expression.span));
-                self.computed.entry(line_of(&location)).or_insert(false);
-            }
-            _ => {}
         }
     }
 
@@ -94,6 +73,14 @@ impl Marks {
         })
     }
 
+    /// A private path that `path` holds or lies in. It is for a source whose files are not listed.
+    fn overlap(&self, project: &Project, path: &Path) -> Option<PathBuf> {
+        let real = project.real_path(path).ok().filter(|_| !self.paths.is_empty())?;
+        let top = if real.ends_with(".git") { real.parent()? } else { &real };
+        let inside = self.paths.keys().map(|(marked, _)| marked).find(|it| it.starts_with(top));
+        inside.cloned().or(self.covers(&real).then_some(real))
+    }
+
     /// For a file that is read through `path`.
     pub fn covers_file(&self, project: &Project, path: &Path) -> bool {
         !self.paths.is_empty() && project.real_path(path).is_ok_and(|real| self.covers(&real))
@@ -124,7 +111,7 @@ impl Marks {
             }
             (kind, _) => {
                 let address = address_of(kind)?;
-                let path = path_of(&address).filter(|it| self.covers_file(project, it));
+                let path = path_of(&address).and_then(|it| self.overlap(project, &it));
                 let address = Url::parse(&address).map_or(address, String::from);
                 path.map(|it| holds(&it))
                     .or(self.addresses.contains(&address).then_some(Secret::Marked))
@@ -148,16 +135,16 @@ impl Pinner<'_> {
         printed.borrow_mut().is_muted = true;
         // A source that cannot be read only leaves its target unfinished.
         drop(self.as_locked(&targets));
-        let is_unfinished = self
-            .recipes
-            .draft(&targets)
-            .iter()
-            .any(|it| matches!(it, Err(super::answers::Blocked::Needs(_))));
+        let drafted = self.recipes.draft(&targets);
         printed.borrow_mut().is_muted = false;
 
+        let is_waiting = drafted.iter().any(|it| matches!(it, Err(Blocked::Needs(_))));
+        // Recipes fail on purpose for some arches, so a failure counts only if it hides a whole line.
+        let has_failed = drafted.iter().any(Result::is_err);
         let mut marks = marks.borrow_mut();
-        let unreached = marks.computed.iter().find(|(_, is_reached)| !**is_reached);
-        marks.unresolved = unreached.filter(|_| is_unfinished).map(|(line, _)| line.clone());
+        let open =
+            marks.computed.iter().find(|(_, is_reached)| is_waiting || has_failed && !**is_reached);
+        marks.unresolved = open.map(|(line, _)| line.clone());
         Ok(())
     }
 
@@ -198,23 +185,4 @@ fn path_of(address: &str) -> Option<PathBuf> {
 
 fn line_of(Location { file, line, .. }: &Location) -> String {
     format!("{file}:{line}")
-}
-
-fn identifier(expression: &AstExpr) -> Option<&str> {
-    match &expression.node {
-        ExprP::Identifier(name) => Some(&name.ident),
-        _ => None,
-    }
-}
-
-fn text(expression: &AstExpr) -> Option<&str> {
-    match &expression.node {
-        ExprP::Literal(AstLiteral::String(text)) => Some(text),
-        _ => None,
-    }
-}
-
-fn texts(expression: &AstExpr) -> Option<Vec<String>> {
-    let (ExprP::List(items) | ExprP::Tuple(items)) = &expression.node else { return None };
-    items.iter().map(|item| text(item).map(str::to_owned)).collect()
 }

@@ -143,6 +143,8 @@ fn no_private_thing_in_any_role_gets_out_by_any_command() {
         .map(|line| run(&line))
     };
 
+    // Until all is locked, a computed mark makes every `local` private, which would prove too little.
+    project.rdrv("update").succeeds();
     for target in &targets {
         run(&format!("realise {target}")).succeeds().says(&["held back from the cache, since"]);
         assert_ne!(
@@ -217,6 +219,9 @@ fn a_choice_may_not_lock_what_is_private() {
     );
     project.write("secret/file", "secret");
     project.rdrv("plan it").exits(2).says(&["`choose` would lock", "call its function directly"]);
+    project.write("secret/file", MARKER);
+    project.edit_recipe("lambda: read(", "lambda it: it, read(");
+    project.rdrv("plan it").exits(2).says(&["`choose` would lock text"]);
 }
 
 #[test]
@@ -297,5 +302,31 @@ fn a_slip_in_the_configuration_shows_no_password() {
         project.write("rdrv.toml", text.replace("PW", MARKER));
         let run = project.rdrv("list").exits(2).says(&["rdrv.toml:"]);
         assert!(!run.stderr.contains(MARKER), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn a_mark_in_another_target_holds_however_it_is_written() {
+    require!("git");
+    for (it, other) in [
+        ("git(HERE)", "local('vendor/sdk', private = True)"),
+        ("git(HERE)", "git(HERE, private = True)"),
+        ("local('vendor')", "host_folder(HERE + '/vendor/sdk')"),
+        ("local('vendor')", "local('missing') and secret('vendor/sdk')"),
+        (
+            "secret('rootfs') and local('vendor')",
+            "git_commit(HERE, 'HEAD') and secret('vendor/sdk')",
+        ),
+    ] {
+        let project = Cached::new(project!(""));
+        let helper = "def secret(path):\n    return local(path, private = True)";
+        let helper = if other.contains("secret") { helper } else { "" };
+        let targets = format!("targets = {{'it': lambda: select({it}), 'other': lambda: {other}}}");
+        let here = project.root.display();
+        project.write("derivations/main.star", format!("HERE = '{here}'\n{helper}\n{targets}"));
+        project.write("vendor/sdk/file", MARKER);
+        project.sh("git init -q; git add vendor; git -c user.name=rdrv -c user.email=rdrv@example.org commit -qm one");
+        project.push("one", "it").says(&["held back"]);
+        assert!(!project.has("../cache/packs"), "{it} {other}");
     }
 }

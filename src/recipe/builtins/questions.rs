@@ -89,6 +89,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         let result = eval.eval_function(function, &arguments.items, &[]);
         call.context.asking.set(outside);
         let chosen = as_data(result?).and_then(without_credentials);
+        let chosen = chosen.and_then(|it| call.without_private_text(it));
         let answer = Answer::Fact(chosen.map_err(starlark::Error::new_native)?);
         call.context
             .answers
@@ -133,18 +134,32 @@ impl Call<'_> {
         }
         let is_local = matches!(source, Some(Source::Local { .. }));
         let keeping = if is_local || is_private { Keeping::Never } else { usual };
-        self.answer(&Need {
-            about: Some(id),
-            keeping,
-            ..self.need(query, drafts[id].stem.clone())?
-        })
+        let need = Need { about: Some(id), keeping, ..self.need(query, drafts[id].stem.clone())? };
+        let answer = self.answer(&need)?;
+        if is_private {
+            self.context.private_answers.borrow_mut().extend(texts_in(&answer).map(str::to_owned));
+        }
+        Ok(answer)
+    }
+
+    /// For what `choose` is about to lock.
+    fn without_private_text(&self, data: serde_json::Value) -> Result<serde_json::Value, Mistake> {
+        let answers = self.context.private_answers.borrow();
+        let holds = |whole: &str, part: &str| part.len() >= SHORTEST_QUOTE && whole.contains(part);
+        let is_quote =
+            |text: &str| answers.iter().any(|it| holds(it, text) || holds(text, it.trim()));
+        if texts_in(&data).any(is_quote) {
+            let message = "`choose` would lock text that was read from a private source";
+            return Err(Mistake::new(message, "call its function directly"));
+        }
+        Ok(data)
     }
 
     fn choice(&self, name: &str, arguments: &[Value<'_>]) -> anyhow::Result<Need> {
         let name = arguments::name("a choice", name)?;
         let arguments: serde_json::Value =
             arguments.iter().map(|it| as_data(*it)).collect::<Result<_, _>>()?;
-        let stem = format!("choice:{name}");
+        let (arguments, stem) = (self.without_private_text(arguments)?, format!("choice:{name}"));
         Ok(self.need(Query::Choice { name, arguments: arguments.to_string() }.redacted(), stem)?)
     }
 }
@@ -173,6 +188,15 @@ fn without_credentials(chosen: serde_json::Value) -> Result<serde_json::Value, M
         let hint = "choose the address without them, and add them afterwards";
         Mistake::new("`choose` would lock an address that holds credentials", hint)
     })
+}
+
+/// Shorter text, such as a version, is in a private file and in a choice by chance too often.
+const SHORTEST_QUOTE: usize = 7;
+
+fn texts_in(data: &serde_json::Value) -> Box<dyn Iterator<Item = &str> + '_> {
+    let members = data.as_object().into_iter().flat_map(|it| it.values());
+    let inner = data.as_array().into_iter().flatten().chain(members);
+    Box::new(data.as_str().into_iter().chain(inner.flat_map(texts_in)))
 }
 
 /// The lock's parser has a limit too.

@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "`derive(ProvidesStaticType)` expands to an unsafe impl")]
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::time::Instant;
 
@@ -33,6 +33,8 @@ pub struct Context {
     pub marks: RefCell<Marks>,
     /// The private source that the target under evaluation has read, if it has.
     pub private_read: RefCell<Option<String>>,
+    /// All that private sources have answered.
+    pub private_answers: RefCell<BTreeSet<String>>,
     pub printed: RefCell<Printed>,
     /// When loading, or this round, began.
     pub began: Cell<Instant>,
@@ -53,6 +55,7 @@ impl Context {
             asking,
             marks,
             private_read,
+            private_answers: RefCell::default(),
             printed,
             began,
         }
