@@ -358,7 +358,8 @@ fn pip_lines_become_locked_wheels() {
                 .start_file("a-1.dist-info/METADATA", zip::write::SimpleFileOptions::default())
                 .unwrap();
             // No index has it: an earlier application installs it.
-            writeln!(wheel, "Metadata-Version: 2.1\nRequires-Dist: first.app").unwrap();
+            writeln!(wheel, "Metadata-Version: 2.1\nProvides-Extra: a\nRequires-Dist: first.app")
+                .unwrap();
             project.write(&format!("../index/{name}/{file}"), wheel.finish().unwrap().into_inner());
         }
         let links = files.map(|it| format!("<a href=\"{it}\">{it}</a>"));

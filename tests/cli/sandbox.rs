@@ -88,7 +88,7 @@ fn the_hosts_files_are_out_of_sight() {
         let seen =
             project.read("result/probe/seen").split_whitespace().collect::<Vec<_>>().join(" ");
         let devices = "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero";
-        assert_eq!(seen, format!("/: bin dev in out proc src tmp /dev: {devices} /tmp:"));
+        assert_eq!(seen, format!("/: bin dev etc in out proc src tmp /dev: {devices} /tmp:"));
     });
 }
 

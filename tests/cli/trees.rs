@@ -127,11 +127,12 @@ fn phases_run_in_order_in_one_folder() {
 }
 
 #[test]
-fn an_output_that_a_tree_cannot_hold_is_named() {
+fn an_output_that_a_tree_cannot_hold_is_named_and_left_out() {
     let project = project!(
         r#"targets = {"it": derivation(name = "it", base = BASE, run = "mkfifo /out/pipe")}"#
     );
-    project.rdrv("realise it").exits(1).says(&["`pipe` is a socket, a pipe or a device"]);
+    project.rdrv("realise it").succeeds().says(&["the pipe or socket `/pipe`"]);
+    assert_eq!(project.listing("result/it"), [""; 0]);
 }
 
 #[test]

@@ -295,7 +295,7 @@ targets = {"wheels": wheels, "none": BASE}
 #[test]
 fn a_folder_of_the_host_is_hashed_by_content_and_stays_out_of_caches() {
     let project = Cached::new(project!(
-        r#"targets = {"it": derivation(name = "it", base = BASE, inputs = {"sdk": host_folder(setting("home"))}, run = "cp /in/sdk/v /out")}"#
+        r#"targets = {"it": derivation(name = "it", base = BASE, inputs = {"sdk": host_folder(setting("home"))}, run = "cp /in/sdk/v /out", public = True)}"#
     ));
     project.sh("mkdir ../sdk; echo 1 > ../sdk/v; cp -r ../sdk ../copy");
     let line = |folder: &str| format!("it --set home={}/{folder}", project.outside.display());
