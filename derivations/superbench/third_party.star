@@ -25,7 +25,7 @@ hipcc -O2 -include cassert --offload-arch="$(echo "$ARCH" | tr ';' ',')" $LDFLAG
 """
 
 # An address, and the checksum that a Dockerfile tests it against.
-_MLC = r"(https://downloadmirror\.intel\.com/\d+/mlc_v[\d.]+\.tgz)[^\n]*\n[^\n]*\b([0-9a-f]{64})\b"
+_MLC = r"https://downloadmirror\.intel\.com/(\d+/mlc_v[\d.]+\.tgz)[^\n]*\n[^\n]*\b([0-9a-f]{64})\b"
 
 def fio():
     return _from_submodule("fio", target = "fio", needs = "Makefile", program = "fio")
@@ -65,8 +65,8 @@ def mlc():
     """Intel's Memory Latency Checker, as SuperBench pins it. Its licence keeps it out of caches."""
     files = superbench_files(["dockerfile"])
     for path in reversed(glob(files, "dockerfile/*.dockerfile")):
-        for address, sha256 in find_all(_MLC, pin_file(files, path)):
-            archive = url(address, sha256 = sha256, unpack = True, private = True)
+        for download, sha256 in find_all(_MLC, pin_file(files, path)):
+            archive = url("https://downloadmirror.intel.com/" + download, sha256 = sha256, unpack = True, private = True)
             return select(archive, "mlc", under = "Linux", into = "usr/local/bin")
     fail("no Dockerfile of SuperBench has a checksum for Intel's MLC: set a newer superbench_ref")
 

@@ -5,8 +5,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Action, BlobHash, ByteSize, Document, Graph, Patch, Privacy, Source, Step, StepId, TreeHash,
-    TreePath,
+    Action, BlobHash, ByteSize, Document, Graph, Patch, Privacy, Secret, Source, Step, StepId,
+    TreeHash, TreePath,
 };
 use crate::recipe::checked_name;
 
@@ -115,7 +115,8 @@ pub fn thaw(
     for step in steps {
         let action = step.action(read)?.try_map(|&input| ids.get(input).copied())?;
         let FrozenStep { name, stem, extras, .. } = step;
-        let privacy = Privacy { is_public: extras.public, ..Privacy::of(extras.private) };
+        let privacy =
+            Privacy { secret: extras.private.then_some(Secret::Marked), is_public: extras.public };
         ids.push(graph.add(Step { name, stem, action, privacy }));
     }
     Some((graph, ids))

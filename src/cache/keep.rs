@@ -148,5 +148,5 @@ fn failures_of(run: &str) -> String {
 
 fn record_of(name: &str, tree: TreeHash) -> Record {
     let document = Document::of_release(name);
-    Record { name: name.to_owned(), key: document.key(), tree, document, cost: Cost::default() }
+    Record::new(name.to_owned(), document, tree, Cost::default())
 }

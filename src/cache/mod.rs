@@ -35,7 +35,7 @@ pub use signing::{PublicKey, SigningKey};
 use self::entry::{Entry, Slot};
 use self::error::Flaw;
 use self::remote::Doubt;
-use crate::model::{BlobHash, Key, Record, Reporter, Task, TreeHash};
+use crate::model::{BlobHash, Key, Record, Reporter, Task, Tree, TreeHash};
 use crate::store::{Store, StoreError};
 
 const FORMAT: u32 = 1;
@@ -117,6 +117,11 @@ impl<'a> Caches<'a> {
             .iter()
             .find_map(|remote| self.entry(remote, Slot::latest(track, step), step))?;
         Some(entry.record.clone())
+    }
+
+    /// What a tree holds, without its files.
+    pub fn manifest(&self, tree: TreeHash) -> Option<Tree> {
+        self.remotes.iter().find_map(|remote| substitute::manifest(remote, tree).ok())
     }
 
     /// Adds `tree` to the store from the first cache that can deliver it for `key`.

@@ -23,6 +23,10 @@ impl Caches<'_> {
             let slot = Slot::Output(record.key);
             remote.forget_miss(slot);
             match self.entry(remote, slot, &record.name).filter(|entry| entry.has_files()) {
+                Some(entry) if record.supersedes(&entry.record) => {
+                    remote.doubt(slot, Doubt::Outdated);
+                    self.upload(remote, record, cut_from, signer)
+                }
                 Some(entry) if entry.record.tree == record.tree => {
                     if is_complete(remote, &entry)? {
                         return self.refresh(remote, &entry, signer);

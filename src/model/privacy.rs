@@ -85,10 +85,6 @@ impl Graph {
 }
 
 impl Privacy {
-    pub fn of(is_private: bool) -> Self {
-        Self { secret: is_private.then_some(Secret::Marked), is_public: false }
-    }
-
     /// Whether the step's description or files are private. A public step's script is pushed with
     /// its record, so `public = True` vouches for what that quotes.
     pub fn is_ingredient(&self) -> bool {

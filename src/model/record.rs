@@ -15,6 +15,24 @@ pub struct Record {
     pub document: Document,
     #[serde(flatten)]
     pub cost: Cost,
+    /// See [`Record::REVISION`].
+    #[serde(default)]
+    pub revision: u32,
+}
+
+impl Record {
+    /// Raised for a fix that changes few trees of a kind, where new keys would cost every user who
+    /// can no longer fetch a source. Since 1, `git` honours `.lfsconfig`.
+    pub const REVISION: u32 = 1;
+
+    pub fn new(name: String, document: Document, tree: TreeHash, cost: Cost) -> Self {
+        Self { name, key: document.key(), tree, document, cost, revision: Self::REVISION }
+    }
+
+    /// Whether it should take the place of `other`, which has the same key.
+    pub fn supersedes(&self, other: &Self) -> bool {
+        self.revision > other.revision && self.document.json()["kind"] == "git"
+    }
 }
 
 /// What making a step took.

@@ -153,7 +153,8 @@ impl<T> Action<T> {
             Self::UnpackDebs { .. }
             | Self::Source(
                 Source::Url { layout: UrlLayout::Unpacked { .. }, .. }
-                | Source::DebianTarball { .. },
+                | Source::DebianTarball { .. }
+                | Source::Oci { .. },
             ) => 2,
             Self::Source(_)
             | Self::Derivation(_)

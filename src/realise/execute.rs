@@ -75,8 +75,11 @@ impl<'a> Realiser<'a> {
         let (store, name) = (self.sources.store, &self.graph[job.id].name);
         let lock = Some(self.lock(name, job.key)?);
         let may_reuse = !self.must_start_over(job);
-        let is_expected =
-            |record: &Record| may_reuse && job.offered.is_none_or(|tree| tree == record.tree);
+        let is_expected = |record: &Record| {
+            may_reuse
+                && job.offered.is_none_or(|tree| tree == record.tree)
+                && !self.is_outdated(job, record)
+        };
         if let Some(record) = store.record(job.key)?.filter(is_expected) {
             return Ok(Executed::Made { record, lock: None, outcome: Outcome::Present });
         }
@@ -112,7 +115,7 @@ impl<'a> Realiser<'a> {
 
     pub(super) fn record(&self, job: &Job, tree: TreeHash, cost: Cost) -> Record {
         let (name, document) = (self.graph[job.id].name.clone(), job.document.clone());
-        Record { name, key: job.key, tree, document, cost }
+        Record { name, key: job.key, tree, document, cost, revision: Record::REVISION }
     }
 
     /// A task that the deadline interrupts.

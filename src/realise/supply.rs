@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Realiser;
 use super::execute::Job;
 use crate::model::{
-    Action, Activity, Key, PrivateOrigin, Record, Source, StepId, TreeHash, look_up_all,
+    Action, Activity, Key, PrivateOrigin, Record, Source, StepId, Tree, TreeHash, look_up_all,
 };
+use crate::source::git;
 use crate::store::StoreError;
 
 pub enum Supply {
@@ -113,7 +114,9 @@ impl Realiser<'_> {
         if self.must_start_over(job) {
             return Ok(Supply::None);
         }
-        let own = match (stored, self.sources.store.note(job.key)?, &job.action) {
+        let is_current = |record: &Record| !self.is_outdated(job, record);
+        let note = self.sources.store.note(job.key)?.filter(is_current);
+        let own = match (stored.filter(is_current), note, &job.action) {
             (Some(record), Some(note), _) if note.tree != record.tree => Supply::Cache(note),
             (Some(record), ..) => Supply::Store(record),
             (
@@ -127,7 +130,18 @@ impl Realiser<'_> {
             self.is_cacheable(job.id) && (own.tree().is_none() || precedence == Precedence::Cache);
         let cached =
             is_worth_asking.then(|| self.caches.find(job.key, &self.graph[job.id].name)).flatten();
-        Ok(cached.filter(|record| Some(record.tree) != own.tree()).map_or(own, Supply::Cache))
+        let cached = cached.filter(|record| Some(record.tree) != own.tree() && is_current(record));
+        Ok(cached.map_or(own, Supply::Cache))
+    }
+
+    /// Whether it is of a git source, and was made without regard to an `.lfsconfig` that it may have.
+    pub(super) fn is_outdated(&self, job: &Job, record: &Record) -> bool {
+        let Action::Source(Source::Git { paths, .. }) = &job.action else { return false };
+        let tree = || {
+            self.sources.store.tree(record.tree).ok().or_else(|| self.caches.manifest(record.tree))
+        };
+        let has_config = |tree: Tree| tree.files().any(|(path, _)| path.name() == git::LFS_CONFIG);
+        record.revision == 0 && (paths.is_some() || tree().is_some_and(has_config))
     }
 
     /// Walks the records as far as they go, which downloads no output. The store's trees give way

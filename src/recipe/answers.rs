@@ -27,6 +27,8 @@ pub struct Need {
     pub name: String,
     pub location: Option<Location>,
     pub keeping: Keeping,
+    /// Whether it may quote a private source, which its recipe had read before.
+    pub is_secret: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,19 +57,29 @@ pub struct Answers {
     pub scans: HashMap<String, Source>,
     /// The questions that evaluation has rested on, each with the names of who asked.
     pub used: BTreeMap<Query, BTreeSet<String>>,
+    /// Those of `used` that were asked without a private source having been read.
+    pub public: BTreeSet<Query>,
     /// Answers about a private source that the lock holds, and has to lose.
     pub leaked: BTreeSet<Query>,
 }
 
 impl Need {
     pub fn new(query: Query, name: String, location: Option<Location>, keeping: Keeping) -> Self {
-        Self { query: Some(query), about: None, address: None, name, location, keeping }
+        Self {
+            query: Some(query),
+            about: None,
+            address: None,
+            name,
+            location,
+            keeping,
+            is_secret: false,
+        }
     }
 
     fn of(drafts: &Drafts, id: DraftId, query: Query) -> Self {
         let need =
             Self::new(query, drafts[id].stem.clone(), drafts[id].location.clone(), Keeping::InLock);
-        Self { about: Some(id), ..need }
+        Self { about: Some(id), is_secret: drafts[id].follows_private_read, ..need }
     }
 
     fn damaged(&self) -> Blocked {
@@ -79,15 +91,19 @@ impl Answers {
     pub fn get(&mut self, need: &Need) -> Result<&Answer, Blocked> {
         let open = || Blocked::Needs(Box::new(need.clone()));
         let query = need.query.as_ref().ok_or_else(open)?;
+        self.lock.unseal(query).ok_or_else(|| need.damaged())?;
         let locked = self
             .lock
-            .0
+            .answers
             .get(query)
             .filter(|_| need.keeping == Keeping::InLock || query.is_settled());
         if locked.is_some() && need.keeping == Keeping::Never {
             self.leaked.insert(query.clone());
         }
         let answer = locked.or_else(|| self.fresh.get(query)).ok_or_else(open)?;
+        if !need.is_secret && !self.public.contains(query) {
+            self.public.insert(query.clone());
+        }
         if need.keeping == Keeping::InLock
             && self.used.get(query).is_none_or(|it| !it.contains(&need.name))
         {
@@ -106,9 +122,12 @@ impl Answers {
     /// The answers that evaluation has rested on.
     pub fn lock_of_used(&self) -> Lock {
         let answer = |query: &Query| {
-            Some((query.clone(), self.lock.0.get(query).or(self.fresh.get(query))?.clone()))
+            Some((query.clone(), self.lock.answers.get(query).or(self.fresh.get(query))?.clone()))
         };
-        Lock(self.used.keys().filter_map(answer).collect())
+        Lock {
+            answers: self.used.keys().filter_map(answer).collect(),
+            sealed: self.used.keys().filter(|it| !self.public.contains(it)).cloned().collect(),
+        }
     }
 
     /// `None` for a draft that is not a source.
@@ -130,6 +149,7 @@ impl Answers {
                             name,
                             location,
                             keeping: Keeping::Never,
+                            is_secret: false,
                         }
                         .into(),
                     )

@@ -187,7 +187,7 @@ impl<'a> Request<'a> {
             Query::Wheels { question, .. } => {
                 fact(wheels::resolve(sources, question, &self.wheels_below, task)?)
             }
-            Query::Choice { .. } | Query::Combination { .. } => {
+            Query::Choice { .. } | Query::Combination { .. } | Query::Sealed { .. } => {
                 unreachable!("these ask nothing of the world")
             }
         })

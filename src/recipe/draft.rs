@@ -21,6 +21,8 @@ pub struct Draft {
     pub arch: Option<ArchSet>,
     pub kind: Kind,
     pub privacy: Privacy,
+    /// Whether its recipe had read a private source before it described this.
+    pub follows_private_read: bool,
     pub location: Option<Location>,
 }
 
@@ -88,7 +90,9 @@ impl Drafts {
         let id = *self.by_identity.entry(blake3::hash(identity.as_bytes())).or_insert(next);
         match self.drafts.get_mut(id.0) {
             // A step that can be described without reading anything private quotes none of it.
-            Some(known) if secret.is_none() => known.privacy.secret = None,
+            Some(known) if !draft.follows_private_read => {
+                (known.privacy, known.follows_private_read) = (draft.privacy, false);
+            }
             Some(_) => {}
             None => self.drafts.push(draft),
         }

@@ -1,6 +1,6 @@
 //! The lock file: each question about the outside world, with its answer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
 
@@ -10,6 +10,7 @@ use url::Url;
 
 use super::error::{Mistake, RecipeError};
 use super::query::{Answer, DebsKey, Query};
+use super::sealed::Seal;
 use super::text::TextFile;
 use super::{Target, facts};
 use crate::model::{ArchSet, DebPin, Sha256, TreePath};
@@ -23,7 +24,12 @@ pub(super) const CURE: &str =
 const MERGE_CURE: &str = " by taking one side whole; the next run adds what it lacks";
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Lock(pub BTreeMap<Query, Answer>);
+pub struct Lock {
+    pub answers: BTreeMap<Query, Answer>,
+    /// Those of the questions that are written sealed. One that no recipe has asked yet stands in
+    /// `answers` as it does in the file.
+    pub sealed: BTreeSet<Query>,
+}
 
 #[derive(Deserialize)]
 struct Versioned {
@@ -90,18 +96,54 @@ impl Lock {
         Ok(fs::write_durably(path, self.to_text().as_bytes())?)
     }
 
+    /// Makes the answer to `query` readable, if the lock holds it sealed. `None` if that is damaged.
+    pub fn unseal(&mut self, query: &Query) -> Option<()> {
+        let is_sealed = |query: &Query| matches!(query, Query::Sealed { .. });
+        if self.answers.contains_key(query) || !self.answers.keys().any(is_sealed) {
+            return Some(());
+        }
+        let seal = Seal::of(query);
+        let Some(Answer::Fact(sealed)) = self.answers.get(&seal.query) else { return Some(()) };
+        let text = TextFile::decode(String::new(), &seal.open(sealed.as_str()?)?).ok()?;
+        let answer = Self::parse(&text).ok()?.answers.remove(query)?;
+        self.answers.remove(&seal.query);
+        self.answers.insert(query.clone(), answer);
+        self.sealed.insert(query.clone());
+        Some(())
+    }
+
+    /// As the file holds it.
+    fn closed(&self) -> BTreeMap<Query, Answer> {
+        let close = |(query, answer): (Query, Answer)| {
+            if !self.sealed.contains(&query) {
+                return (query, answer);
+            }
+            let seal = Seal::of(&query);
+            let text = seal.close(to_text(&[(query, answer)].into()));
+            (seal.query, Answer::Fact(text.into()))
+        };
+        self.answers.clone().into_iter().map(close).collect()
+    }
+
+    /// The answers of `other` come first.
+    pub fn merge(&mut self, other: Self) {
+        self.answers = self.closed();
+        self.sealed.clear();
+        self.answers.extend(other.closed());
+    }
+
     /// `update` can list each single arch by itself, but not each set of them.
     pub fn note_combinations(&mut self, targets: &[Target]) {
         for Target { name, arch } in targets {
             if let Some(arches) = arch.as_ref().filter(|it| it.iter().count() > 1) {
                 let query = Query::Combination { target: name.clone(), arches: arches.to_string() };
-                self.0.insert(query, Answer::Fact(true.into()));
+                self.answers.insert(query, Answer::Fact(true.into()));
             }
         }
     }
 
     pub fn combinations_of(&self, name: &str) -> impl Iterator<Item = ArchSet> {
-        self.0.keys().filter_map(move |query| match query {
+        self.answers.keys().filter_map(move |query| match query {
             Query::Combination { target, arches } if target == name => arches.parse().ok(),
             _ => None,
         })
@@ -126,11 +168,11 @@ impl Lock {
             Mistake::new(format!("`{}` is damaged: {problem}", file.name), CURE)
                 .at([file.locate(at)])
         };
-        let mut add = |at: usize, query: Query, answer: Answer| match lock.0.get(&query) {
+        let mut add = |at: usize, query: Query, answer: Answer| match lock.answers.get(&query) {
             Some(other) if *other != answer => {
                 Err(damaged(at, "it has two different answers to one question"))
             }
-            _ => Ok(_ = lock.0.insert(query, answer)),
+            _ => Ok(_ = lock.answers.insert(query, answer)),
         };
         for entry in stored.url {
             let (at, StoredUrl { url, sha256 }) = (entry.span().start, entry.into_inner());
@@ -160,28 +202,32 @@ impl Lock {
     }
 
     pub fn to_text(&self) -> String {
-        let (mut url, mut debs, mut facts) = (Vec::new(), Vec::new(), String::new());
-        for entry in &self.0 {
-            match entry {
-                (Query::Checksum(address), &Answer::Checksum(sha256)) => {
-                    url.push(Spanned::new(0..0, StoredUrl { url: address.clone(), sha256 }));
-                }
-                (Query::Debs(key), Answer::Debs(packages)) => {
-                    let DebsKey { name, question, on } = key.clone();
-                    let pin = packages.iter().map(StoredPin::new).collect();
-                    debs.push(Spanned::new(
-                        0..0,
-                        StoredDebs { name, on, count: packages.len(), question, pin },
-                    ));
-                }
-                (query, Answer::Fact(value)) => facts += &facts::to_text(query, value),
-                _ => {}
-            }
-        }
-        let stored = Stored { format: FORMAT, url, debs, fact: Vec::new() };
-        let tables = toml::to_string_pretty(&stored).expect("a lock holds only what TOML can");
-        format!("{HEADING}{tables}{facts}")
+        format!("{HEADING}{}", to_text(&self.closed()))
     }
+}
+
+fn to_text(answers: &BTreeMap<Query, Answer>) -> String {
+    let (mut url, mut debs, mut facts) = (Vec::new(), Vec::new(), String::new());
+    for entry in answers {
+        match entry {
+            (Query::Checksum(address), &Answer::Checksum(sha256)) => {
+                url.push(Spanned::new(0..0, StoredUrl { url: address.clone(), sha256 }));
+            }
+            (Query::Debs(key), Answer::Debs(packages)) => {
+                let DebsKey { name, question, on } = key.clone();
+                let pin = packages.iter().map(StoredPin::new).collect();
+                debs.push(Spanned::new(
+                    0..0,
+                    StoredDebs { name, on, count: packages.len(), question, pin },
+                ));
+            }
+            (query, Answer::Fact(value)) => facts += &facts::to_text(query, value),
+            _ => {}
+        }
+    }
+    let stored = Stored { format: FORMAT, url, debs, fact: Vec::new() };
+    let tables = toml::to_string_pretty(&stored).expect("a lock holds only what TOML can");
+    tables + &facts
 }
 
 impl StoredPin {

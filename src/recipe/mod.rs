@@ -25,6 +25,7 @@ mod pin;
 mod private;
 mod project;
 mod query;
+mod sealed;
 mod settings;
 pub mod shipped;
 mod sightings;

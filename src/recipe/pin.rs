@@ -43,18 +43,30 @@ impl Pinner<'_> {
     pub fn evaluate(&self, targets: Vec<Target>) -> Result<Evaluated, RecipeError> {
         let answers = &self.recipes.context.answers;
         answers.borrow_mut().lock = self.known_answers()?;
-        self.gather_marks()?;
+        let has_gathered = self.may_lack_marks();
+        if has_gathered {
+            self.gather_marks()?;
+        }
         let mut reserved = None;
-        let graph = self.settle(&targets, &mut reserved);
+        let mut graph = self.settle(&targets, &mut reserved);
+        if !has_gathered && self.may_lack_marks() {
+            self.gather_marks()?;
+            graph = self.settle(&targets, &mut reserved);
+        }
         // What was answered before a failure is kept.
         let answers = answers.borrow();
-        let is_new = |query: &Query| !answers.lock.0.contains_key(query);
+        let is_new = |query: &Query| !answers.lock.answers.contains_key(query);
         let has_leak = || !answers.leaked.is_empty() || self.lock_holds_token();
         if !self.is_locked && (answers.used.keys().any(is_new) || has_leak()) {
             let _reserved = reserved.map_or_else(|| Lock::reserve(self.lock_path()), Ok)?;
-            let mut lock = answers.lock_of_used();
-            lock.0.extend(self.read_lock()?.0);
-            lock.0.retain(|query, _| !answers.leaked.contains(query));
+            let (mut lock, mut on_disk) = (answers.lock_of_used(), self.read_lock()?);
+            // A known answer keeps its form, since other targets may use it too.
+            lock.answers.retain(|query, _| {
+                on_disk.unseal(query);
+                !on_disk.answers.contains_key(query)
+            });
+            lock.merge(on_disk);
+            lock.answers.retain(|query, _| !answers.leaked.contains(query));
             lock.note_combinations(&targets);
             lock.write(self.lock_path())?;
             // Seen twice over, it voids this run's receipt, which would outlive a `git restore`.
@@ -63,7 +75,7 @@ impl Pinner<'_> {
         let (graph, roots) = graph?;
         let choice = |query: &Query| match (
             query,
-            answers.lock.0.get(query).or(answers.fresh.get(query))?,
+            answers.lock.answers.get(query).or(answers.fresh.get(query))?,
         ) {
             (Query::Choice { name, .. }, Answer::Fact(value)) => {
                 Some((name.clone(), value.clone()))
@@ -78,7 +90,7 @@ impl Pinner<'_> {
     pub fn used_lock(&self, with_private: bool) -> String {
         let (answers, private) = (self.recipes.context.answers.borrow(), self.private_askers());
         let mut lock = answers.lock_of_used();
-        lock.0.retain(|query, _| with_private || answers.used[query].is_disjoint(&private));
+        lock.answers.retain(|query, _| with_private || answers.used[query].is_disjoint(&private));
         lock.to_text()
     }
 
@@ -86,7 +98,7 @@ impl Pinner<'_> {
     pub(super) fn lock_holds_token(&self) -> bool {
         let has_query = |query: &Query| query.address().is_some_and(|it| it.contains('?'));
         let holds_token = |line: &str| line.starts_with("url = ") && redact(line) != line;
-        self.recipes.context.answers.borrow().lock.0.keys().any(has_query)
+        self.recipes.context.answers.borrow().lock.answers.keys().any(has_query)
             && std::fs::read_to_string(self.lock_path()).is_ok_and(|it| it.lines().any(holds_token))
     }
 
@@ -195,8 +207,7 @@ impl Pinner<'_> {
         let early = self.recipes.early_lock.take().and_then(|reader| reader.join().ok());
         let mut lock = early.unwrap_or_else(|| self.read_lock())?;
         if let Some(text) = self.earlier {
-            lock.0
-                .extend(Lock::parse(&TextFile::decode("the release's lock".to_owned(), text)?)?.0);
+            lock.merge(Lock::parse(&TextFile::decode("the release's lock".to_owned(), text)?)?);
         }
         Ok(lock)
     }

@@ -21,6 +21,8 @@ pub struct Marks {
     addresses: BTreeSet<String>,
     /// The lines on which `local` may mark a path that only evaluation can tell, and whether it has.
     computed: BTreeMap<String, bool>,
+    /// How the addresses start that only evaluation can tell. Empty where that may be any source's.
+    computed_addresses: BTreeSet<String>,
     /// Such a line, if some target could not be evaluated to its end.
     unresolved: Option<String>,
 }
@@ -34,7 +36,11 @@ impl Marks {
                     self.add_path(project, &project.root().join(path), &exclude);
                 }
                 Stated::Address(address) => self.add_address(project, &address),
-                Stated::Computed(at) => _ = self.computed.entry(line_of(&at)).or_insert(false),
+                Stated::ComputedPath(at) => _ = self.computed.entry(line_of(&at)).or_insert(false),
+                Stated::ComputedAddress(start) => {
+                    let start = Some(start).filter(|it| it.starts_with("https://"));
+                    self.computed_addresses.insert(start.unwrap_or_default().to_lowercase());
+                }
             }
         }
     }
@@ -125,12 +131,21 @@ impl Marks {
 }
 
 impl Pinner<'_> {
-    /// Evaluates every target as far as the lock allows, if a mark cannot be read off the text.
+    /// Whether a mark that cannot be read off the text could be on one of the sources so far.
+    pub(super) fn may_lack_marks(&self) -> bool {
+        let Context { marks, drafts, .. } = &self.recipes.context;
+        let (marks, drafts) = (marks.borrow(), drafts.borrow());
+        let may_be_marked = |draft: &Draft| {
+            let address = address_of(&draft.kind).unwrap_or_default().to_lowercase();
+            draft.privacy.secret.is_none()
+                && marks.computed_addresses.iter().any(|start| address.starts_with(start))
+        };
+        !marks.computed.is_empty() || drafts.iter().any(may_be_marked)
+    }
+
+    /// Evaluates every target as far as the lock allows.
     pub(super) fn gather_marks(&self) -> Result<(), RecipeError> {
         let Context { marks, answers, printed, .. } = &self.recipes.context;
-        if marks.borrow().computed.is_empty() {
-            return Ok(());
-        }
         let targets = self.every_target(&answers.borrow().lock)?;
         printed.borrow_mut().is_muted = true;
         // A source that cannot be read only leaves its target unfinished.

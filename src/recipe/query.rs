@@ -64,6 +64,10 @@ pub enum Query {
         #[serde(flatten)]
         question: wheels::Question,
     },
+    /// Another question and its answer, [encrypted](super::sealed).
+    Sealed {
+        id: String,
+    },
     /// These two have tables of their own in the file.
     #[serde(skip)]
     Checksum(Url),

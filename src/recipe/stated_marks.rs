@@ -17,7 +17,9 @@ pub enum Stated {
     Path(String, Patterns),
     Address(String),
     /// A `local` in a function, whose mark only evaluation can tell.
-    Computed(Location),
+    ComputedPath(Location),
+    /// The same for a `url`, `git` or `oci`, with as much of the address's start as the text tells.
+    ComputedAddress(String),
 }
 
 pub fn in_module(ast: &AstModule) -> Vec<Stated> {
@@ -71,7 +73,7 @@ impl<'a> Finder<'a> {
         let text = subject.and_then(|it| self.text(it)).filter(|_| is_certain);
         let exclude = named("exclude").map_or(Some(Vec::new()), |it| self.texts(it.expr()));
         // `partial(local, ...)` is a function wherever it stands.
-        let is_partial = subject.and_then(identifier) == Some("local");
+        let wrapped = subject.and_then(identifier);
         let stated = match (callee, text, exclude.and_then(|it| Patterns::new(it).ok())) {
             (Some("local" | "host_folder"), Some(path), Some(exclude)) => {
                 Some(Stated::Path(path, exclude))
@@ -80,9 +82,16 @@ impl<'a> Finder<'a> {
             (Some("oci"), Some(name), _) => {
                 Reference::parse(&name).map(|it| Stated::Address(it.to_string()))
             }
-            _ if is_partial || is_in_function && callee == Some("local") => {
+            _ if wrapped == Some("local") || is_in_function && callee == Some("local") => {
                 let span = self.ast.codemap().file_span(expression.span);
-                Some(Stated::Computed(builtins::location(&span)))
+                Some(Stated::ComputedPath(builtins::location(&span)))
+            }
+            (Some("url" | "git"), ..) if is_in_function => {
+                Some(Stated::ComputedAddress(subject.map(|it| self.start(it)).unwrap_or_default()))
+            }
+            (Some("oci"), ..) if is_in_function => Some(Stated::ComputedAddress(String::new())),
+            (Some("partial"), ..) if matches!(wrapped, Some("url" | "git" | "oci")) => {
+                Some(Stated::ComputedAddress(String::new()))
             }
             _ => None,
         };
@@ -96,6 +105,13 @@ impl<'a> Finder<'a> {
             ExprP::Op(left, BinOp::Add, right) => Some(self.text(left)? + &self.text(right)?),
             _ => None,
         }
+    }
+
+    fn start(&self, expression: &AstExpr) -> String {
+        self.text(expression).unwrap_or_else(|| match &expression.node {
+            ExprP::Op(left, BinOp::Add, _) => self.start(left),
+            _ => String::new(),
+        })
     }
 
     fn texts(&self, expression: &AstExpr) -> Option<Vec<String>> {

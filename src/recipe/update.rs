@@ -40,17 +40,19 @@ impl Pinner<'_> {
             return Err(Mistake::new(message, "leave `--locked` out").into());
         }
         let _reserved = Lock::reserve(self.lock_path())?;
-        let (answers, old) = (&self.recipes.context.answers, self.read_lock()?);
-        answers.borrow_mut().lock = old.clone();
-        let targets = self.every_target(&old)?;
+        let answers = &self.recipes.context.answers;
+        answers.borrow_mut().lock = self.read_lock()?;
+        let targets = self.every_target(&answers.borrow().lock)?;
         let before = self.as_locked(&targets)?;
+        // Evaluating has opened what is sealed.
+        let old = answers.borrow().lock.clone();
         self.recipes.settings().check(self.recipes.reporter)?;
-        let aims = self.aims(&targets, &before, names, old.0.is_empty())?;
+        let aims = self.aims(&targets, &before, names, old.answers.is_empty())?;
         let mut chosen = self
             .named(names, &targets, &before)?
-            .unwrap_or_else(|| old.0.keys().cloned().collect());
+            .unwrap_or_else(|| old.answers.keys().cloned().collect());
         chosen.retain(|query| !query.is_settled());
-        answers.borrow_mut().lock.0.retain(|query, _| !chosen.contains(query));
+        answers.borrow_mut().lock.answers.retain(|query, _| !chosen.contains(query));
 
         loop {
             let round = self.round(&targets);
@@ -213,7 +215,7 @@ fn wanted(
 fn movements(old: &Lock, new: &Lock) -> Vec<Movement> {
     let pins = |lock: &Lock| {
         let mut pins: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-        for (name, pin) in lock.0.iter().flat_map(|(query, answer)| query.pins(answer)) {
+        for (name, pin) in lock.answers.iter().flat_map(|(query, answer)| query.pins(answer)) {
             pins.entry(name).or_default().insert(pin);
         }
         pins

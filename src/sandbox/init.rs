@@ -58,6 +58,10 @@ fn shield_from_programs(spec: &Spec) -> io::Result<()> {
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     if !spec.is_attached {
         rustix::process::setsid()?;
+        // Linux may schedule each session as a group, and then heeds only the group's own niceness.
+        if let Ok(niceness @ 1..) = rustix::process::getpriority_process(None) {
+            let _ = std::fs::write("/proc/self/autogroup", niceness.to_string());
+        }
         // The host decides where core dumps go, and may hand them to a program of its own.
         rustix::process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
     }

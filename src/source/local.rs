@@ -41,11 +41,12 @@ pub fn resolve(
     reading: Reading,
     leaves_out: impl FnMut(&TreePath, &Path, &Metadata) -> Result<bool, StoreError>,
 ) -> Result<Snapshot, SourceError> {
-    let (settled_before, memory) = (SystemTime::now() - SETTLING_TIME, store.scan_path(place));
+    let (settled_before, stamps_file) = (SystemTime::now() - SETTLING_TIME, store.scan_path(place));
     let (folder, mut tree, mut files) = list(place, leaves_out)?;
-    let old = fs::read_if_present(&memory)?.unwrap_or_default();
-    let old = String::from_utf8_lossy(&old);
-    let known: HashMap<&str, &str> = old.lines().filter_map(|line| line.split_once('=')).collect();
+    let last_stamps = fs::read_if_present(&stamps_file)?.unwrap_or_default();
+    let last_stamps = String::from_utf8_lossy(&last_stamps);
+    let known: HashMap<&str, &str> =
+        last_stamps.lines().filter_map(|line| line.split_once('=')).collect();
     for file in &mut files {
         file.hash = known.get(stamp(&file.metadata).as_str()).and_then(|hash| hash.parse().ok());
     }
@@ -54,19 +55,19 @@ pub fn resolve(
     let staging = may_copy.then(|| store.stage()).transpose()?;
     let read_all = || files.par_iter().map(|file| file.read(staging.as_ref())).collect();
     let blobs: Result<Vec<_>, _> = if may_copy { store.writing_back(read_all) } else { read_all() };
-    let mut new = String::new();
+    let mut stamps = String::new();
     for (Found { path, metadata, .. }, blob) in files.into_iter().zip(blobs?) {
         let Some(blob) = blob else { continue };
         let changed =
             SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.ctime().unsigned_abs() + 1);
         if changed < settled_before {
-            new += &format!("{}={}\n", stamp(&metadata), blob.hash);
+            stamps += &format!("{}={}\n", stamp(&metadata), blob.hash);
         }
         tree.insert(path, Entry::File(blob))?;
     }
     staging.map(|it| it.commit(&tree)).transpose()?;
-    if new != old {
-        store.write(&memory, new.as_bytes())?;
+    if stamps != last_stamps {
+        store.write(&stamps_file, stamps.as_bytes())?;
     }
     Ok(Snapshot { folder, tree })
 }

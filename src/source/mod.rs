@@ -70,13 +70,7 @@ impl Sources<'_> {
                 return Ok(record.tree);
             }
             let (tree, name) = (self.fetch(source, task)?, name.to_owned());
-            self.store.add_records([&Record {
-                name,
-                key,
-                tree,
-                document,
-                cost: Cost::default(),
-            }])?;
+            self.store.add_records([&Record::new(name, document, tree, Cost::default())])?;
             Ok(tree)
         })
     }

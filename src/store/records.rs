@@ -18,6 +18,8 @@ struct Brief {
     _document: IgnoredAny,
     #[serde(flatten)]
     cost: Cost,
+    #[serde(default)]
+    revision: u32,
 }
 
 impl Store {
@@ -34,12 +36,13 @@ impl Store {
             let (wanted, document) = steps[index];
             let brief =
                 self.read_json::<Brief>(Area::Records, wanted)?.filter(|it| it.key == wanted);
-            Ok(brief.map(|Brief { name, key, tree, cost, .. }| Record {
+            Ok(brief.map(|Brief { name, key, tree, cost, revision, .. }| Record {
                 name,
                 key,
                 tree,
                 document: document.clone(),
                 cost,
+                revision,
             }))
         })
     }

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
+use crate::support::cache::Cached;
 use crate::support::cache::noise;
 use crate::support::git::{Forge, HOST};
 use crate::support::http::{Server, forward, header, path_of, redirect, response};
@@ -323,6 +324,25 @@ fn lfsconfig_chooses_the_files_that_git_lfs_chooses() {
         let count = project.sh("find result/it/ -name '*.bin' -size -20c | wc -l");
         assert_eq!(count.trim().parse(), Ok(fetched), "{include} but {exclude}");
     }
+}
+
+#[test]
+fn a_record_that_may_have_ignored_lfsconfig_is_made_again() {
+    require!("git", "git-lfs");
+    let (project, forge) = with_source(r#""main""#);
+    let project = Cached::new(project);
+    forge.commit(
+        "top",
+        "git lfs track '*.bin'; echo big > a.bin; git config -f .lfsconfig lfs.fetchexclude '*'",
+    );
+    project.push("one", "it");
+    // As the first release wrote them.
+    project.sh("sed -i 's/,\"revision\":1//' ../cache/records/* $(find .. -path '*/one/records/*' -type f)");
+
+    assert_eq!(project.pull("two", "it").steps("fetched"), ["git:top"]);
+    assert_eq!(project.push("one", "it").steps("fetched"), ["git:top"]);
+    assert_eq!(project.push("one", "it").steps("fetched"), [""; 0]);
+    project.pull("three", "it").substituted(&["git:top"]);
 }
 
 #[test]

@@ -219,9 +219,56 @@ fn a_choice_may_not_lock_what_is_private() {
     );
     project.write("secret/file", "secret");
     project.rdrv("plan it").exits(2).says(&["`choose` would lock", "call its function directly"]);
-    project.write("secret/file", MARKER);
-    project.edit_recipe("lambda: read(", "lambda it: it, read(");
-    project.rdrv("plan it").exits(2).says(&["`choose` would lock text"]);
+}
+
+#[test]
+fn what_is_asked_after_reading_a_private_file_is_locked_sealed() {
+    require!("git");
+    let server = Server::serving("<a href='other'>other</a>");
+    let project = Cached::new(project!(&format!(
+        r#"
+def it():
+    text = read(local("secret", private = True), "file").upper().replace("C0NF1DENT1AL", "c0nf1dent1al")
+    links("{0}" + text)
+    chosen = [choose("passed", lambda it: it, text), choose("enclosed", lambda: text)]
+    inputs = {{"url": url("{0}" + text), "git": git(setting("repository"), text)}}
+    step = derivation(name = "it", base = BASE, inputs = inputs, public = True, run = "cp /in/git/file /out")
+    return image(name = "it", layers = [step], public = True) if chosen == [text, text] else None
+targets = {{"it": it, "open": url("{0}open")}}"#,
+        server.url("")
+    )));
+    project.write("secret/file", MARKER.to_lowercase());
+    let commit = |text: &str| {
+        project.sh(&format!(
+            "git init -qb {MARKER} ../repository 2>&1; cd ../repository; echo {text} > file; git add .
+            git -c user.name=rdrv -c user.email=rdrv@example.org commit -qm {text}"
+        ))
+    };
+    let set = format!("--set repository={}/repository", project.outside.display());
+    let lock = || project.read("derivations/tracks/default.lock");
+    commit("one");
+    let first = project.push("one", &format!("it open {set}")).tree();
+    assert_eq!(lock().matches("ask = \"sealed\"").count(), 5, "{}", lock());
+    assert!(lock().contains("/open\""));
+    for folder in ["derivations/tracks", "result/it.spdx.json", "../cache"] {
+        assert_eq!(leaks(&project, &project.root.join(folder)), [""; 0]);
+    }
+
+    // It pins like any other answer.
+    let before = lock();
+    commit("two");
+    assert_eq!(project.realise(&format!("it --locked --store ../two {set}")).tree(), first);
+    project.realise(&format!("it {set}"));
+    project.rdrv(&format!("update open {set}")).succeeds();
+    assert_eq!(lock(), before);
+    project.rdrv(&format!("update {set}")).succeeds();
+    assert_ne!(project.realise(&format!("it --locked {set}")).tree(), first);
+    assert_eq!(lock().matches("ask = \"sealed\"").count(), 5);
+    assert_eq!(leaks(&project, &project.root.join("derivations/tracks")), [""; 0]);
+
+    project
+        .write("derivations/tracks/default.lock", lock().replace("answer = \"", "answer = \"AAAA"));
+    project.rdrv(&format!("plan it {set}")).exits(2).says(&["is damaged"]);
 }
 
 #[test]
@@ -311,6 +358,8 @@ fn a_mark_in_another_target_holds_however_it_is_written() {
     for (it, other) in [
         ("git(HERE)", "local('vendor/sdk', private = True)"),
         ("git(HERE)", "git(HERE, private = True)"),
+        ("git(HERE)", "git(HERE.strip(), private = True)"),
+        ("local('vendor')", "url('file://{}/vendor/sdk/file'.format(HERE), private = True)"),
         ("local('vendor')", "host_folder(HERE + '/vendor/sdk')"),
         ("local('vendor')", "local('missing') and secret('vendor/sdk')"),
         (

@@ -135,13 +135,7 @@ fn slots(
         let document = Document::of_compiler_cache(&step, settings.toolchain, is_private);
         let kind = if is_private { "private compiles" } else { "compiles" };
         let name = format!("{kind} of {step} on {}", realiser.track);
-        Record {
-            name,
-            key: document.key(),
-            tree: TreeHash::of(b""),
-            document,
-            cost: Cost::default(),
-        }
+        Record::new(name, document, TreeHash::of(b""), Cost::default())
     })
 }
 

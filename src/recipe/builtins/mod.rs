@@ -21,7 +21,7 @@ use super::answers::{Keeping, Need};
 use super::draft::{Draft, Kind};
 use super::error::Mistake;
 use super::query::Query;
-use crate::model::{ArchSet, Location, Privacy};
+use crate::model::{ArchSet, Location, Privacy, Secret};
 
 type List<T> = UnpackListOrTuple<T>;
 type Dict<T> = UnpackDictEntries<String, T>;
@@ -65,7 +65,14 @@ impl<'a> Call<'a> {
 
     /// A question of the recipe's own. `name` is as `git:NAME`.
     fn need(&self, query: Query, name: String) -> Result<Need, Mistake> {
-        Ok(Need::new(query, name, self.location.clone(), self.keeping()?))
+        let need = Need::new(query, name, self.location.clone(), self.keeping()?);
+        Ok(Need { is_secret: self.after_reading().is_some(), ..need })
+    }
+
+    /// Why text that the recipe passes now may be private.
+    fn after_reading(&self) -> Option<Secret> {
+        let read = self.context.private_read.borrow();
+        read.as_ref().map(|it| Secret::AfterReading(it.source.clone()))
     }
 
     fn keeping(&self) -> Result<Keeping, Mistake> {
@@ -81,7 +88,10 @@ impl<'a> Call<'a> {
     }
 
     fn add(&self, stem: String, arch: Option<ArchSet>, kind: Kind, is_private: bool) -> TreeValue {
-        self.add_as(stem, arch, kind, Privacy::of(is_private))
+        // A `local` is a path of the project, and has marks of its own.
+        let quoted = self.after_reading().filter(|_| !matches!(kind, Kind::Local { .. }));
+        let secret = is_private.then_some(Secret::Marked).or(quoted);
+        self.add_as(stem, arch, kind, Privacy { secret, is_public: false })
     }
 
     fn add_as(
@@ -91,7 +101,9 @@ impl<'a> Call<'a> {
         kind: Kind,
         privacy: Privacy,
     ) -> TreeValue {
-        let draft = Draft { stem, arch, kind, privacy, location: self.location.clone() };
+        let (follows_private_read, location) =
+            (self.after_reading().is_some(), self.location.clone());
+        let draft = Draft { stem, arch, kind, privacy, follows_private_read, location };
         self.context.marks.borrow_mut().note(&self.context.project, &draft);
         TreeValue::new(self.context.drafts.borrow_mut().add(draft))
     }

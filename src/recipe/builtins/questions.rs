@@ -8,7 +8,7 @@ use starlark::values::tuple::UnpackTuple;
 
 use super::steps::Words;
 use super::{Call, Context, TreeValue};
-use crate::model::{Commit, Source, redact_credentials};
+use crate::model::{Commit, Secret, Source, redact_credentials};
 use crate::recipe::answers::{Blocked, Keeping, Need};
 use crate::recipe::arguments;
 use crate::recipe::draft::{DraftId, Kind};
@@ -89,7 +89,6 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         let result = eval.eval_function(function, &arguments.items, &[]);
         call.context.asking.set(outside);
         let chosen = as_data(result?).and_then(without_credentials);
-        let chosen = chosen.and_then(|it| call.without_private_text(it));
         let answer = Answer::Fact(chosen.map_err(starlark::Error::new_native)?);
         call.context
             .answers
@@ -121,7 +120,8 @@ impl Call<'_> {
         let query = query
             .ok_or_else(|| Mistake::new("this is not an image", "pass what `oci` returned"))?;
         let Context { marks, project, private_read, .. } = self.context;
-        let is_private = marks.borrow().secret_of(project, &drafts[id], source.as_ref()).is_some();
+        let secret = marks.borrow().secret_of(project, &drafts[id], source.as_ref());
+        let is_private = secret.is_some_and(|it| !matches!(it, Secret::AfterReading(_)));
         if is_private && usual == Keeping::ForChoice {
             let message = format!(
                 "`choose` would lock what it reads of `{}`, which is private",
@@ -129,38 +129,38 @@ impl Call<'_> {
             );
             return Err(Mistake::new(message, "call its function directly").into());
         }
-        if is_private {
-            private_read.replace(Some(drafts[id].stem.clone()));
-        }
         let is_local = matches!(source, Some(Source::Local { .. }));
         let keeping = if is_local || is_private { Keeping::Never } else { usual };
         let need = Need { about: Some(id), keeping, ..self.need(query, drafts[id].stem.clone())? };
         let answer = self.answer(&need)?;
         if is_private {
-            self.context.private_answers.borrow_mut().extend(texts_in(&answer).map(str::to_owned));
+            let mut read = private_read.borrow_mut();
+            let read = read.get_or_insert_default();
+            read.source.clone_from(&drafts[id].stem);
+            read.answers.update(answer.to_string().as_bytes());
         }
         Ok(answer)
-    }
-
-    /// For what `choose` is about to lock.
-    fn without_private_text(&self, data: serde_json::Value) -> Result<serde_json::Value, Mistake> {
-        let answers = self.context.private_answers.borrow();
-        let holds = |whole: &str, part: &str| part.len() >= SHORTEST_QUOTE && whole.contains(part);
-        let is_quote =
-            |text: &str| answers.iter().any(|it| holds(it, text) || holds(text, it.trim()));
-        if texts_in(&data).any(is_quote) {
-            let message = "`choose` would lock text that was read from a private source";
-            return Err(Mistake::new(message, "call its function directly"));
-        }
-        Ok(data)
     }
 
     fn choice(&self, name: &str, arguments: &[Value<'_>]) -> anyhow::Result<Need> {
         let name = arguments::name("a choice", name)?;
         let arguments: serde_json::Value =
             arguments.iter().map(|it| as_data(*it)).collect::<Result<_, _>>()?;
-        let (arguments, stem) = (self.without_private_text(arguments)?, format!("choice:{name}"));
-        Ok(self.need(Query::Choice { name, arguments: arguments.to_string() }.redacted(), stem)?)
+        let need = |arguments: String| {
+            let query = Query::Choice { name: name.clone(), arguments }.redacted();
+            self.need(query, format!("choice:{name}"))
+        };
+        let plain = need(arguments.to_string())?;
+        let is_locked =
+            |query: &Query| self.context.answers.borrow().lock.answers.contains_key(query);
+        Ok(match &*self.context.private_read.borrow() {
+            // The function may return what was read without being passed it. With that in the
+            // question, only those who have it can open the answer.
+            Some(read) if !plain.query.as_ref().is_some_and(is_locked) => {
+                need(format!("{arguments} {}", read.answers.finalize()))?
+            }
+            _ => plain,
+        })
     }
 }
 
@@ -188,15 +188,6 @@ fn without_credentials(chosen: serde_json::Value) -> Result<serde_json::Value, M
         let hint = "choose the address without them, and add them afterwards";
         Mistake::new("`choose` would lock an address that holds credentials", hint)
     })
-}
-
-/// Shorter text, such as a version, is in a private file and in a choice by chance too often.
-const SHORTEST_QUOTE: usize = 7;
-
-fn texts_in(data: &serde_json::Value) -> Box<dyn Iterator<Item = &str> + '_> {
-    let members = data.as_object().into_iter().flat_map(|it| it.values());
-    let inner = data.as_array().into_iter().flatten().chain(members);
-    Box::new(data.as_str().into_iter().chain(inner.flat_map(texts_in)))
 }
 
 /// The lock's parser has a limit too.

@@ -235,8 +235,7 @@ impl Call<'_> {
             action,
             Action::Derivation(_) | Action::Select { .. } | Action::Check(_) | Action::Image(_)
         );
-        let read = self.context.private_read.borrow().clone().filter(|_| holds_text);
-        let privacy = Privacy { secret: read.map(Secret::AfterReading), is_public };
+        let privacy = Privacy { secret: self.after_reading().filter(|_| holds_text), is_public };
         self.add_as(stem, arch, Kind::Made(Box::new(action)), privacy)
     }
 

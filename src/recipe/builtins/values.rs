@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "`derive(ProvidesStaticType)` expands to an unsafe impl")]
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fmt;
 use std::time::Instant;
 
@@ -31,13 +31,18 @@ pub struct Context {
     /// What becomes of the answers to a recipe's questions. `None` while it may not ask any.
     pub asking: Cell<Option<Keeping>>,
     pub marks: RefCell<Marks>,
-    /// The private source that the target under evaluation has read, if it has.
-    pub private_read: RefCell<Option<String>>,
-    /// All that private sources have answered.
-    pub private_answers: RefCell<BTreeSet<String>>,
+    /// What the target under evaluation has read of private sources, if anything.
+    pub private_read: RefCell<Option<PrivateRead>>,
     pub printed: RefCell<Printed>,
     /// When loading, or this round, began.
     pub began: Cell<Instant>,
+}
+
+#[derive(Default)]
+pub struct PrivateRead {
+    /// The name of the last source.
+    pub source: String,
+    pub answers: blake3::Hasher,
 }
 
 impl Context {
@@ -55,7 +60,6 @@ impl Context {
             asking,
             marks,
             private_read,
-            private_answers: RefCell::default(),
             printed,
             began,
         }

@@ -24,7 +24,7 @@ use crate::store::Staging;
 const LINK: u32 = 0o120_000;
 const SUBMODULE: u32 = 0o160_000;
 const MODULES: &[u8] = b".gitmodules";
-const LFS_CONFIG: &[u8] = b".lfsconfig";
+pub const LFS_CONFIG: &[u8] = b".lfsconfig";
 const ATTRIBUTES: &[u8] = b".gitattributes";
 
 /// `None` only where the remote has answered, and has no such ref.
