@@ -98,5 +98,6 @@ def _build(package, needs):
         flags = DEPENDENCY_FLAGS,
         run = {name: with_deep_stack(script) for name, script in phases.items()},
         memory_per_job = "4G" if is_llvm else "1G",
+        disk = "10G" if is_llvm else None,
         resumable = is_llvm,
     )

@@ -1,12 +1,13 @@
 """What AMD's tracks give ONNX Runtime's build: upstream's source, and the archives that it pins."""
 
 load("../components/onnxruntime.star", "build_onnxruntime")
+load("../components/venv.star", "requirements")
 load("migraphx_source.star", "migraphx")
 load("own_rocblas.star", "own_rocblas")
 load("parts.star", "libraries")
 load("toolchain.star", "BUILD_FLAGS", "BUILD_VENV", "REGISTER_LIBRARIES", "toolchain")
 load("upstream.star", "commit_of", "github", "pin_file")
-load("venv.star", "common_wheels", "fill", "requirements")
+load("venv.star", "common_wheels", "fill")
 
 _ADDRESS = github("microsoft/onnxruntime")
 

@@ -1,6 +1,7 @@
 """rocBLAS from source, for the old arches that AMD's packages may have no kernels for."""
 
 load("../components/rocblas.star", "build_rocblas", "rocblas_phases")
+load("../components/venv.star", "requirements")
 load("../rocm_base.star", "rocm_base")
 load("arches.star", "has_old_arch")
 load("parts.star", "hip")
@@ -8,7 +9,7 @@ load("pins.star", "pins")
 load("python.star", "PYTHON_VERSION")
 load("toolchain.star", "BUILD_FLAGS", "BUILD_VENV", "toolchain")
 load("upstream.star", "github", "pin_file")
-load("venv.star", "fill", "requirements")
+load("venv.star", "fill")
 
 _OPTIONS = {
     "BUILD_CLIENTS_BENCHMARKS": "OFF",

@@ -1,5 +1,6 @@
 """Python 3.12 and uv. Ubuntu's own Python is too new for the packages that users add to the image."""
 
+load("../components/venv.star", "UNPACK_UV")
 load("../rocm_base.star", "rocm_base")
 
 PYTHON_VERSION = "3.12"
@@ -26,11 +27,6 @@ PYTHONHASHSEED=0 /in/python/bin/python3 -B -m compileall -q -j "$JOBS" --invalid
     -s /out -p / -x '/tests?/' /out"$PYTHON_HOME"/lib/python3.*/
 """
 
-_UV = """
-/in/python/bin/python3 -B -m zipfile --extract /in/uv/uv-*.whl /tmp/uv
-install -m 755 /tmp/uv/uv-*.data/scripts/* /out/usr/local/bin
-"""
-
 def python():
     """A tree to stack on any of the systems."""
     return once(_python)
@@ -48,5 +44,5 @@ def _python():
             "uv": wheels(name = "uv", requirements = ["uv"], python = PYTHON_VERSION),
         },
         flags = {"PYTHON_HOME": PYTHON_HOME},
-        run = {"python": _PYTHON, "bytecode": _BYTECODE, "uv": _UV},
+        run = {"python": _PYTHON, "bytecode": _BYTECODE, "uv": UNPACK_UV.format("/in/python/bin/python3")},
     )

@@ -1,11 +1,11 @@
 """The targets of the tracks that take ROCm from AMD."""
 
-load("../final.star", "final")
 load("../jax.star", "jax", "jax_wheels")
 load("../python_base.star", "python_base_image")
 load("../rocm_base.star", "rocm_base_image")
 load("../superbench.star", "superbench")
 load("companions.star", "torchaudio", "torchvision")
+load("image.star", "final")
 load("migraphx_source.star", "migraphx")
 load("ort_source.star", "ort")
 load("own_rocblas.star", "rocblas")

@@ -1,10 +1,10 @@
 """AMD's fork of PyTorch, and what its pin files say."""
 
+load("../components/venv.star", "requirements")
 load("aotriton.star", "aotriton_pins")
 load("pins.star", "pins")
 load("python.star", "PYTHON_VERSION")
 load("upstream.star", "commit_of", "github", "pin_file")
-load("venv.star", "requirements")
 load("versions.star", "line_of")
 
 _ADDRESS = github("ROCm/pytorch")

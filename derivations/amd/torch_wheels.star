@@ -1,6 +1,6 @@
 """PyTorch: AMD's wheels where a whole set exists, else a build against /opt/rocm."""
 
-load("../components/pytorch.star", "build_pytorch")
+load("../components/pytorch.star", "RUN_REQUIREMENTS", "build_pytorch")
 load("aotriton.star", "USE_AOTRITON", "aotriton_inputs")
 load("arches.star", "has_old_arch")
 load("own_rocblas.star", "own_rocblas")
@@ -10,9 +10,6 @@ load("tiers.star", "torch_choice")
 load("toolchain.star", "BUILD_FLAGS", "BUILD_VENV", "REGISTER_LIBRARIES", "toolchain")
 load("torch_source.star", "torch_source")
 load("venv.star", "common_wheels", "fill")
-
-# PyTorch computes its requirements while it builds, so there is no file to read them from.
-_RUN_REQUIREMENTS = ["filelock", "fsspec", "jinja2", "networkx", "setuptools<82", "sympy", "typing-extensions"]
 
 def pytorch(arch):
     """Has two trees of wheels: `own`, for this arch, and `shared`, which that needs beside `common_wheels`."""
@@ -30,7 +27,7 @@ def _pytorch(arch):
     return struct(is_prebuilt = True, version = choice["version"], shared = shared, own = own)
 
 def _run_wheels():
-    return wheels(name = "pytorch-run", requirements = _RUN_REQUIREMENTS, on = common_wheels())
+    return wheels(name = "pytorch-run", requirements = RUN_REQUIREMENTS, on = common_wheels())
 
 def torch_build_base(arch):
     """Where torch and its companions are compiled."""

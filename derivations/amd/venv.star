@@ -1,36 +1,17 @@
-"""Virtual environments, filled offline from locked wheels."""
+"""Virtual environments with the Python of AMD's tracks."""
 
-load("python.star", "PYTHON_HOME", "PYTHON_VERSION")
+load("../components/venv.star", "common_wheels_for", "fill_venv")
+load("../rocm_base.star", "rocm_base")
+load("python.star", "PYTHON_HOME", "PYTHON_VERSION", "python")
 
-ORT_VENV = "/opt/venv"
-TORCH_VENV = "/opt/venv-torch"
-
-# Nothing is resolved, since the lock has done that. Source archives come last, as they need
-# setuptools. The installer's metadata would record the time, and paths that the image lacks.
-_FILL = r"""
-export UV_NO_CACHE=1 UV_OFFLINE=1 UV_LINK_MODE=copy UV_NO_INSTALLER_METADATA=1 PYTHONDONTWRITEBYTECODE=1
-[ -e {venv}/pyvenv.cfg ] || uv venv --python {home}/bin/python{version} {venv}
-for folder in {folders}; do
-    for pattern in '*.whl' '*.tar.gz'; do
-        find "$folder" -name "$pattern" -exec \
-            uv pip install --python {venv} --no-index --no-deps --no-build-isolation {{}} +
-    done
-done
-"""
+_PROGRAM = "{}/bin/python{}".format(PYTHON_HOME, PYTHON_VERSION)
 
 def fill(venv, inputs):
-    """A phase that makes `venv` if need be, and installs the wheels of the named inputs in order."""
-    folders = " ".join(["/in/" + name for name in inputs])
-    return _FILL.format(venv = venv, folders = folders, home = PYTHON_HOME, version = PYTHON_VERSION)
+    return fill_venv(_PROGRAM, venv, inputs)
 
 def common_wheels():
-    """What both of the image's environments hold, in one version."""
-    return once(_common_wheels)
+    return once(common_wheels_for, PYTHON_VERSION)
 
-def _common_wheels():
-    return wheels(name = "venv", requirements = ["numpy", "pip"], python = PYTHON_VERSION)
-
-def requirements(text):
-    """The requirements in a `requirements.txt`, without its comments and options."""
-    lines = [line.split("#")[0].strip() for line in text.splitlines()]
-    return [line for line in lines if line and not line.startswith("-")]
+def venv_python():
+    """Its base has no ROCm, so that a new night's does not make an environment again."""
+    return struct(program = _PROGRAM, base = [rocm_base().os.root, python()], common = common_wheels())

@@ -57,5 +57,6 @@ def build_onnxruntime(arch, platform):
             "package": _PACKAGE,
         },
         memory_per_job = "2G",
+        disk = "1G",
         resumable = True,
     )

@@ -3,6 +3,9 @@
 load("../ccache.star", "WRAP_HIPCC", "compilers")
 load("../helpers.star", "local_version", "with_deep_stack")
 
+# PyTorch computes its requirements while it builds, so there is no file to read them from.
+RUN_REQUIREMENTS = ["filelock", "fsspec", "jinja2", "networkx", "setuptools<82", "sympy", "typing-extensions"]
+
 _FLAGS = {
     "BLAS": "OpenBLAS",
     "BUILD_TEST": "0",
@@ -76,5 +79,6 @@ def build_pytorch(arch, platform):
             "check": _CHECK,
         },
         memory_per_job = "4G",
+        disk = "4G",
         resumable = True,
     )

@@ -30,6 +30,7 @@ def torchaudio_wheel(arch):
     return build_torchaudio(arch, _platform("pytorch-audio", "torchaudio_version", arch))
 
 def _platform(package, version_setting, arch):
+    once(_check_pairing)
     source = once(patched_source, package, version_setting)
     return struct(
         base = [once(_tools).root],
@@ -39,6 +40,15 @@ def _platform(package, version_setting, arch):
         patches = source.version,
         prepare = {"torch": _INSTALL_TORCH},
     )
+
+def _check_pairing():
+    """Else a companion would fail to compile, after all of PyTorch has."""
+    torch = setting("pytorch_version")
+    major, minor = find_all(r"\d+", torch)[:2]
+    for name, line in [("torchaudio", [major, minor]), ("torchvision", ["0", str(int(minor) + 15)])]:
+        version = setting(name + "_version")
+        if find_all(r"\d+", version)[:2] != line:
+            fail("PyTorch {} goes with {} {}, not {}".format(torch, name, ".".join(line), version))
 
 def _tools():
     return install(name = "companion-tools", on = torch_tools(), packages = _PACKAGES)

@@ -1,10 +1,9 @@
 """The components that Debian has ready-made: ONNX Runtime and PyTorch for the CPU, and MIGraphX."""
 
 load("../apt.star", "install")
+load("../components/venv.star", "ORT_VENV", "TORCH_VENV")
 load("../sdk/packages.star", "without_hip")
 load("rocm.star", "rocm")
-
-ORT_VENV = "/opt/venv"
 
 def venv(path):
     """A phase that makes a virtual environment which sees Debian's Python packages."""
@@ -20,8 +19,6 @@ def ort():
             "check": ORT_VENV + "/bin/python3 -c 'import onnxruntime'",
         },
     )
-
-TORCH_VENV = "/opt/venv-torch"
 
 _CHECK = TORCH_VENV + "/bin/python3 -c 'import torch, torchaudio, torchvision'"
 

@@ -2,7 +2,8 @@
 
 load("base.star", "base")
 load("companions.star", "torchaudio_wheel", "torchvision_wheel")
-load("final.star", "final")
+load("cpu_image.star", "cpu_image")
+load("gpu_image.star", "gpu_image")
 load("ort_build.star", "ort_wheel")
 load("own_rocblas.star", "rocblas")
 load("rocm.star", "rocm_for")
@@ -14,8 +15,9 @@ load("torch_build.star", "torch_wheel")
 def debian_targets():
     targets = {"base": lambda: base().root, "rocm": rocm_for, "selftest": selftest}
     if setting("pytorch_version", ""):
-        return targets | {"ort": ort_wheel, "pytorch": torch_wheel, "torchvision": torchvision_wheel, "torchaudio": torchaudio_wheel}
-    targets |= {"final": final, "superbench": superbench}
+        wheels = {"ort": ort_wheel, "pytorch": torch_wheel, "torchvision": torchvision_wheel, "torchaudio": torchaudio_wheel}
+        return targets | wheels | {"final": gpu_image}
+    targets |= {"final": cpu_image, "superbench": superbench}
     if setting("rocblas_arches", []):
         targets |= {"rocblas": rocblas, "rocrand": rocrand}
     return targets

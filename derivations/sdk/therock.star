@@ -39,7 +39,8 @@ fi
 
 _PATCHELF = """
 mkdir -p /out/usr/local/bin
-c++ -std=c++17 -O2 -D_FILE_OFFSET_BITS=64 src/patchelf.cc -o /out/usr/local/bin/patchelf
+ccache c++ -std=c++17 -O2 -D_FILE_OFFSET_BITS=64 -c src/patchelf.cc -o /tmp/patchelf.o
+c++ /tmp/patchelf.o -o /out/usr/local/bin/patchelf
 """
 
 def therock_rocm(platform, arch):
@@ -112,4 +113,5 @@ def _patchelf(tools, ref):
     """Released versions corrupt ROCm's split libraries, so TheRock pins a commit."""
     if not ref:
         return []
-    return [derivation(name = "therock-patchelf", base = tools, src = git(github("NixOS/patchelf"), ref), run = _PATCHELF)]
+    src = git(github("NixOS/patchelf"), ref)
+    return [derivation(name = "therock-patchelf", base = tools, compiler_cache = compilers(tools), src = src, run = _PATCHELF)]

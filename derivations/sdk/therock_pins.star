@@ -1,7 +1,7 @@
 """What TheRock's own files say that its build downloads."""
 
 load("../amd/upstream.star", "pin_file")
-load("../amd/venv.star", "requirements")
+load("../components/venv.star", "requirements")
 
 _DOCKERFILE = "dockerfiles/build_manylinux_x86_64.Dockerfile"
 

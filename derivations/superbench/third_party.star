@@ -20,8 +20,11 @@ fi
 _BUS_BANDWIDTH = """
 mkdir -p "/out$SB_MICRO_PATH/bin"
 cd samples/1_Utils/hipBusBandwidth
-hipcc -O2 -include cassert --offload-arch="$(echo "$ARCH" | tr ';' ',')" $LDFLAGS \\
-    hipBusBandwidth.cpp ResultDatabase.cpp -o "/out$SB_MICRO_PATH/bin/hipBusBandwidth"
+offload=--offload-arch=$(echo "$ARCH" | tr ';' ',')
+for name in hipBusBandwidth ResultDatabase; do
+    ccache hipcc -O2 -include cassert "$offload" -c $name.cpp -o /tmp/$name.o
+done
+hipcc "$offload" $LDFLAGS /tmp/hipBusBandwidth.o /tmp/ResultDatabase.o -o "/out$SB_MICRO_PATH/bin/hipBusBandwidth"
 """
 
 # An address, and the checksum that a Dockerfile tests it against.
@@ -52,9 +55,11 @@ def _from_submodule(name, target, needs, program, rocm = []):
 
 def bus_bandwidth(arch):
     """Later versions of HIP lack this sample. It is compiled against the base's, as upstream does."""
+    base = build_tools() + [hip()]
     return derivation(
         name = "hip-bus-bandwidth",
-        base = build_tools() + [hip()],
+        base = base,
+        compiler_cache = compilers(base),
         src = git(github("ROCm/HIP"), "rocm-5.5.0", paths = ["samples/1_Utils/hipBusBandwidth"]),
         arch = arch,
         flags = TOOL_FLAGS,

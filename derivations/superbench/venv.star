@@ -2,7 +2,8 @@
 
 load("../amd/python.star", "PYTHON_VERSION")
 load("../amd/torch_wheels.star", "pytorch")
-load("../amd/venv.star", "TORCH_VENV", "fill")
+load("../amd/venv.star", "fill")
+load("../components/venv.star", "TORCH_VENV")
 load("package.star", "superbench_requirements", "superbench_wheels")
 load("transformer_engine.star", "transformer_engine", "transformer_engine_requirements")
 

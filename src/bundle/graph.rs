@@ -37,6 +37,8 @@ struct Extras {
     patch_files: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     memory_per_job: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    disk: Option<u64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     resumable: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -55,6 +57,7 @@ impl FrozenStep {
             Action::Derivation(build) => {
                 extras.patch_files = build.patches.iter().map(|it| it.file.clone()).collect();
                 extras.memory_per_job = build.memory_per_job.map(|size| size.0);
+                extras.disk = build.disk.map(|size| size.0);
                 extras.resumable = build.is_resumable;
             }
             Action::Image(image) => extras.notes.clone_from(&image.notes),
@@ -89,6 +92,7 @@ impl FrozenStep {
                     patch.file.clone_from(extras.patch_files.get(number)?);
                 }
                 build.memory_per_job = extras.memory_per_job.map(ByteSize);
+                build.disk = extras.disk.map(ByteSize);
                 build.is_resumable = extras.resumable;
             }
             Action::Image(image) => image.notes.clone_from(&extras.notes),

@@ -76,6 +76,9 @@ pub struct Derivation<T> {
     pub patch_patterns: Vec<PatchPattern>,
     #[serde(skip)]
     pub memory_per_job: Option<ByteSize>,
+    /// The least room that its folders take.
+    #[serde(skip)]
+    pub disk: Option<ByteSize>,
     /// Whether a phase may be interrupted, and later run again on what it left.
     #[serde(skip)]
     pub is_resumable: bool,
@@ -115,6 +118,9 @@ pub struct Image<T> {
     /// The output of its check.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub report: Option<T>,
+    /// Other steps that have to succeed.
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<T>,
     pub arch: Option<ArchSet>,
     pub env: BTreeMap<String, String>,
     pub labels: BTreeMap<String, String>,
@@ -171,6 +177,10 @@ impl<T> Action<T> {
         matches!(self, Self::Source(_))
     }
 
+    pub fn is_resumable(&self) -> bool {
+        matches!(self, Self::Derivation(build) if build.is_resumable)
+    }
+
     pub fn is_incremental(&self) -> bool {
         matches!(self, Self::Derivation(build) if build.is_incremental)
     }
@@ -212,6 +222,7 @@ impl<T> Action<T> {
                 is_incremental: build.is_incremental,
                 patch_patterns: build.patch_patterns.clone(),
                 memory_per_job: build.memory_per_job,
+                disk: build.disk,
                 is_resumable: build.is_resumable,
             }),
             Self::Stack { trees } => Action::Stack { trees: rename_all(trees)? },
@@ -230,6 +241,7 @@ impl<T> Action<T> {
             }),
             Self::Image(image) => Action::Image(Image {
                 layers: rename_all(&image.layers)?,
+                checks: rename_all(&image.checks)?,
                 rootfs: rename(&image.rootfs)?,
                 report: image.report.as_ref().map_or(Some(None), |it| rename(it).map(Some))?,
                 arch: image.arch.clone(),
@@ -261,7 +273,8 @@ impl<T> Action<T> {
             | Self::Layer { tree }
             | Self::Check(Check { tree, .. }) => vec![tree],
             Self::Image(image) => {
-                image.layers.iter().chain([&image.rootfs]).chain(&image.report).collect()
+                let checks = image.report.iter().chain(&image.checks);
+                image.layers.iter().chain([&image.rootfs]).chain(checks).collect()
             }
         }
     }

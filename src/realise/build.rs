@@ -13,10 +13,10 @@ use super::jobserver::JobServer;
 use super::kept::{ALL_FOLDERS, BUILD_FOLDERS};
 use super::log::{Log, complains_of_network, complains_of_room};
 use super::saved::Progress;
-use super::watch::{Cause, GRACE, Verdict, Watch, size_of};
+use super::watch::{Cause, Verdict, Watch, size_of};
 use super::workshop::Workshop;
 use super::{Realiser, StepError, machine};
-use crate::model::{Action, Activity, Compiles, Cost, Derivation, Locked, TreeHash};
+use crate::model::{Activity, Compiles, Cost, Derivation, Locked, TreeHash};
 use crate::sandbox::{Ending, Sandbox};
 use crate::store::fs;
 
@@ -227,7 +227,7 @@ impl Realiser<'_> {
     ) {
         let reason = match (cause, is_resumable) {
             (Cause::User | Cause::Deadline, true) => {
-                format!("did not end within {} s of SIGINT", GRACE.as_secs())
+                format!("did not end within {} s of SIGINT", self.grace(cause).as_secs())
             }
             (Cause::Memory(_), true) => "stayed above its memory after SIGINT".to_owned(),
             (Cause::Deadline, false) => "met the deadline and is not `resumable`".to_owned(),
@@ -241,5 +241,5 @@ impl Realiser<'_> {
 
 /// Whether it is worth letting a build that must stop end in good order.
 fn can_go_on(job: &Job) -> bool {
-    matches!(&job.action, Action::Derivation(it) if it.is_resumable || it.is_incremental)
+    job.action.is_resumable() || job.action.is_incremental()
 }

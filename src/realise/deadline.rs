@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::model::{Interrupted, Task};
 
 /// For stopping the builds, the last records, and a little bad luck.
-const LONGEST_MARGIN: Duration = Duration::from_secs(60);
+const LONGEST_MARGIN: Duration = Duration::from_secs(120);
 
 /// Bytes a second. Both are on the slow side of what hosted runners do.
 const SAVING_RATE: u64 = 100 << 20;
@@ -41,9 +41,17 @@ impl Deadline {
         self.is_within(saving.min(self.allowed.saturating_sub(began - self.started) / 2))
     }
 
+    /// How long a build may take to end, once it is interrupted for the deadline.
+    pub fn time_to_stop(&self) -> Duration {
+        self.margin() * 3 / 4
+    }
+
     fn is_within(&self, time: Duration) -> bool {
-        let margin = (self.allowed / 20).min(LONGEST_MARGIN);
-        self.started.elapsed() + margin + time >= self.allowed
+        self.started.elapsed() + self.margin() + time >= self.allowed
+    }
+
+    fn margin(&self) -> Duration {
+        (self.allowed / 20).min(LONGEST_MARGIN)
     }
 }
 

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use super::gauge::Overrun;
 use crate::image::ImageError;
 use crate::inspect::Unfit;
-use crate::model::{Diagnostic, Interrupted, SelectError, StackError, TreePath};
+use crate::model::{ByteSize, Diagnostic, Interrupted, SelectError, StackError, TreePath};
 use crate::sandbox::{SandboxError, Stage};
 use crate::source::SourceError;
 use crate::source::patch::PatchError;
@@ -26,6 +26,8 @@ pub enum StepError {
     },
     #[error("it took {} of memory with one job, and builds may have {}", .0.used, .0.limit)]
     Memory(Overrun),
+    #[error("`{step}` takes at least {needed} of disk, and {free} is free")]
+    Disk { step: String, needed: ByteSize, free: ByteSize, store: PathBuf },
     #[error("no attempt with these inputs has left its folders")]
     NotStopped,
     #[error("its base cannot run `/bin/sh`")]
@@ -79,6 +81,12 @@ impl Diagnostic for StepError {
             Self::Script { full_disk: Some(store), .. } => {
                 return Some(format!(
                     "the disk of the store `{}` is full: free some room (`rdrv gc` may help), or name a larger disk with `--store`",
+                    store.display()
+                ));
+            }
+            Self::Disk { store, .. } => {
+                return Some(format!(
+                    "free some room for the store `{}` (`rdrv gc` may help), or name a larger disk with `--store`",
                     store.display()
                 ));
             }

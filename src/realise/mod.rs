@@ -20,6 +20,7 @@ mod log;
 mod machine;
 mod output;
 mod plan;
+mod preflight;
 mod rebalance;
 mod recorder;
 mod run;

@@ -35,6 +35,7 @@ struct Run<'scope, 'env> {
     attempted: HashMap<Key, Result<Record, Outcome>>,
     /// Whether a tree that later keys rest on has turned out not to be had.
     needs_another_pass: bool,
+    has_enough_disk: bool,
     has_failed: bool,
 }
 
@@ -73,6 +74,7 @@ impl Realiser<'_> {
                 precedence,
                 attempted,
                 needs_another_pass: false,
+                has_enough_disk: false,
                 has_failed: false,
             };
             let fates = run.passes(roots);
@@ -123,6 +125,8 @@ impl<'env> Run<'_, 'env> {
             {
                 if self.attempted.contains_key(&job.key) {
                     self.settle(&mut scheduler, job, Supply::None)?;
+                } else if let Err(error) = self.check_disk_once(&scheduler, &job) {
+                    self.finish(&mut scheduler, job, Err(error));
                 } else {
                     let (sender, gauge) = (sender.clone(), self.gauge);
                     self.scope.spawn(move || {
@@ -141,6 +145,15 @@ impl<'env> Run<'_, 'env> {
                 self.finish(&mut scheduler, job, result);
             }
         }
+    }
+
+    /// Only now is it certain that something long has to be built.
+    fn check_disk_once(&mut self, scheduler: &Scheduler<'_>, job: &Job) -> Result<(), StepError> {
+        if job.action.is_resumable() && job.offered.is_none() && !self.has_enough_disk {
+            self.realiser.check_disk(&scheduler.unknown())?;
+            self.has_enough_disk = true;
+        }
+        Ok(())
     }
 
     /// Here is the early cutoff: an input that was made again to the same tree leaves the key, and

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::build::Attempt;
 use super::execute::Job;
 use super::{Realiser, StepError};
-use crate::model::{Action, Activity, Cost, Mode, Record, Task};
+use crate::model::{Activity, Cost, Mode, Record, Task};
 use crate::store::StoreError;
 use crate::store::fs::At;
 
@@ -54,7 +54,7 @@ impl Realiser<'_> {
 
     /// What the saved work of a step has taken so far.
     pub(super) fn saved_costs(&self, job: &Job) -> Result<Vec<Cost>, StoreError> {
-        if self.starts_afresh || !matches!(&job.action, Action::Derivation(it) if it.is_resumable) {
+        if self.starts_afresh || !job.action.is_resumable() {
             return Ok(Vec::new());
         }
         let cached = self.caches.saved_work(job.key, &self.graph[job.id].name);

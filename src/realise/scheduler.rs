@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::budget::{Budget, Demand, Grant, Lane, Limits, Part, Share};
 use super::estimate::MINUTE;
 use super::execute::Job;
-use super::{Fate, Fates};
+use super::{Fate, Fates, preflight};
 use crate::model::{Action, Graph, Key, Outcome, StepId, TreeHash};
 
 /// A build is brief beside one that takes this many times as long.
@@ -55,6 +55,9 @@ pub struct Scheduler<'a> {
     unblocked: Vec<StepId>,
     /// For each lane, longest path first.
     ready: [BTreeSet<(Reverse<u64>, StepId)>; 3],
+    /// The checks that long builds wait for, and the long builds that are ready but for those.
+    early_checks: BTreeSet<StepId>,
+    held: Vec<StepId>,
     /// The builds that are not running and wait for no other build.
     in_reach: BTreeSet<StepId>,
     running_builds: BTreeSet<StepId>,
@@ -92,8 +95,19 @@ impl<'a> Scheduler<'a> {
         }
         let (ready, in_reach, running_builds, running_keys) = Default::default();
         let (ids, budget) = (Vec::from_iter(nodes.keys().copied()), Budget::new(limits));
-        let mut scheduler =
-            Self { graph, nodes, unblocked, ready, in_reach, running_builds, running_keys, budget };
+        let (early_checks, held) = (preflight::early_checks(graph, &ids), Vec::new());
+        let mut scheduler = Self {
+            graph,
+            nodes,
+            unblocked,
+            ready,
+            early_checks,
+            held,
+            in_reach,
+            running_builds,
+            running_keys,
+            budget,
+        };
         ids.into_iter().for_each(|id| scheduler.update_reach(id));
         scheduler
     }
@@ -155,6 +169,14 @@ impl<'a> Scheduler<'a> {
 
     /// The caller owes the step a call of `end`, or of `require` to try it again.
     pub fn start_next(&mut self) -> Option<(Job, Grant)> {
+        // A check whose input has failed never runs.
+        let is_stalled = !self.is_running() && self.ready.iter().all(BTreeSet::is_empty);
+        if is_stalled || self.early_checks.is_empty() {
+            self.early_checks.clear();
+            for id in std::mem::take(&mut self.held) {
+                self.ready[Lane::Build as usize].insert((Reverse(self.nodes[&id].height), id));
+            }
+        }
         let (id, grant, demand) = Lane::ALL.into_iter().find_map(|lane| self.grant_next(lane))?;
         self.set(id, State::Running(grant.clone(), demand)).map(|job| (*job, grant))
     }
@@ -278,7 +300,15 @@ impl<'a> Scheduler<'a> {
         }
         match &node.state {
             State::Waiting(0) => self.unblocked.push(id),
+            State::Ready(job)
+                if Lane::of(job) == Lane::Build
+                    && job.action.is_resumable()
+                    && !self.early_checks.is_empty() =>
+            {
+                self.held.push(id)
+            }
             State::Ready(job) => _ = self.ready[Lane::of(job) as usize].insert(place),
+            State::Offered(_) | State::Ended(_) => _ = self.early_checks.remove(&id),
             State::Running(grant, _) => {
                 self.running_keys.extend(node.key);
                 self.running_builds.extend(matches!(grant, Grant::Build(_)).then_some(id));

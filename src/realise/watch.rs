@@ -12,8 +12,8 @@ use crate::model::{Activity, Task};
 use crate::sandbox::{Ending, Running};
 use crate::store::StoreError;
 
-/// How long an interrupted build may take to clean up and end.
-pub const GRACE: Duration = Duration::from_secs(15);
+/// How long an interrupted build may take to clean up and end, unless a deadline leaves it more.
+const GRACE: Duration = Duration::from_secs(15);
 /// How long it may stay above its memory meanwhile.
 const GRACE_ABOVE_MEMORY: Duration = Duration::from_secs(1);
 
@@ -69,7 +69,8 @@ impl<'a> Watch<'a, '_> {
                 self.show_compiles(log);
             });
             if let Some((cause, since, _)) = &stopping {
-                if since.elapsed() > if overrun.is_some() { GRACE_ABOVE_MEMORY } else { GRACE } {
+                let grace = self.realiser.grace(*cause);
+                if since.elapsed() > if overrun.is_some() { GRACE_ABOVE_MEMORY } else { grace } {
                     return Ok((Verdict::Killed(*cause), peak));
                 }
                 running.interrupt();
@@ -113,6 +114,15 @@ impl<'a> Watch<'a, '_> {
 
     fn show_compiles(&self, log: &Log<'_>) {
         self.services.compiler_cache.inspect(|it| log.task().compiles(it.compiles()));
+    }
+}
+
+impl Realiser<'_> {
+    pub(super) fn grace(&self, cause: Cause) -> Duration {
+        match (cause, self.deadline) {
+            (Cause::Deadline, Some(deadline)) => GRACE.max(deadline.time_to_stop()),
+            _ => GRACE,
+        }
     }
 }
 

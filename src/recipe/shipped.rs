@@ -14,10 +14,10 @@ macro_rules! embed {
 const FILES: &[(&str, &str)] = embed![
     "derivations/amd/aotriton.star",
     "derivations/amd/arches.star",
-    "derivations/amd/assembly.star",
     "derivations/amd/cget.star",
     "derivations/amd/companions.star",
     "derivations/amd/feed.star",
+    "derivations/amd/image.star",
     "derivations/amd/indexes.star",
     "derivations/amd/migraphx_dependencies.star",
     "derivations/amd/migraphx_source.star",
@@ -41,6 +41,7 @@ const FILES: &[(&str, &str)] = embed![
     "derivations/apps.star",
     "derivations/apt.star",
     "derivations/ccache.star",
+    "derivations/components/final.star",
     "derivations/components/migraphx.star",
     "derivations/components/onnxruntime.star",
     "derivations/components/pytorch.star",
@@ -48,10 +49,12 @@ const FILES: &[(&str, &str)] = embed![
     "derivations/components/torch_extension.star",
     "derivations/components/torchaudio.star",
     "derivations/components/torchvision.star",
+    "derivations/components/venv.star",
     "derivations/debian/base.star",
     "derivations/debian/build_system.star",
     "derivations/debian/companions.star",
-    "derivations/debian/final.star",
+    "derivations/debian/cpu_image.star",
+    "derivations/debian/gpu_image.star",
     "derivations/debian/ort_build.star",
     "derivations/debian/own_rocblas.star",
     "derivations/debian/packaged.star",
@@ -63,7 +66,6 @@ const FILES: &[(&str, &str)] = embed![
     "derivations/debian/targets.star",
     "derivations/debian/toolchain.star",
     "derivations/debian/torch_build.star",
-    "derivations/final.star",
     "derivations/helpers.star",
     "derivations/jax.star",
     "derivations/jax/bazel/repository.star",
@@ -75,6 +77,7 @@ const FILES: &[(&str, &str)] = embed![
     "derivations/jax/settings.star",
     "derivations/jax/source.star",
     "derivations/jax/venv.star",
+    "derivations/main.star",
     "derivations/python_base.star",
     "derivations/rockbuilder.star",
     "derivations/rockbuilder/phases.star",
@@ -120,8 +123,6 @@ const FILES: &[(&str, &str)] = embed![
     "patches/pytorch/2.6.0+dfsg/0002-Make-Composable-Kernel-optional.patch",
     "patches/pytorch/2.6.0+dfsg/0003-Log-each-file-s-name-not-its-whole-command.patch",
     "rdrv.toml",
-    // Last, because it makes the folder a project.
-    "derivations/main.star",
 ];
 
 /// Writes the recipes into `folder` for editing, and returns their paths. Overwrites nothing.

@@ -143,3 +143,34 @@ targets = {"it": derivation(name = "it", base = BASE, inputs = inputs, run = "ca
     project.script("ulimit -n 1024; rdrv realise it --quiet").succeeds();
     assert_eq!(project.read("result/it/count"), "1100\n");
 }
+
+const EARLY: &str = r#"
+long = derivation(name = "long", base = BASE, resumable = True, run = "echo > /out/long")
+later = derivation(name = "later", base = BASE, inputs = {"long": long}, disk = setting("disk", "1K"), run = "true")
+short = derivation(name = "short", base = BASE, run = setting("short", "sleep 1"))
+early = inspect(name = "early", layers = [BASE, short], components = {it: "cpu" for it in setting("needs", [])})
+targets = {"it": image(name = "it", layers = [long, later], checks = [early], components = {})}
+"#;
+
+#[test]
+fn a_long_build_waits_for_the_checks_that_do_not_need_it() {
+    let project = project!(EARLY);
+    let run = project.rdrv("realise it --jobs 2 --json --set needs=rocBLAS").exits(1);
+    assert_eq!(run.steps("failed"), ["check:early"]);
+    assert!(run.steps("skipped").contains(&"long".to_owned()));
+
+    // It is not held for a check that can never run.
+    let run = project.rdrv("realise it --json --keep-going --set short=false").exits(1);
+    assert_eq!(run.steps("failed"), ["short"]);
+    assert!(run.steps("built").contains(&"long".to_owned()));
+    project.realise("it");
+}
+
+#[test]
+fn too_little_disk_for_a_later_step_stops_the_first_long_build() {
+    let project = project!(EARLY);
+    let run = project.rdrv("realise it --json --set disk=900T").exits(1);
+    assert_eq!(run.steps("failed"), ["long"]);
+    run.says(&["`later` takes at least 900", "--store"]);
+    project.realise("it");
+}

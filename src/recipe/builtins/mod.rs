@@ -3,6 +3,7 @@
 #![allow(clippy::too_many_arguments, reason = "these are Starlark's named arguments")]
 
 mod debs;
+mod images;
 mod questions;
 mod settings;
 mod sources;
@@ -36,6 +37,7 @@ pub fn globals() -> Globals {
         .with(questions::functions)
         .with(utilities::functions)
         .with(steps::functions)
+        .with(images::functions)
         .build()
 }
 

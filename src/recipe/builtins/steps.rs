@@ -1,4 +1,4 @@
-//! `derivation`, `image`, and the functions that make trees from trees.
+//! `derivation`, and the functions that make trees from trees.
 
 use either::Either;
 use starlark::environment::GlobalsBuilder;
@@ -11,8 +11,7 @@ use starlark::values::type_repr::StarlarkTypeRepr;
 
 use super::{Call, Dict, List, TreeValue};
 use crate::model::{
-    Action, ArchSet, Check, CompilerCacheArgument, Derivation, Image, Patterns, Phase, Privacy,
-    Secret, Selection, redact_credentials,
+    Action, ArchSet, CompilerCacheArgument, Derivation, Patterns, Phase, Privacy, Secret, Selection,
 };
 use crate::recipe::draft::{DraftId, Kind};
 use crate::recipe::error::Mistake;
@@ -59,6 +58,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named, default = Dict::default())] flags: Dict<String>,
         #[starlark(require = named, default = NoneOr::None)] capture: NoneOr<&str>,
         #[starlark(require = named, default = NoneOr::None)] memory_per_job: NoneOr<&str>,
+        #[starlark(require = named, default = NoneOr::None)] disk: NoneOr<&str>,
         #[starlark(require = named, default = false)] resumable: bool,
         #[starlark(require = named, default = NoneOr::None)] compiler_cache: NoneOr<
             Either<bool, &'v TreeValue>,
@@ -93,6 +93,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             run: run.phases()?,
             capture: capture.into_option().map(arguments::tree_path).transpose()?,
             memory_per_job: arguments::size(memory_per_job.into_option())?,
+            disk: arguments::size(disk.into_option())?,
             compiler_cache: match compiler_cache.into_option() {
                 None | Some(Either::Left(false)) => None,
                 Some(wanted) => {
@@ -171,60 +172,19 @@ pub fn functions(builder: &mut GlobalsBuilder) {
     ) -> anyhow::Result<TreeValue> {
         Ok(Call::of(eval)?.derive("unpack", debs.id(), Action::UnpackDebs { debs: debs.id() }))
     }
-
-    fn image<'v>(
-        #[starlark(require = named)] name: &str,
-        #[starlark(require = named)] layers: List<&'v TreeValue>,
-        #[starlark(require = named, default = NoneOr::None)] arch: NoneOr<&str>,
-        #[starlark(require = named, default = Dict::default())] env: Dict<String>,
-        #[starlark(require = named, default = Dict::default())] labels: Dict<String>,
-        #[starlark(require = named, default = NoneOr::None)] cmd: NoneOr<List<String>>,
-        #[starlark(require = named, default = List::default())] tags: List<&str>,
-        #[starlark(require = named, default = NoneOr::None)] components: NoneOr<Dict<&str>>,
-        #[starlark(require = named, default = List::default())] notes: List<String>,
-        #[starlark(require = named, default = false)] public: bool,
-        eval: &mut Evaluator<'v, '_, '_>,
-    ) -> anyhow::Result<TreeValue> {
-        let (call, arch) = (Call::of(eval)?, arguments::arch(arch.into_option())?);
-        let (name, trees) = (arguments::name("an image", name)?, Trees::Several(layers).ids());
-        let rootfs = Action::Stack { trees: call.flattened(trees.clone())? };
-        let layers = trees
-            .iter()
-            .map(|&tree| call.derive("layer", tree, Action::Layer { tree }).id())
-            .collect();
-        let rootfs = call.make(format!("rootfs:{name}"), arch.clone(), rootfs).id();
-        let env = arguments::environment(env.entries)?;
-        let components =
-            components.into_option().map(|it| arguments::components(it.entries)).transpose()?;
-        let check = components.map(|components| Check {
-            tree: rootfs,
-            arch: arch.clone(),
-            env: env.clone(),
-            components,
-        });
-        let label = |(name, value): (String, String)| (name, redact_credentials(&value).into());
-        let image = Image {
-            layers,
-            rootfs,
-            report: check
-                .map(|it| call.make(format!("check:{name}"), arch.clone(), Action::Check(it)).id()),
-            arch: arch.clone(),
-            env,
-            labels: labels.entries.into_iter().map(label).collect(),
-            cmd: cmd.into_option().map_or_else(|| vec!["/bin/sh".to_owned()], |cmd| cmd.items),
-            tags: tags.items.into_iter().map(arguments::tag).collect::<Result<_, _>>()?,
-            notes: notes.items,
-        };
-        Ok(call.make_as(name, arch, Action::Image(image), public))
-    }
 }
 
 impl Call<'_> {
-    fn make(&self, stem: String, arch: Option<ArchSet>, action: Action<DraftId>) -> TreeValue {
+    pub(super) fn make(
+        &self,
+        stem: String,
+        arch: Option<ArchSet>,
+        action: Action<DraftId>,
+    ) -> TreeValue {
         self.make_as(stem, arch, action, false)
     }
 
-    fn make_as(
+    pub(super) fn make_as(
         &self,
         stem: String,
         arch: Option<ArchSet>,
@@ -240,7 +200,7 @@ impl Call<'_> {
     }
 
     /// A step that is named after the tree that it is made from.
-    fn derive(&self, kind: &str, from: DraftId, action: Action<DraftId>) -> TreeValue {
+    pub(super) fn derive(&self, kind: &str, from: DraftId, action: Action<DraftId>) -> TreeValue {
         let drafts = self.context.drafts.borrow();
         let stem = format!("{kind}:{}", drafts[from].subject());
         let arch = action.inputs().into_iter().rev().find_map(|&input| drafts[input].arch.clone());
@@ -257,7 +217,7 @@ impl Call<'_> {
     }
 
     /// Opens up stacks within a stack, so that every capture is checked against every other.
-    fn flattened(&self, trees: Vec<DraftId>) -> Result<Vec<DraftId>, Mistake> {
+    pub(super) fn flattened(&self, trees: Vec<DraftId>) -> Result<Vec<DraftId>, Mistake> {
         if trees.len() == 1 {
             return Ok(trees);
         }

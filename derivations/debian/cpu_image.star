@@ -1,12 +1,15 @@
-"""The image: ROCm, ONNX Runtime and PyTorch for one arch."""
+"""The image with Debian's own ONNX Runtime and PyTorch, which run on the CPU."""
 
+load("../components/venv.star", "ORT_VENV", "TORCH_VENV")
 load("base.star", "base")
 load("own_rocblas.star", "own_rocblas", "tensile")
-load("packaged.star", "ORT_VENV", "TORCH_VENV", "has_migraphx", "migraphx", "ort", "pytorch")
+load("packaged.star", "has_migraphx", "migraphx", "ort", "pytorch")
 load("rocm.star", "has_hipblaslt", "kernels", "rocm")
 load("selftest.star", "selftest")
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+_TRIXIE_ARCHES = ["gfx900", "gfx906", "gfx908", "gfx90a", "gfx1010", "gfx1030", "gfx1100", "gfx1101", "gfx1102"]
 
 _WITHOUT_TENSILE = [
     "rocBLAS is built without Tensile, whose source the mirror did not serve: matrix products",
@@ -14,7 +17,7 @@ _WITHOUT_TENSILE = [
     "  rdrv update rocblas-tensile --track debian-6.4",
 ]
 
-def final(arch):
+def cpu_image(arch):
     version = setting("rocm_version")
     components = {name: "gpu" for name in ["HIP", "rocBLAS", "MIOpen", "rocm-selftest"]}
     components |= {name: "cpu" for name in ["ONNX Runtime", "PyTorch", "torchvision", "torchaudio"]}
@@ -44,8 +47,13 @@ def final(arch):
             "org.opencontainers.image.description": "ROCm {} on Debian {}".format(version, setting("debian_suite")),
             "rdrv.selftest": "rocm-selftest",
         },
-        notes = (_WITHOUT_TENSILE if own and not tensile() else []) + [
-            "PyTorch on the GPU needs the release track:",
-            "  rdrv realise final.{} --track release".format(arch.replace(";", "+")),
-        ],
+        notes = (_WITHOUT_TENSILE if own and not tensile() else []) + _for_gpu(arch),
     )
+
+def _for_gpu(arch):
+    track = "trixie" if all([it in _TRIXIE_ARCHES for it in arch.split(";")]) else "release"
+    return [
+        "For PyTorch and ONNX Runtime on the GPU:" if track == "trixie" else
+        "`--track trixie` has PyTorch on the GPU for gfx803 to gfx1102, and this arch needs AMD's:",
+        "  rdrv realise final.{} --track {}".format(arch.replace(";", "+"), track),
+    ]
