@@ -15,6 +15,7 @@ mod model;
 mod net;
 mod realise;
 mod recipe;
+mod runtime;
 mod sandbox;
 mod source;
 mod store;

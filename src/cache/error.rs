@@ -1,5 +1,5 @@
 use super::signing::PublicKey;
-use crate::model::{ByteSize, Diagnostic, Interrupted};
+use crate::model::{ByteSize, Cancelled, Diagnostic};
 use crate::net::NetError;
 use crate::store::StoreError;
 
@@ -50,8 +50,8 @@ pub enum Flaw {
     TooLarge(String, ByteSize),
 }
 
-impl From<Interrupted> for CacheError {
-    fn from(interrupted: Interrupted) -> Self {
+impl From<Cancelled> for CacheError {
+    fn from(interrupted: Cancelled) -> Self {
         Self::Store(interrupted.into())
     }
 }

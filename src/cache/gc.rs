@@ -8,7 +8,8 @@ use super::backend::{Kind, Name, Stat};
 use super::entry::{Entry, LARGEST_ENTRY};
 use super::error::CacheError;
 use super::sweep::Sweep;
-use crate::model::{ByteSize, Superseded, Task, TreeHash, side_by_side};
+use crate::model::{ByteSize, Superseded, Task, TreeHash};
+use crate::runtime::parallel_map;
 use crate::store::Collected;
 
 /// An older lease is a killed push's.
@@ -112,7 +113,7 @@ impl Remote<'_> {
         kind: Kind,
         parse: impl Fn(&[u8]) -> T + Sync,
     ) -> Result<Read<T>, CacheError> {
-        let read = side_by_side(&self.list(kind)?, |(name, stat)| {
+        let read = parallel_map(&self.list(kind)?, |(name, stat)| {
             let bytes = self.ask(|backend| backend.get(name, LARGEST_ENTRY))?;
             Ok(bytes.map(|bytes| (name.clone(), *stat, parse(&bytes))))
         });
@@ -120,7 +121,7 @@ impl Remote<'_> {
     }
 
     fn list(&self, kind: Kind) -> Result<Listing, CacheError> {
-        let listed = side_by_side(&self.ask(|backend| backend.list(kind))?, |(id, stat)| {
+        let listed = parallel_map(&self.ask(|backend| backend.list(kind))?, |(id, stat)| {
             let name = kind.named(id);
             let stat = stat
                 .map_or_else(|| self.ask(|backend| backend.stat(&name)), |stat| Ok(Some(stat)))?;
@@ -136,9 +137,9 @@ impl Remote<'_> {
         task: &dyn Task,
     ) -> Result<(), CacheError> {
         objects.chunks(DELETIONS_AT_ONCE).try_for_each(|batch| {
-            task.go_on()?;
+            task.check_cancelled()?;
             sweep.renew()?;
-            side_by_side(batch, |(name, _)| self.ask(|backend| backend.delete(name)))
+            parallel_map(batch, |(name, _)| self.ask(|backend| backend.delete(name)))
                 .into_iter()
                 .collect()
         })

@@ -8,7 +8,8 @@ use super::push::{is_complete, readable_entry};
 use super::release::{failure_of, passing_slot, slot};
 use super::sweep::Lease;
 use super::{Caches, Release, ReleaseError, Remote};
-use crate::model::{Cost, Document, Key, Record, Task, TreeHash, side_by_side};
+use crate::model::{Cost, Document, Key, Record, Task, TreeHash};
+use crate::runtime::parallel_map;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Keeping {
@@ -57,7 +58,7 @@ impl Caches<'_> {
             });
             Some((key, lent?))
         };
-        side_by_side(keys, find).into_iter().flatten().collect()
+        parallel_map(keys, find).into_iter().flatten().collect()
     }
 
     /// An outage is an error here: taken for a no, it would have the release locked anew.
@@ -126,7 +127,7 @@ impl Caches<'_> {
                 .then_some(())
                 .ok_or_else(|| CacheError::from(Flaw::Missing(lender.name().to_string())))
         };
-        side_by_side(lent, is_still_there).into_iter().collect::<Result<(), _>>()?;
+        parallel_map(lent, is_still_there).into_iter().collect::<Result<(), _>>()?;
         let entry = encode(entry);
         remote.ask(|backend| backend.put(&slot.name(), entry))
     }

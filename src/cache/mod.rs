@@ -172,7 +172,7 @@ impl<'a> Caches<'a> {
                 Ok(result) => return Ok(Some(result)),
                 Err(CacheError::Store(error)) => return Err(error),
                 Err(error) => {
-                    self.reporter.go_on()?;
+                    self.reporter.check_cancelled()?;
                     let is_damaged =
                         matches!(error, CacheError::Flaw(Flaw::Damaged(_) | Flaw::TooLarge(..)));
                     remote.doubt(slot, if is_damaged { Doubt::Damaged } else { Doubt::Incomplete });

@@ -9,7 +9,8 @@ use super::remote::Doubt;
 use super::sweep::Lease;
 use super::upload::Uploaded;
 use super::{Caches, Remote, SigningKey};
-use crate::model::{Activity, Key, Record, TreeHash, side_by_side};
+use crate::model::{Activity, Key, Record, TreeHash};
+use crate::runtime::parallel_map;
 
 /// An entry that a run still uses is written again after this many seconds, so that `gc` by age
 /// takes only what no one needs.
@@ -218,6 +219,6 @@ fn is_stale(entry: &Entry) -> bool {
 
 pub(super) fn is_complete(remote: &Remote<'_>, entry: &Entry) -> Result<bool, CacheError> {
     let objects = Vec::from_iter(entry.objects().collect::<HashSet<_>>());
-    let stats = side_by_side(&objects, |name| remote.ask(|backend| backend.stat(name)));
+    let stats = parallel_map(&objects, |name| remote.ask(|backend| backend.stat(name)));
     stats.into_iter().try_fold(true, |is_complete, stat| Ok(stat?.is_some() && is_complete))
 }

@@ -10,8 +10,9 @@ use super::backend::{Address, Aws, Backend, Kind, Name};
 use super::entry::{Entry, LARGEST_ENTRY, Slot};
 use super::error::{CacheError, Flaw};
 use super::{FORMAT, PublicKey};
-use crate::model::{Diagnostic, Locked, Reporter, format_number};
+use crate::model::{Diagnostic, Reporter, format_number};
 use crate::net::{Net, NetError};
+use crate::runtime::Locked;
 
 const FORMAT_PREFIX: &str = "rdrv cache ";
 
@@ -173,7 +174,7 @@ impl<'a> Remote<'a> {
             }
             _ => (None, format!("the cache {address} failed for `{step}`")),
         };
-        if reporter.go_on().is_ok() && self.complaints.locked().insert(kind) {
+        if reporter.check_cancelled().is_ok() && self.complaints.locked().insert(kind) {
             let causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
             let hint = error.hint().map(|hint| format!(" ({hint})")).unwrap_or_default();
             reporter

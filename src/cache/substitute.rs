@@ -16,7 +16,8 @@ use super::error::{CacheError, Flaw};
 use super::pack::{LARGEST_COMPRESSED, Pack, Piece, packs_of};
 use super::{Caches, Remote};
 use crate::model::limits::MOST_BYTES;
-use crate::model::{Blob, BlobHash, ByteSize, Locked, Task, Tree, TreeHash};
+use crate::model::{Blob, BlobHash, ByteSize, Task, Tree, TreeHash};
+use crate::runtime::Locked;
 use crate::store::fs::At;
 use crate::store::{Staging, StoreError};
 
@@ -47,7 +48,7 @@ impl Caches<'_> {
         let (done, total) = (AtomicU64::new(0), total_size(packs.iter()));
         let transfer = || {
             packs.par_iter().with_max_len(1).try_for_each(|(pack, size)| {
-                task.go_on()?;
+                task.check_cancelled()?;
                 let name = Kind::Packs.named(pack.id);
                 let bytes = remote.ask(|backend| backend.get(&name, LARGEST_COMPRESSED))?;
                 let bytes = bytes.ok_or_else(|| Flaw::Missing(name.to_string()))?;

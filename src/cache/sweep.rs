@@ -35,7 +35,9 @@ impl<'a> Lease<'a> {
         let (lease, mut waiting) = (Self { remote, name }, None);
         while is_fresh(remote, &marker())? {
             let cause = || format!("for `rdrv gc` to finish with {}", remote.address);
-            waiting.get_or_insert_with(|| reporter.begin(Activity::Wait, &cause())).go_on()?;
+            waiting
+                .get_or_insert_with(|| reporter.begin(Activity::Wait, &cause()))
+                .check_cancelled()?;
             std::thread::sleep(Duration::from_millis(500));
         }
         Ok(lease)

@@ -81,7 +81,7 @@ impl Caches<'_> {
                     .at("read", self.store.root())
             })?;
             let uploads = packs.par_iter().with_max_len(1).map(|pack| {
-                task.go_on()?;
+                task.check_cancelled()?;
                 let compress = || Ok(self.compress(pack).at("pack files of", self.store.root())?);
                 let size =
                     put_unless_present(remote, &Kind::Packs.named(pack.id), overwrite, compress)?;

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use crate::model::{Diagnostic, Interrupted, TreePath};
+use crate::model::{Cancelled, Diagnostic, TreePath};
 use crate::source::patch::PatchError;
 use crate::store::StoreError;
 
@@ -32,8 +32,8 @@ pub enum CheckoutError {
     Store(#[from] StoreError),
 }
 
-impl From<Interrupted> for CheckoutError {
-    fn from(interrupted: Interrupted) -> Self {
+impl From<Cancelled> for CheckoutError {
+    fn from(interrupted: Cancelled) -> Self {
         Self::Store(interrupted.into())
     }
 }

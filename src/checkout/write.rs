@@ -146,7 +146,7 @@ fn import(
         writeln!(stream, "D {}", quoted(path))?;
     }
     for (path, entry) in new.iter().filter(is_leaf).filter(|(path, it)| old.get(path) != Some(it)) {
-        task.go_on()?;
+        task.check_cancelled()?;
         match entry {
             Entry::File(blob) => {
                 let mode = Mode::portable(blob.mode.bits());

@@ -74,7 +74,7 @@ pub fn tools() -> Tools {
     )
 }
 
-pub fn patience() -> Result<Duration, Failure> {
+pub fn idle_timeout() -> Result<Duration, Failure> {
     let Some(text) = path("RDRV_HTTP_TIMEOUT") else { return Ok(DEFAULT_PATIENCE) };
     let seconds = text.to_str().and_then(|text| text.parse::<std::num::NonZeroU32>().ok());
     seconds.map(|seconds| Duration::from_secs(seconds.get().into())).ok_or_else(|| {

@@ -70,7 +70,7 @@ fn run(cli @ Cli { command, options }: &Cli, stack_size: Option<usize>) -> ExitC
         .build_global();
     let status = match command.run(options, &ui).and_then(|()| ui.check_output()) {
         Ok(()) => 0,
-        Err(_) if ui.go_on().is_err() => ui.show_interruption(),
+        Err(_) if ui.check_cancelled().is_err() => ui.show_interruption(),
         Err(failure) => {
             ui.show_failure(&failure);
             failure.status

@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 use super::variables::Variables;
 use super::workspace::Workspace;
 use super::{caches, host};
-use crate::model::{BlobHash, Locked};
+use crate::model::BlobHash;
 use crate::recipe::Sightings;
+use crate::runtime::Locked;
 use crate::store::{Holdings, Store};
 
 #[derive(Serialize, Deserialize)]

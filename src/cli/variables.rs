@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::failure::Failure;
 use super::host;
 use super::workspace::Workspace;
-use crate::model::{Locked, Reporter};
+use crate::model::Reporter;
 use crate::recipe::{Assignment, Recipes, Settings, Track};
+use crate::runtime::Locked;
 
 /// What a variable can stand for that is not a setting.
 const ARCH: &str = "arch";

@@ -94,7 +94,7 @@ impl Work<'_> {
 
     /// `Err` unless every root was made, and nothing failed.
     pub fn check(&self, roots: &[StepId], fates: &Fates) -> Result<(), Failure> {
-        self.ui.go_on()?;
+        self.ui.check_cancelled()?;
         let with_outcome = |outcome| {
             let found = fates.iter().filter(|(_, fate)| fate.outcome == outcome);
             found.map(|(&id, _)| self.realiser.graph[id].name.as_str()).collect::<Vec<_>>()

@@ -13,10 +13,11 @@ use super::work::{Origin, Work};
 use super::{caches, host};
 use crate::bundle::Bundle;
 use crate::cache::{Caches, Remote};
-use crate::model::{Activity, Memo, Reporter, StepId};
+use crate::model::{Activity, Reporter, StepId};
 use crate::net::{Net, NetConfig};
 use crate::realise::{Deadline, Realiser};
 use crate::recipe::{Config, Pinner, Project, Recipes, Target};
+use crate::runtime::Memo;
 use crate::source::Sources;
 use crate::source::debian::{Apt, AptConfig};
 use crate::source::local::Reading;
@@ -63,11 +64,11 @@ impl<'a> Workspace<'a> {
         let interrupt = self.ui.interrupt.clone();
         Ok(Net::new(NetConfig {
             is_offline: self.options.offline,
-            patience: host::patience()?,
+            idle_timeout: host::idle_timeout()?,
             credentials: host::credential_files(),
             ca_bundles: host::ca_bundles(),
             mirrors: self.config.mirrors.clone(),
-            go_on: Box::new(move || interrupt.go_on()),
+            check_cancelled: Box::new(move || interrupt.check_cancelled()),
         }))
     }
 

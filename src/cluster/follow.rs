@@ -54,7 +54,7 @@ impl<'a> Follower<'a> {
                 }
             }
         }
-        self.tasks.values().for_each(|(task, _)| _ = task.go_on());
+        self.tasks.values().for_each(|(task, _)| _ = task.check_cancelled());
         Ok(news)
     }
 

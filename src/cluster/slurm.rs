@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use super::Job;
-use crate::model::{Diagnostic, Interrupted};
+use crate::model::{Cancelled, Diagnostic};
 use crate::store::StoreError;
 
 pub type JobId = u64;
@@ -28,8 +28,8 @@ pub enum SlurmError {
     Store(#[from] StoreError),
 }
 
-impl From<Interrupted> for SlurmError {
-    fn from(interrupted: Interrupted) -> Self {
+impl From<Cancelled> for SlurmError {
+    fn from(interrupted: Cancelled) -> Self {
         Self::Store(interrupted.into())
     }
 }

@@ -74,7 +74,7 @@ impl<'a> Submitter<'a> {
         let has_failed =
             |id: &StepId| run.fates.get(id).is_some_and(|it| it.outcome == Outcome::Failed);
         for &place in places {
-            self.realiser.reporter.go_on()?;
+            self.realiser.reporter.check_cancelled()?;
             let job = &mut run.jobs[place];
             job.steps.retain(|&id| !graph.rests_on(id, has_failed));
             if job.steps.is_empty() {
@@ -107,7 +107,7 @@ impl<'a> Submitter<'a> {
             if std::mem::replace(&mut left, run.submitted.len()) != left {
                 task.output(&format!("{left} of {} jobs left", run.jobs.len()));
             }
-            task.go_on()?;
+            task.check_cancelled()?;
             std::thread::sleep(READING_PAUSE);
             if Instant::now() >= next_question {
                 match self.slurm.states() {

@@ -4,8 +4,9 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::{ImageError, Layout, canonical_json};
-use crate::model::{Sha256, side_by_side};
+use crate::model::Sha256;
 use crate::net::{INDEX, MANIFEST, NetError, Registry};
+use crate::runtime::parallel_map;
 
 const EMPTY: &str = "application/vnd.oci.empty.v1+json";
 
@@ -42,7 +43,7 @@ pub fn attach(
             .put_manifest(&format!("{tag}.{}", attachment.suffix), &manifest.into())
             .map(|()| entry)
     };
-    let ours = side_by_side(attachments, put).into_iter().collect::<Result<Vec<_>, NetError>>()?;
+    let ours = parallel_map(attachments, put).into_iter().collect::<Result<Vec<_>, NetError>>()?;
 
     let known = registry.manifest(&tag)?.and_then(|it| serde_json::from_slice::<Value>(&it).ok());
     let known = known.as_ref().and_then(|it| it["manifests"].as_array()).into_iter().flatten();

@@ -6,8 +6,9 @@ use oci_spec::image::Descriptor;
 
 use super::ImageError;
 use super::layout::{Layout, blob_path};
-use crate::model::{Blob, Sha256, Task, side_by_side};
+use crate::model::{Blob, Sha256, Task};
 use crate::net::Registry;
+use crate::runtime::parallel_map;
 use crate::store::Store;
 
 /// Uploads the blobs that the registry lacks, and only then sets the tags. Returns the bytes sent.
@@ -25,7 +26,7 @@ pub fn publish(
     parts.dedup();
     let mut lacking = Vec::new();
     for (part, is_there) in
-        parts.iter().zip(side_by_side(&parts, |(digest, _)| registry.has_blob(*digest)))
+        parts.iter().zip(parallel_map(&parts, |(digest, _)| registry.has_blob(*digest)))
     {
         if !is_there? {
             lacking.push((*part, AtomicU64::new(0)));
@@ -33,7 +34,7 @@ pub fn publish(
     }
 
     let total = lacking.iter().map(|((_, blob), _)| blob.size).sum();
-    let uploads = side_by_side(&lacking, |((digest, blob), sent)| {
+    let uploads = parallel_map(&lacking, |((digest, blob), sent)| {
         registry.put_blob((*digest, blob.size), || store.open_blob(blob), &|bytes| {
             sent.store(bytes, Ordering::Relaxed);
             task.bytes(

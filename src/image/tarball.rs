@@ -18,7 +18,7 @@ impl<W: Write> Tarball<W> {
     pub fn add_tree(&mut self, store: &Store, tree: &Tree, task: &dyn Task) -> io::Result<()> {
         let (mut done, total) = (0, tree.size());
         for (path, entry) in tree.iter() {
-            task.go_on()?;
+            task.check_cancelled()?;
             match entry {
                 Entry::Folder(mode) => {
                     self.add(header(EntryType::Directory, *mode, 0), path, io::empty())?

@@ -9,7 +9,8 @@ use rayon::prelude::*;
 use super::python::{interpreter_name, library_folders, package_of, packages_around};
 use super::scan::{Scan, Scanned, shown};
 use crate::gpu::{self, Binary, HostCode};
-use crate::model::{Memo, TreePath};
+use crate::model::TreePath;
+use crate::runtime::Memo;
 
 const INTERPRETER: &str = "lib64/ld-linux-x86-64.so.2";
 /// Built into Debian's loader.

@@ -23,7 +23,7 @@ pub use report::{Code, Component, Finding, Report};
 use self::loader::Loader;
 use self::scan::Scan;
 use crate::gpu::Target;
-use crate::model::{ArchSet, Interrupted, Requirement, Task, TreePath};
+use crate::model::{ArchSet, Cancelled, Requirement, Task, TreePath};
 
 pub struct Subject<'a> {
     pub files: &'a dyn Files,
@@ -53,12 +53,12 @@ pub fn inspect(
     subject: &Subject<'_>,
     question: &Question,
     task: &dyn Task,
-) -> Result<Report, Interrupted> {
+) -> Result<Report, Cancelled> {
     let scan = Scan::of(subject, task)?;
     let loader = Loader::new(&scan);
     let loads = loader.load_all();
     let parts = components::find(&scan, &loads);
-    task.go_on()?;
+    task.check_cancelled()?;
     let mut needs = needs::check(&loader, &loads, &parts);
     symbols::check(&loader, &loads, &parts, &mut needs, task)?;
     let mut report = Report::of_components(&scan, &parts, &needs.faults, question);

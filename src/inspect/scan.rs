@@ -9,7 +9,8 @@ use rayon::prelude::*;
 use super::files::{Files, MOUNT, Node, PACKAGES};
 use super::{Finding, Subject};
 use crate::gpu::{self, Binary, FormatError, HostCode, Owner};
-use crate::model::{Interrupted, Memo, Task, TreePath};
+use crate::model::{Cancelled, Task, TreePath};
+use crate::runtime::Memo;
 
 /// They hold no code that is loaded.
 const SKIPPED: [&[u8]; 4] = [b"dev", b"proc", b"sys", b"usr/lib/debug"];
@@ -53,12 +54,12 @@ pub struct Scan<'a> {
 }
 
 impl<'a> Scan<'a> {
-    pub fn of(subject: &'a Subject<'a>, task: &dyn Task) -> Result<Self, Interrupted> {
+    pub fn of(subject: &'a Subject<'a>, task: &dyn Task) -> Result<Self, Cancelled> {
         let (files, links, unreadable, outside) = Default::default();
         let mut scan = Self { subject, files, links, unreadable, outside };
         let (mut files, mut pending) = (Vec::new(), vec![subject.scope.clone()]);
         while let Some(path) = pending.pop() {
-            task.go_on()?;
+            task.check_cancelled()?;
             match if path.is_root() { Some(Node::Folder) } else { subject.files.node(&path) } {
                 Some(Node::Folder) if SKIPPED.contains(&path.as_bytes()) => {}
                 Some(Node::Folder) => match subject.files.list(&path) {
@@ -77,10 +78,10 @@ impl<'a> Scan<'a> {
         };
         let read = files
             .into_par_iter()
-            .filter(|_| task.go_on().is_ok())
+            .filter(|_| task.check_cancelled().is_ok())
             .map(|(path, size)| read(subject.files, path, size));
         scan.files = read.filter(is_of_interest).map(Arc::new).collect();
-        task.go_on().map(|()| scan)
+        task.check_cancelled().map(|()| scan)
     }
 
     pub fn all(&self) -> &dyn Files {

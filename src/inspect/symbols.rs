@@ -13,7 +13,8 @@ use super::needs::Needs;
 use super::python::{is_extension, package_of};
 use super::scan::Scanned;
 use crate::gpu::{self, Import, Symbols};
-use crate::model::{Interrupted, Memo, Task, TreePath};
+use crate::model::{Cancelled, Task, TreePath};
+use crate::runtime::Memo;
 
 const MOST_SHOWN: usize = 3;
 
@@ -48,7 +49,7 @@ pub fn check(
     parts: &[Part],
     needs: &mut Needs,
     task: &dyn Task,
-) -> Result<(), Interrupted> {
+) -> Result<(), Cancelled> {
     let owners = parts.iter().flat_map(|part| part.files.iter().map(move |it| (&it.path, part)));
     let resolver = Resolver { loader, loads, owners: owners.collect(), tables: Memo::default() };
     let is_judged = |load: &&Load| {
@@ -60,11 +61,14 @@ pub fn check(
     let judged = Vec::from_iter(loads.iter().filter(is_judged));
     let files: BTreeMap<_, _> =
         judged.iter().flat_map(|it| &it.files).map(|it| (&it.path, it)).collect();
-    files.par_iter().filter(|_| task.go_on().is_ok()).for_each(|(_, it)| drop(resolver.table(it)));
+    files
+        .par_iter()
+        .filter(|_| task.check_cancelled().is_ok())
+        .for_each(|(_, it)| drop(resolver.table(it)));
 
     let mut resolutions = HashMap::new();
     for load in judged {
-        task.go_on()?;
+        task.check_cancelled()?;
         let owner = resolver.owners.get(&load.files[0].path);
         let missing = resolver.missing_in(load, &mut resolutions);
         for of_file in missing.chunk_by(|a, b| a.file.path == b.file.path) {

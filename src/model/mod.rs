@@ -20,7 +20,6 @@ mod size;
 mod source;
 mod step;
 mod text;
-mod threads;
 mod tree;
 
 pub use arch::{Arch, ArchSet};
@@ -33,7 +32,7 @@ pub use patch::{Patch, PatchPattern};
 pub use path::{InvalidPath, TreePath};
 pub use patterns::Patterns;
 pub use privacy::{Privacy, PrivateOrigin, Secret};
-pub use progress::{Activity, Interrupted, Reporter, Task};
+pub use progress::{Activity, Cancelled, Reporter, Task};
 pub use record::{Cost, Outcome, Record};
 pub use redact::{is_credential, redact, redact_credentials, redact_with_digest};
 pub use select::{SelectError, Selection};
@@ -41,7 +40,6 @@ pub use size::ByteSize;
 pub use source::{Commit, DebPin, Snapshot, Source, UrlLayout, WheelExtra, WheelFile};
 pub use step::{Action, Check, Derivation, Document, Image, Phase, Requirement, Step};
 pub(crate) use text::serde_as_text;
-pub use threads::{Locked, Memo, look_up_all, side_by_side};
 pub use tree::{Blob, Entry, Mode, Tree, TreeError};
 
 /// The time of every file in the store, in a build and in an image: the start of 1980, which is

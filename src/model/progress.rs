@@ -33,7 +33,7 @@ pub trait Reporter: Sync {
     fn print(&self, message: &str);
 
     /// `Err` once the user has asked rdrv to stop.
-    fn go_on(&self) -> Result<(), Interrupted>;
+    fn check_cancelled(&self) -> Result<(), Cancelled>;
 }
 
 /// One running piece of work.
@@ -48,19 +48,19 @@ pub trait Task: Sync {
     /// Marks it as having succeeded.
     fn done(&self);
 
-    /// As [`Reporter::go_on`]. Long work asks often.
-    fn go_on(&self) -> Result<(), Interrupted>;
+    /// As [`Reporter::check_cancelled`]. Long work asks often.
+    fn check_cancelled(&self) -> Result<(), Cancelled>;
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
-pub struct Interrupted;
+pub struct Cancelled;
 
-impl Diagnostic for Interrupted {}
+impl Diagnostic for Cancelled {}
 
 /// Not `ErrorKind::Interrupted`, which readers and writers would retry.
-impl From<Interrupted> for io::Error {
-    fn from(interrupted: Interrupted) -> Self {
+impl From<Cancelled> for io::Error {
+    fn from(interrupted: Cancelled) -> Self {
         Self::other(interrupted)
     }
 }

@@ -145,7 +145,7 @@ impl<'a> Download<'a> {
             }
             self.file.write_all(&buffer[..count]).at("write", self.path)?;
             self.task.bytes(self.file.size(), total);
-            self.task.go_on()?;
+            self.task.check_cancelled()?;
         }
         Ok(())
     }

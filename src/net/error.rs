@@ -4,7 +4,7 @@ use reqwest::StatusCode;
 use url::Url;
 
 use super::shown;
-use crate::model::{Diagnostic, Interrupted};
+use crate::model::{Cancelled, Diagnostic};
 use crate::store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
@@ -73,8 +73,8 @@ impl NetError {
     }
 }
 
-impl From<Interrupted> for NetError {
-    fn from(interrupted: Interrupted) -> Self {
+impl From<Cancelled> for NetError {
+    fn from(interrupted: Cancelled) -> Self {
         Self::Store(interrupted.into())
     }
 }

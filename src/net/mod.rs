@@ -28,19 +28,19 @@ use reqwest::Certificate;
 use reqwest::blocking::Client;
 pub use retry::Silence;
 
-use crate::model::Interrupted;
+use crate::model::Cancelled;
 use crate::store::fs::At;
 
 pub struct NetConfig {
     pub is_offline: bool,
     /// How long a server may say nothing. A transfer as a whole may take any time.
-    pub patience: Duration,
+    pub idle_timeout: Duration,
     pub credentials: CredentialFiles,
     /// Trusted beside the system's own certificates.
     pub ca_bundles: Vec<PathBuf>,
     pub mirrors: Mirrors,
     /// Asked while waiting.
-    pub go_on: Box<dyn Fn() -> Result<(), Interrupted> + Send + Sync>,
+    pub check_cancelled: Box<dyn Fn() -> Result<(), Cancelled> + Send + Sync>,
 }
 
 pub struct Net {
@@ -62,8 +62,8 @@ impl Net {
         &self.config.mirrors
     }
 
-    pub fn patience(&self) -> Duration {
-        self.config.patience
+    pub fn idle_timeout(&self) -> Duration {
+        self.config.idle_timeout
     }
 
     /// Fails under `--offline`, naming `what` needed the network.
@@ -80,12 +80,14 @@ impl Net {
             let pem = std::fs::read(bundle).at("read", bundle)?;
             certificates.extend(Certificate::from_pem_bundle(&pem).map_err(NetError::Client)?);
         }
+        // It fails only if another thread has just done the same.
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let client = Client::builder()
             .user_agent(concat!("rdrv/", env!("CARGO_PKG_VERSION")))
             // `send` follows redirects, and sends no Referer.
             .redirect(reqwest::redirect::Policy::none())
             // The blocking client applies this to each read, not to the response.
-            .timeout(self.config.patience)
+            .timeout(self.config.idle_timeout)
             .tls_certs_merge(certificates)
             .build()
             .map_err(NetError::Client)?;

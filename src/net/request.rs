@@ -163,7 +163,7 @@ impl Net {
             if let Ok(response) = receiver.recv_timeout(Duration::from_millis(100)) {
                 return response.map_err(|error| NetError::transfer(url, error));
             }
-            (self.config.go_on)()?;
+            (self.config.check_cancelled)()?;
             let now = sent.load(Ordering::Relaxed);
             if now != seen {
                 (seen, since) = (now, Instant::now());
@@ -171,7 +171,7 @@ impl Net {
             }
             let digestion =
                 Duration::from_secs(if seen == size { size / SLOWEST_DIGESTION } else { 0 });
-            if since.elapsed() > self.config.patience + digestion {
+            if since.elapsed() > self.config.idle_timeout + digestion {
                 return Err(NetError::Silent { url: shown(url) });
             }
         }

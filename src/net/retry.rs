@@ -62,7 +62,7 @@ impl Net {
             let pause = asked.unwrap_or(FIRST_PAUSE * (1 << (attempts - 1))).min(LONGEST_PAUSE);
             let until = Instant::now() + pause.mul_f64(jitter);
             while Instant::now() < until {
-                (self.config.go_on)()?;
+                (self.config.check_cancelled)()?;
                 std::thread::sleep(Duration::from_millis(20));
             }
         }

@@ -7,7 +7,7 @@ use super::execute::Job;
 use super::gauge::Gauge;
 use super::watch::Cause;
 use super::{Realiser, StepError};
-use crate::model::{Action, Cost, Derivation, Interrupted, Record, StepId, TreeHash};
+use crate::model::{Action, Cancelled, Cost, Derivation, Record, StepId, TreeHash};
 
 impl Realiser<'_> {
     /// To see whether it comes out the same.
@@ -22,7 +22,7 @@ impl Realiser<'_> {
                 let bytes = Some(self.sources.store.tree(tree)?.size());
                 Ok(self.record(&job, tree, Cost { bytes, ..cost }))
             }
-            Built::Stopped { .. } => Err(Interrupted.into()),
+            Built::Stopped { .. } => Err(Cancelled.into()),
         }
     }
 
@@ -45,7 +45,7 @@ impl Realiser<'_> {
     ) -> Result<(), StepError> {
         match self.run_alone(id, derivation, Some(phases))? {
             Built::Stopped { cause: Cause::Until, .. } => Ok(()),
-            _ => Err(Interrupted.into()),
+            _ => Err(Cancelled.into()),
         }
     }
 
@@ -73,6 +73,6 @@ impl Realiser<'_> {
                 built => return Ok(built),
             }
         }
-        Err(Interrupted.into())
+        Err(Cancelled.into())
     }
 }

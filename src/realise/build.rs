@@ -16,7 +16,8 @@ use super::saved::Progress;
 use super::watch::{Cause, Verdict, Watch, size_of};
 use super::workshop::Workshop;
 use super::{Realiser, StepError, machine};
-use crate::model::{Activity, Compiles, Cost, Derivation, Locked, TreeHash};
+use crate::model::{Activity, Compiles, Cost, Derivation, TreeHash};
+use crate::runtime::Locked;
 use crate::sandbox::{Ending, Sandbox};
 use crate::store::fs;
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::model::{Interrupted, Task};
+use crate::model::{Cancelled, Task};
 
 /// For stopping the builds, the last records, and a little bad luck.
 const LONGEST_MARGIN: Duration = Duration::from_secs(120);
@@ -71,8 +71,12 @@ impl Task for Limited<'_> {
         self.0.done();
     }
 
-    fn go_on(&self) -> Result<(), Interrupted> {
-        if self.1.is_some_and(|it| it.has_come()) { Err(Interrupted) } else { self.0.go_on() }
+    fn check_cancelled(&self) -> Result<(), Cancelled> {
+        if self.1.is_some_and(|it| it.has_come()) {
+            Err(Cancelled)
+        } else {
+            self.0.check_cancelled()
+        }
     }
 }
 

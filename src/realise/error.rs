@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use super::gauge::Overrun;
 use crate::image::ImageError;
 use crate::inspect::Unfit;
-use crate::model::{ByteSize, Diagnostic, Interrupted, SelectError, StackError, TreePath};
+use crate::model::{ByteSize, Cancelled, Diagnostic, SelectError, StackError, TreePath};
 use crate::sandbox::{SandboxError, Stage};
 use crate::source::SourceError;
 use crate::source::patch::PatchError;
@@ -69,8 +69,8 @@ impl StepError {
     }
 }
 
-impl From<Interrupted> for StepError {
-    fn from(interrupted: Interrupted) -> Self {
+impl From<Cancelled> for StepError {
+    fn from(interrupted: Cancelled) -> Self {
         Self::Store(interrupted.into())
     }
 }

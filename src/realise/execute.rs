@@ -137,7 +137,9 @@ impl<'a> Realiser<'a> {
                 return Ok(lock);
             }
             let cause = || format!("for another rdrv to make {name}");
-            waiting.get_or_insert_with(|| self.begin(Activity::Wait, &cause())).go_on()?;
+            waiting
+                .get_or_insert_with(|| self.begin(Activity::Wait, &cause()))
+                .check_cancelled()?;
             std::thread::sleep(Duration::from_millis(20));
         }
     }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use super::machine::Memory;
-use crate::model::{ByteSize, Key, Locked};
+use crate::model::{ByteSize, Key};
+use crate::runtime::Locked;
 
 /// The share of its memory that the machine is never to be left without.
 const RESERVE: u64 = 32;

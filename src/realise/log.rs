@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::model::{Interrupted, Task};
+use crate::model::{Cancelled, Task};
 use crate::store::StoreError;
 use crate::store::fs::At;
 
@@ -39,7 +39,7 @@ impl<'a> Log<'a> {
     }
 
     /// The inner result tells whether the user wants the build to go on.
-    pub fn append(&mut self, output: &[u8]) -> Result<Result<(), Interrupted>, StoreError> {
+    pub fn append(&mut self, output: &[u8]) -> Result<Result<(), Cancelled>, StoreError> {
         self.file.write_all(output).at("write", &self.path)?;
         for &byte in output {
             match byte {
@@ -49,7 +49,7 @@ impl<'a> Log<'a> {
                 _ => {}
             }
         }
-        Ok(self.task.go_on())
+        Ok(self.task.check_cancelled())
     }
 
     pub fn task(&self) -> &dyn Task {

@@ -47,9 +47,8 @@ pub use why::{Reason, changed_paths};
 pub use workshop::SCRIPTS;
 
 use crate::cache::Caches;
-use crate::model::{
-    Action, Compiles, Graph, Key, Locked, Memo, Outcome, Reporter, StepId, TreeHash,
-};
+use crate::model::{Action, Compiles, Graph, Key, Outcome, Reporter, StepId, TreeHash};
+use crate::runtime::{Locked, Memo};
 use crate::sandbox::Helpers;
 use crate::source::Sources;
 

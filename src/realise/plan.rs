@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::Realiser;
 use super::supply::{Supply, Survey};
-use crate::model::{Action, BlobHash, Key, Locked, Sha256, Source, StepId, TreeHash};
+use crate::model::{Action, BlobHash, Key, Sha256, Source, StepId, TreeHash};
+use crate::runtime::Locked;
 use crate::store::StoreError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

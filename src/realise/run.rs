@@ -277,7 +277,7 @@ impl<'env> Run<'_, 'env> {
 
 impl Realiser<'_> {
     fn is_stopping(&self) -> bool {
-        self.reporter.go_on().is_err() || self.deadline.is_some_and(|it| it.has_come())
+        self.reporter.check_cancelled().is_err() || self.deadline.is_some_and(|it| it.has_come())
     }
 
     /// What to try a build with that has passed its memory. `None` if nothing would help.

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Realiser;
 use super::execute::Job;
-use crate::model::{
-    Action, Activity, Key, PrivateOrigin, Record, Source, StepId, Tree, TreeHash, look_up_all,
-};
+use crate::model::{Action, Activity, Key, PrivateOrigin, Record, Source, StepId, Tree, TreeHash};
+use crate::runtime::look_up_all;
 use crate::source::git;
 use crate::store::StoreError;
 

@@ -4,7 +4,8 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::{Condvar, Mutex, PoisonError};
 
 use super::Realiser;
-use crate::model::{Key, Locked, Record, TreeHash};
+use crate::model::{Key, Record, TreeHash};
+use crate::runtime::Locked;
 
 /// Small steps are mostly waiting for answers, so several go at once.
 pub const UPLOADERS: usize = 4;
@@ -49,7 +50,7 @@ impl Uploader {
 
     pub fn work(&self, realiser: &Realiser<'_>) {
         while let Some(Upload { record, is_in_store, cut_from }) = self.next() {
-            if realiser.reporter.go_on().is_ok() {
+            if realiser.reporter.check_cancelled().is_ok() {
                 match is_in_store {
                     true => realiser.caches.push(&record, cut_from.as_deref()),
                     false => realiser.caches.push_record(&record),

@@ -9,8 +9,9 @@ use super::draft::{Draft, DraftId, Drafts, Kind, Place};
 use super::error::RecipeError;
 use super::query::{Answer, Query, Tarball};
 use super::{Pinner, arguments, text};
-use crate::model::{Activity, Patterns, Reporter, Source, Task, Tree, TreePath, side_by_side};
+use crate::model::{Activity, Patterns, Reporter, Source, Task, Tree, TreePath};
 use crate::net::Link;
+use crate::runtime::parallel_map;
 use crate::source::debian::{self, Foundation, Packages};
 use crate::source::{self, SourceError, Sources, git, oci, wheels};
 use crate::store::StoreError;
@@ -52,7 +53,7 @@ impl Pinner<'_> {
             }
         }
         let (sources, reporter) = (self.sources, self.recipes.reporter);
-        let results = side_by_side(&requests, |request| {
+        let results = parallel_map(&requests, |request| {
             let task = reporter.begin(Activity::Lock, &request.need.name);
             request.ask(sources, &*task, reporter).inspect(|_| task.done())
         });

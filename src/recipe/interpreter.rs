@@ -22,7 +22,7 @@ pub fn evaluator<'v, 'a>(
     eval.set_print_handler(printer);
     eval.before_stmt_for_dap(BeforeStmtFunc::from_dyn(Box::new(Watch::since(context.began.get()))));
     eval.set_check_cancelled(Box::new(|| {
-        printer.0.go_on().is_err() || context.began.get().elapsed() > MOST_TIME
+        printer.0.check_cancelled().is_err() || context.began.get().elapsed() > MOST_TIME
     }));
     let limited =
         eval.set_max_tick_count(MOST_TICKS).and_then(|()| eval.set_max_heap_size(MOST_MEMORY));

@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Project;
 use super::gitignore::Ignored;
-use crate::model::{BlobHash, Locked, Patterns, Source};
+use crate::model::{BlobHash, Patterns, Source};
+use crate::runtime::Locked;
 use crate::source::SourceError;
 use crate::source::local::{self, Reading};
 use crate::store::{Store, StoreError, fs};

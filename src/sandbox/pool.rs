@@ -10,7 +10,7 @@ use std::sync::Mutex;
 
 use super::spec::{Isolation, Reply};
 use super::{HELPER_COMMAND, Sandbox, SandboxError, channel};
-use crate::model::Locked;
+use crate::runtime::Locked;
 
 /// Those that wait for another build. They end when this is dropped.
 #[derive(Default)]

@@ -7,7 +7,7 @@ use super::oci::OciError;
 use super::wheels::WheelError;
 use crate::cache::ReleaseError;
 use crate::model::limits::Excess;
-use crate::model::{Diagnostic, Interrupted, Sha256, TreeError};
+use crate::model::{Cancelled, Diagnostic, Sha256, TreeError};
 use crate::net::NetError;
 use crate::sandbox::SandboxError;
 use crate::store::StoreError;
@@ -54,8 +54,8 @@ impl From<Excess> for SourceError {
     }
 }
 
-impl From<Interrupted> for SourceError {
-    fn from(interrupted: Interrupted) -> Self {
+impl From<Cancelled> for SourceError {
+    fn from(interrupted: Cancelled) -> Self {
         Self::Store(interrupted.into())
     }
 }

@@ -178,7 +178,7 @@ pub fn fetch(store: &Store, snapshot: &Snapshot, task: &dyn Task) -> Result<Tree
     let distinct: HashMap<&Blob, &TreePath> =
         snapshot.tree.files().map(|(path, blob)| (blob, path)).collect();
     distinct.into_par_iter().try_for_each(|(blob, path)| {
-        task.go_on()?;
+        task.check_cancelled()?;
         let place = snapshot.folder.join(path.as_path());
         // A file that has only grown, as this run's log has, still starts with what was hashed.
         match staging.reuse(blob) || copy_in(&staging, &place, blob.mode, blob.size)? == *blob {

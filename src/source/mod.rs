@@ -18,8 +18,9 @@ pub use error::SourceError;
 pub use tool::Tools;
 
 use crate::cache::Release;
-use crate::model::{Cost, Key, Memo, Record, Source, Task, TreeHash};
+use crate::model::{Cost, Key, Record, Source, Task, TreeHash};
 use crate::net::Net;
+use crate::runtime::Memo;
 use crate::store::Store;
 
 /// What sources need of the outside world.

@@ -10,7 +10,8 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::{SourceError, Sources, oci};
 use crate::model::limits::{Excess, MOST_NAME_BYTES};
-use crate::model::{Memo, Source, Task, TreeHash};
+use crate::model::{Source, Task, TreeHash};
+use crate::runtime::Memo;
 use crate::sandbox::{Helpers, Isolation, Mount, Program, Sandbox, Spec, detach};
 use crate::store::fs::{self, At};
 

@@ -17,7 +17,8 @@ use rustix::fs::{AtFlags, CWD};
 
 use super::write_out::Sharing;
 use super::{Area, Store, StoreError, fs};
-use crate::model::{Blob, BlobHash, Entry, Locked, Mode, Tree, TreeHash, TreePath};
+use crate::model::{Blob, BlobHash, Entry, Mode, Tree, TreeHash, TreePath};
+use crate::runtime::Locked;
 
 /// A hash of a file's inode number, size, mtime and ctime. Zero for a file that cannot be seen.
 type Stamp = u64;

@@ -26,7 +26,7 @@ impl Store {
                 return Ok(CloneFolder { path, _lock: lock });
             }
             drop(gate);
-            task.go_on()?;
+            task.check_cancelled()?;
             std::thread::sleep(Duration::from_millis(20));
         }
     }

@@ -130,7 +130,7 @@ mod tests {
     fn writers_of_one_file_take_turns() {
         let folder = tempfile::tempdir().unwrap();
         let target = &folder.path().join("file");
-        crate::model::side_by_side(&Vec::from_iter(0..64u8), |&byte| {
+        crate::runtime::parallel_map(&Vec::from_iter(0..64u8), |&byte| {
             fs::write_durably(target, &vec![byte; 100 + usize::from(byte)]).unwrap();
             let found = std::fs::read(target).unwrap();
             assert_eq!(found, vec![found[0]; 100 + usize::from(found[0])]);

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use super::Store;
 use crate::model::limits::Excess;
-use crate::model::{Diagnostic, Interrupted, TreeError, TreePath};
+use crate::model::{Cancelled, Diagnostic, TreeError, TreePath};
 
 pub const FULL_STORE_HINT: &str =
     "free some room (`rdrv gc` may help), or name a larger disk with `--store`";
@@ -29,7 +29,7 @@ pub enum StoreError {
     #[error(transparent)]
     Tree(#[from] TreeError),
     #[error(transparent)]
-    Interrupted(#[from] Interrupted),
+    Cancelled(#[from] Cancelled),
 }
 
 impl Diagnostic for StoreError {
@@ -47,7 +47,7 @@ impl Diagnostic for StoreError {
             Self::SpecialFile(_) => "remove it, or leave it out",
             Self::ResultInTheWay(_) => "move it away",
             Self::Excess(excess) => return excess.hint(),
-            Self::Io { .. } | Self::MalformedWork | Self::Tree(_) | Self::Interrupted(_) => {
+            Self::Io { .. } | Self::MalformedWork | Self::Tree(_) | Self::Cancelled(_) => {
                 return None;
             }
         };
@@ -81,6 +81,6 @@ impl StoreError {
 
     /// Gives back the store error or the interruption that an I/O error carries.
     pub fn carried_by(error: io::Error) -> Result<Self, io::Error> {
-        error.downcast::<Self>().or_else(|error| error.downcast().map(Self::Interrupted))
+        error.downcast::<Self>().or_else(|error| error.downcast().map(Self::Cancelled))
     }
 }

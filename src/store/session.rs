@@ -15,7 +15,8 @@ use std::time::Duration;
 
 use super::fs::{self, At};
 use super::{Area, Store, StoreError};
-use crate::model::{Key, Locked, TreeHash};
+use crate::model::{Key, TreeHash};
+use crate::runtime::Locked;
 
 const LEASES: &str = "leases";
 const MOST_REMOVERS: usize = 16;

@@ -12,7 +12,8 @@ use rayon::prelude::*;
 use super::fs::{self, At};
 use super::locks::Gate;
 use super::{Area, Lease, Scratch, Store, StoreError, stored_mode};
-use crate::model::{Blob, BlobHash, Locked, Mode, Tree, TreeHash};
+use crate::model::{Blob, BlobHash, Mode, Tree, TreeHash};
+use crate::runtime::Locked;
 
 pub struct Staging<'s> {
     pub(super) store: &'s Store,

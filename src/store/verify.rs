@@ -45,7 +45,7 @@ impl Store {
         self.verify_records(Area::Records, &records, &good_trees, &mut report)?;
         self.verify_records(Area::Saved, &saved, &good_trees, &mut report)?;
         for name in checkouts {
-            task.go_on()?;
+            task.check_cancelled()?;
             let place = self.path(Area::Checkouts, &name);
             let tree = name.parse().ok().filter(|tree| good_trees.contains(tree));
             if !tree.is_some_and(|tree| {
@@ -94,10 +94,12 @@ impl Store {
         };
         let bad: Vec<_> = files
             .into_par_iter()
-            .filter(|(place, metadata)| task.go_on().is_ok() && !is_sound(place, metadata))
+            .filter(|(place, metadata)| {
+                task.check_cancelled().is_ok() && !is_sound(place, metadata)
+            })
             .map(|(place, _)| place)
             .collect();
-        task.go_on()?;
+        task.check_cancelled()?;
         let problem = "has been changed";
         report.faults.extend(bad.iter().map(|place| self.fault(place.clone(), problem)));
         Ok(bad.into_iter().collect())

@@ -114,7 +114,7 @@ impl Store {
             }
         }
         items.par_iter().try_for_each(|(place, entry, Row(_, _, special))| {
-            task.go_on()?;
+            task.check_cancelled()?;
             let node =
                 |kind| rustix::fs::mknodat(CWD, place, kind, 0.into(), 0).at("create", place);
             match (entry, special) {

@@ -49,7 +49,7 @@ impl Archive {
         for kind in [Kind::Meta, Kind::Releases, Kind::Manifests, Kind::Packs] {
             let objects = folder.join(kind.folder());
             for id in if objects.exists() { fs::list(&objects)? } else { Vec::new() } {
-                task.go_on()?;
+                task.check_cancelled()?;
                 let file = File::open(objects.join(&id))?;
                 let mut header = tar::Header::new_ustar();
                 header.set_size(file.metadata()?.len());

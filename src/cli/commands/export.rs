@@ -95,7 +95,7 @@ fn collect_wheels(work: &Work<'_>, folder: &Path) -> Result<(), Failure> {
     }
     std::fs::create_dir_all(folder).at("create", folder)?;
     for (path, blob) in &wheels {
-        work.ui.go_on()?;
+        work.ui.check_cancelled()?;
         write_whole(path, |file| store.copy_blob(blob, file).map(drop))?;
     }
     let paths = Vec::from_iter(wheels.keys().map(|path| path.display().to_string()));

@@ -36,7 +36,7 @@ fn print(ui: &Ui, log: File) -> io::Result<()> {
     let (mut log, mut part) = (BufReader::new(log), Vec::new());
     let is_terminal = io::stdout().is_terminal();
     while !ui.has_lost_output() {
-        ui.go_on().map_err(StoreError::from)?;
+        ui.check_cancelled().map_err(StoreError::from)?;
         part.clear();
         let mut next = log.by_ref().take(LONGEST_PART);
         match if is_terminal {

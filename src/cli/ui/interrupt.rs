@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::model::Interrupted;
+use crate::model::Cancelled;
 
 /// How long the run may take to end in good order. A stalled download would not notice in time.
 const GRACE: Duration = Duration::from_secs(10);
@@ -73,8 +73,8 @@ impl Interrupt {
         Some(self.0.exit_status.load(Ordering::SeqCst)).filter(|&status| status != 0)
     }
 
-    pub fn go_on(&self) -> Result<(), Interrupted> {
-        self.exit_status().map_or(Ok(()), |_| Err(Interrupted))
+    pub fn check_cancelled(&self) -> Result<(), Cancelled> {
+        self.exit_status().map_or(Ok(()), |_| Err(Cancelled))
     }
 
     pub fn stop_watching(&self) {

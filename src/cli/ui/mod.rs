@@ -21,7 +21,8 @@ use self::relay::Relay;
 use super::failure::Failure;
 use super::options::Options;
 use crate::cluster::Event;
-use crate::model::{Activity, Interrupted, Location, Locked, Reporter, Task, redact};
+use crate::model::{Activity, Cancelled, Location, Reporter, Task, redact};
+use crate::runtime::Locked;
 
 pub struct Ui {
     /// The lines of running steps, where stderr is a terminal.
@@ -153,8 +154,8 @@ impl Reporter for Ui {
         self.write_err(&format!("{}\n", harmless(message)));
     }
 
-    fn go_on(&self) -> Result<(), Interrupted> {
-        self.interrupt.go_on()
+    fn check_cancelled(&self) -> Result<(), Cancelled> {
+        self.interrupt.check_cancelled()
     }
 }
 

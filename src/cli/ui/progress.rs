@@ -7,7 +7,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::interrupt::Delay;
 use super::{Ui, duration, harmless};
-use crate::model::{Activity, ByteSize, Compiles, Interrupted, Locked, Reporter, Task};
+use crate::model::{Activity, ByteSize, Cancelled, Compiles, Reporter, Task};
+use crate::runtime::Locked;
 
 /// How often a long step shows a sign of life in a log file.
 const HEARTBEAT: Duration = Duration::from_secs(30);
@@ -129,9 +130,9 @@ impl Task for Line<'_> {
         );
     }
 
-    fn go_on(&self) -> Result<(), Interrupted> {
+    fn check_cancelled(&self) -> Result<(), Cancelled> {
         self.beat();
-        self.ui.go_on()
+        self.ui.check_cancelled()
     }
 }
 

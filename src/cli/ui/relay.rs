@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use super::Ui;
 use super::interrupt::Delay;
 use crate::cluster::Event;
-use crate::model::{Activity, Interrupted, Locked, Reporter, Task};
+use crate::model::{Activity, Cancelled, Reporter, Task};
+use crate::runtime::Locked;
 
 const BYTES_PAUSE: Duration = Duration::from_secs(1);
 
@@ -64,8 +65,8 @@ impl Task for Relayed<'_> {
         self.ui.send(&Event::Done { task: self.task });
     }
 
-    fn go_on(&self) -> Result<(), Interrupted> {
-        self.ui.go_on()
+    fn check_cancelled(&self) -> Result<(), Cancelled> {
+        self.ui.check_cancelled()
     }
 }
 

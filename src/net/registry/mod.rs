@@ -19,7 +19,8 @@ use url::Url;
 
 use self::auth::Authorisation;
 use super::{Net, NetError, Request, Silence, read_body, successful, unless_missing};
-use crate::model::{Locked, Sha256};
+use crate::model::Sha256;
+use crate::runtime::Locked;
 use crate::store::StoreError;
 
 pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";

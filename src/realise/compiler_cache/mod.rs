@@ -90,7 +90,8 @@ impl<'a> CompilerCache<'a> {
 
         let name = format!("the compiles of {}", graph[self.id].name);
         // Ctrl-C waits for a task of this kind.
-        let saving = reporter.go_on().is_err().then(|| reporter.begin(Activity::Save, &name));
+        let saving =
+            reporter.check_cancelled().is_err().then(|| reporter.begin(Activity::Save, &name));
         let [shared, ours] = next(&sound_files(self.realiser, store.saved_work(own.key)?)?)?;
         store.add_saved_work(&ours)?;
         if store.saved_work(shared.key)?.is_none_or(|theirs| may_replace(&shared, &theirs)) {

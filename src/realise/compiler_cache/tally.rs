@@ -5,7 +5,8 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::sync::Mutex;
 
-use crate::model::{Compiles, Locked};
+use crate::model::Compiles;
+use crate::runtime::Locked;
 use crate::store::StoreError;
 use crate::store::fs::At;
 

@@ -16,7 +16,8 @@ pub use position::Position;
 use self::process::{Aborts, Stack, resident_bytes};
 use super::RecipeError;
 use super::error::Mistake;
-use crate::model::{ByteSize, Locked};
+use crate::model::ByteSize;
+use crate::runtime::Locked;
 
 pub const MOST_MEMORY: usize = 1 << 30;
 /// For loading, and for each round. One tick may stand for much work, such as a sort.

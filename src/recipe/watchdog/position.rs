@@ -9,9 +9,10 @@ use starlark_syntax::syntax::ast::{AstExpr, AstStmt, ExprP, StmtP};
 use starlark_syntax::syntax::top_level_stmts::top_level_stmts;
 
 use super::Watch;
-use crate::model::{Location, Locked};
+use crate::model::Location;
 use crate::recipe::builtins::location;
 use crate::recipe::error::Mistake;
+use crate::runtime::Locked;
 
 static CURRENT: Mutex<Position> = Mutex::new(Position { last: None, statements: Vec::new() });
 

@@ -79,7 +79,7 @@ impl<'a> Members<'a> {
 
     /// Counts data that is read and not kept.
     pub fn count_bytes(&mut self, size: u64) -> io::Result<()> {
-        self.unpacker.task.go_on()?;
+        self.unpacker.task.check_cancelled()?;
         Ok(self.tally.add_bytes(size)?)
     }
 
@@ -191,7 +191,7 @@ impl<'a> Members<'a> {
         } else {
             let mut writer = staging.writer(mode)?;
             while io::copy(&mut content.by_ref().take(CHUNK), &mut writer)? > 0 {
-                task.go_on()?;
+                task.check_cancelled()?;
             }
             writer.finish()?
         };

@@ -111,7 +111,7 @@ impl Unpacker<'_> {
         let (path, mut size) = (self.staging.fresh_path(), 0);
         let mut file = File::create_new(&path).at("create", &path)?;
         while let count @ 1.. = io::copy(&mut input.by_ref().take(16 << 20), &mut file)? {
-            self.task.go_on()?;
+            self.task.check_cancelled()?;
             size += count;
             if size > MOST_BYTES {
                 return Err(Excess::Bytes.into());

@@ -107,7 +107,7 @@ fn from_mirror(
             lacking += pin.size.saturating_sub(size);
         }
         task.bytes(total - lacking, Some(total));
-        Ok(task.go_on()?)
+        Ok(task.check_cancelled()?)
     })?;
 
     let stderr = percent_decode_str(&output.stderr).decode_utf8_lossy();

@@ -7,7 +7,8 @@ use std::process::Command;
 use super::AptError;
 use super::apt::complaints;
 use super::repository::Signed;
-use crate::model::{Locked, Reporter, Task};
+use crate::model::{Reporter, Task};
+use crate::runtime::Locked;
 use crate::source::tool::Output;
 use crate::source::{SourceError, Sources};
 use crate::store::Scratch;
@@ -110,7 +111,7 @@ impl State<'_> {
             setting.push(self.folder.join(name));
             command.arg("-o").arg(setting);
         }
-        let mut tick = || Ok(self.task.go_on()?);
+        let mut tick = || Ok(self.task.check_cancelled()?);
         self.sources.run_apt(command.args(arguments), &self.addresses, self.task, &mut tick)
     }
 

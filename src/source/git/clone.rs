@@ -8,7 +8,8 @@ use std::sync::Mutex;
 use super::GitError;
 use super::remote::{Remote, may_pass};
 use crate::model::limits::Tally;
-use crate::model::{Blob, Commit, Locked, Mode, TreePath};
+use crate::model::{Blob, Commit, Mode, TreePath};
+use crate::runtime::Locked;
 use crate::source::SourceError;
 use crate::source::tool::Output;
 use crate::store::fs::{self, At};
@@ -132,7 +133,7 @@ impl<'a> Clone<'a> {
         let mut stream =
             BufReader::with_capacity(256 << 10, git.stdout.take().expect("it is piped"));
         let mut read_one = |item: &Item| {
-            self.remote.task.go_on()?;
+            self.remote.task.check_cancelled()?;
             let mut head = String::new();
             stream.read_line(&mut head)?;
             let size = head.trim_end().rsplit(' ').next().and_then(|size| size.parse().ok());

@@ -12,10 +12,11 @@ use url::Url;
 
 use super::GitError;
 use super::remote::{Remote, as_url};
-use crate::model::{Sha256, TreePath, side_by_side};
+use crate::model::{Sha256, TreePath};
 use crate::net::{
     NetError, Request, Silence, is_same_server, read_body, redacted, shown, successful,
 };
+use crate::runtime::parallel_map;
 use crate::source::SourceError;
 use crate::store::Staging;
 
@@ -77,7 +78,7 @@ pub fn download(
         let lacking =
             batch.iter().filter(|(_, file)| file.is_none()).map(|((_, pointer), _)| *pointer);
         let objects = locate(remote, named, &Vec::from_iter(lacking))?;
-        let fetched = side_by_side(&batch, |((path, pointer), earlier)| match earlier {
+        let fetched = parallel_map(&batch, |((path, pointer), earlier)| match earlier {
             Some(file) => Ok(file.clone()),
             None => {
                 transfer(remote, path, objects.iter().find(|it| it.oid == pointer.oid), staging)

@@ -18,7 +18,8 @@ use self::lfs_config::LfsConfig;
 use self::remote::Remote;
 use super::{SourceError, Sources};
 use crate::model::limits::{DEEPEST_SUBMODULE, Excess, Tally};
-use crate::model::{Commit, Entry, Locked, Mode, Task, Tree, TreeHash, TreePath, side_by_side};
+use crate::model::{Commit, Entry, Mode, Task, Tree, TreeHash, TreePath};
+use crate::runtime::{Locked, parallel_map};
 use crate::store::Staging;
 
 const LINK: u32 = 0o120_000;
@@ -140,7 +141,7 @@ impl Export<'_> {
             tree.insert(path, Entry::File(self.staging.adopt_download(&file, mode)?))?;
         }
         let parts =
-            side_by_side(&modules, |module| match wanted.submodule(module, &described)? {
+            parallel_map(&modules, |module| match wanted.submodule(module, &described)? {
                 Some(wanted) => self.tree(&wanted, depth + 1),
                 None => Ok(Tree::default()),
             });

@@ -94,15 +94,18 @@ impl Remote<'_> {
         for name in ["GIT_CURL_VERBOSE", "GIT_TRACE", "GIT_TRACE_CURL"] {
             git.env_remove(name);
         }
-        let patience = format!("http.lowSpeedTime={}", self.sources.net.patience().as_secs());
-        for setting in ["gc.auto=0", "maintenance.auto=false", "http.lowSpeedLimit=1", &patience] {
+        let idle_timeout =
+            format!("http.lowSpeedTime={}", self.sources.net.idle_timeout().as_secs());
+        for setting in
+            ["gc.auto=0", "maintenance.auto=false", "http.lowSpeedLimit=1", &idle_timeout]
+        {
             git.args(["-c", setting]);
         }
         git
     }
 
     pub fn run(&self, command: &mut Command, input: &[u8]) -> Result<Output, SourceError> {
-        self.sources.run(command, input, &mut || Ok(self.task.go_on()?))
+        self.sources.run(command, input, &mut || Ok(self.task.check_cancelled()?))
     }
 
     pub fn require_reachable(&self) -> Result<(), SourceError> {

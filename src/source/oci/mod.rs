@@ -13,8 +13,9 @@ use serde::Deserialize;
 use self::holder::{Holder, Layout, Open};
 use super::archive::{Unpacker, failure_of};
 use super::{SourceError, Sources};
-use crate::model::{Diagnostic, Sha256, Task, Tree, TreeHash, side_by_side};
+use crate::model::{Diagnostic, Sha256, Task, Tree, TreeHash};
 use crate::net::{NetError, Registry, Silence, shown};
+use crate::runtime::parallel_map;
 use crate::store::Store;
 
 /// Registries limit the connections of one client.
@@ -179,7 +180,7 @@ fn unpack(
     };
     let mut tree = Tree::default();
     for batch in all.chunks(LAYERS_AT_ONCE) {
-        let unpacked = store.writing_back(|| side_by_side(batch, unpack));
+        let unpacked = store.writing_back(|| parallel_map(batch, unpack));
         for (layer, members) in batch.iter().zip(unpacked) {
             layers::apply(members?, &mut tree).map_err(failure_of(&layer.digest))?;
         }

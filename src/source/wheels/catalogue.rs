@@ -8,7 +8,8 @@ use pep508_rs::pep440_rs::Version;
 use super::index::Release;
 use super::metadata::Examined;
 use super::{Pin, Question, WheelError};
-use crate::model::{Memo, Task};
+use crate::model::Task;
+use crate::runtime::Memo;
 use crate::source::{SourceError, Sources};
 
 pub struct Catalogue<'a> {

@@ -12,8 +12,9 @@ use url::Url;
 use super::forbidden::project_links;
 use super::metadata::Examined;
 use super::{Platform, WheelError, lenient};
-use crate::model::{Memo, Sha256, Task};
+use crate::model::{Sha256, Task};
 use crate::net::Link;
+use crate::runtime::Memo;
 use crate::source::tool::Output;
 use crate::source::{SourceError, Sources};
 
@@ -128,7 +129,7 @@ impl Sources<'_> {
             let line = text.lines().find(|line| line.contains("--index-url <")).unwrap_or(&text);
             line.split([' ', ')', '\n']).find(|word| word.contains("://"))?.parse().ok()
         };
-        let (help, mut tick) = (["download", "--help"], || Ok(task.go_on()?));
+        let (help, mut tick) = (["download", "--help"], || Ok(task.check_cancelled()?));
         self.indexes.default.get((), || {
             // Its help shows the address too, but hides a password.
             let on_host = [&["config", "get", "global.index-url"][..], &help].into_iter();

@@ -23,9 +23,8 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{SourceError, Sources};
-use crate::model::{
-    Mode, Sha256, Source, Task, Tree, TreeHash, WheelExtra, WheelFile, side_by_side,
-};
+use crate::model::{Mode, Sha256, Source, Task, Tree, TreeHash, WheelExtra, WheelFile};
+use crate::runtime::parallel_map;
 use crate::store::Staging;
 
 /// Which files satisfy a list of requirements? Its keys are names, in which `*` stands for anything.
@@ -152,7 +151,7 @@ pub fn fetch(
 ) -> Result<TreeHash, SourceError> {
     let staging = sources.store.stage()?;
     extras::check(sources, &staging, extras, task)?;
-    let blobs = side_by_side(&Vec::from_iter(files), |&(name, wheel)| {
+    let blobs = parallel_map(&Vec::from_iter(files), |&(name, wheel)| {
         let file = download(sources, &staging, name, wheel, task)?;
         Ok::<_, SourceError>(staging.adopt(file, Mode::FILE)?)
     });

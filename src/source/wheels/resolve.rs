@@ -20,7 +20,8 @@ use super::catalogue::Catalogue;
 use super::index::order;
 use super::metadata::is_wheel;
 use super::{Pin, Question, WheelError};
-use crate::model::{Memo, Task, side_by_side};
+use crate::model::Task;
+use crate::runtime::{Memo, parallel_map};
 use crate::source::tool::indented;
 use crate::source::{SourceError, Sources};
 
@@ -232,7 +233,7 @@ impl DependencyProvider for Solver<'_> {
             return Ok(Dependencies::Unavailable(reason));
         }
         let (requirements, catalogue) = (self.requirements(package, version)?, &self.catalogue);
-        side_by_side(&requirements, |it| catalogue.versions(&it.name).map(drop))
+        parallel_map(&requirements, |it| catalogue.versions(&it.name).map(drop))
             .into_iter()
             .collect::<Result<(), _>>()?;
         let mut dependencies = BTreeMap::new();
@@ -256,6 +257,6 @@ impl DependencyProvider for Solver<'_> {
     }
 
     fn should_cancel(&self) -> Result<(), SourceError> {
-        Ok(self.catalogue.task.go_on()?)
+        Ok(self.catalogue.task.check_cancelled()?)
     }
 }
