@@ -141,7 +141,7 @@ fn patches_go_before_and_after_a_transformation_and_into_a_submodule() {
             printf '[submodule \"m\"]\\npath = module\\nurl = ../module\\n' > .gitmodules"
         ),
     );
-    project.write("derivations/helpers.star", include_str!("../../derivations/helpers.star"));
+    project.write("derivations/helpers.star", include_str!("../../../derivations/helpers.star"));
     project.edit_recipe(
         "PATCHES =",
         r#"load("helpers.star", "transformed")

@@ -83,7 +83,7 @@ def step(run):
     return derivation(name = "it", base = BASE, flags = {{"JOB": JOB}}, run = {{"write": 'echo "$JOB" > /tmp/job', "make": run}})
 targets = {{"bare": step(RUN), "bounded": step(bounded_make(bounded_make(RUN)))}}"#
     ));
-    project.write("derivations/helpers.star", include_str!("../../derivations/helpers.star"));
+    project.write("derivations/helpers.star", include_str!("../../../derivations/helpers.star"));
     project.sh("make=$(command -v make); cp $make rootfs/bin; cp --parents $(ldd $make | grep -o '/[^ ]*') rootfs");
     let run = project.rdrv("realise bare --jobs 2 --memory 150M").exits(1);
     run.says(&[

@@ -147,7 +147,7 @@ fn a_damaged_bundle_is_refused_by_name() {
 #[test]
 fn a_bundle_of_format_1_gives_the_same_keys_and_trees_for_ever() {
     let project = Project::empty();
-    project.write("format-1.rdrv", include_bytes!("fixtures/format-1.rdrv"));
+    project.write("format-1.rdrv", include_bytes!("../fixtures/format-1.rdrv"));
     project.realise("files --from format-1.rdrv");
     let plan = project.rdrv("plan --from format-1.rdrv --json").succeeds().json();
     let steps = plan["steps"]

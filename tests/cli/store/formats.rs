@@ -7,7 +7,7 @@ use crate::support::http::Server;
 
 fn opened() -> Project {
     let project = Project::empty();
-    project.write("../format-1.tar.gz", include_bytes!("fixtures/format-1.tar.gz"));
+    project.write("../format-1.tar.gz", include_bytes!("../fixtures/format-1.tar.gz"));
     project.sh("tar -xpzf ../format-1.tar.gz --no-same-owner");
     project
 }
@@ -58,7 +58,7 @@ fn a_lock_of_format_1_answers_every_question_as_before() {
 #[test]
 fn a_wrong_record_of_format_1_is_not_reused() {
     let project = Project::empty();
-    project.write("../wrong.tar.gz", include_bytes!("fixtures/format-1-wrong-records.tar.gz"));
+    project.write("../wrong.tar.gz", include_bytes!("../fixtures/format-1-wrong-records.tar.gz"));
     project.sh("tar -xpzf ../wrong.tar.gz --no-same-owner");
     project.mirror(&[("https://files.invalid/", &Server::of_folder(&project.root).url(""))]);
     let cache = url::Url::from_file_path(project.root.join("cache")).unwrap();

@@ -44,7 +44,7 @@ fn an_archive_cannot() {
 fn a_layer_cannot() {
     require!("umoci", "skopeo", "docker-registry");
     let project = Project::new("targets = {'it': oci('team/base:' + setting('tag', ''))}");
-    let (victim, (_registry, copy)) = (victim(&project), crate::oci::registry_for(&project));
+    let (victim, (_registry, copy)) = (victim(&project), super::oci::registry_for(&project));
     let mut tags = 0..;
     let mut pull = |pack: &str| {
         let tag = tags.next().unwrap();
@@ -94,7 +94,7 @@ fn a_patch_cannot() {
 fn a_bundle_or_its_manifest_cannot() {
     let project = Project::empty();
     let victim = victim(&project);
-    project.write("sound.rdrv", include_bytes!("fixtures/format-1.rdrv"));
+    project.write("sound.rdrv", include_bytes!("../fixtures/format-1.rdrv"));
     let release = project.sh("mkdir open; tar -xf sound.rdrv -C open; printf %s open/releases/*");
     let mut entry: Value = serde_json::from_str(&project.read(&release)).unwrap();
     let empty = format!("f 644 0 {}", blake3::hash(b""));

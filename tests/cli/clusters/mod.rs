@@ -1,0 +1,5 @@
+//! Spreading a build over jobs, on Slurm and GitHub Actions.
+
+mod jobs;
+mod slurm;
+mod workflows;

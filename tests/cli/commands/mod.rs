@@ -1,0 +1,6 @@
+//! The command line itself, and the commands that no other folder covers.
+
+mod basics;
+mod manual;
+mod patch_loop;
+mod terminal;

@@ -1,0 +1,12 @@
+//! Each kind of source: how it is pinned, fetched and unpacked.
+
+mod archives;
+mod debian;
+mod escapes;
+mod git;
+mod limits;
+mod local;
+mod oci;
+mod patches;
+mod url;
+mod wheels;
