@@ -18,15 +18,15 @@ pub struct Earlier {
 
 impl Work<'_> {
     fn source_key(&self, id: StepId) -> Key {
-        self.realiser.graph[id].action.map(|it| it.index()).document().key()
+        self.context.graph[id].action.map(|it| it.index()).document().key()
     }
 
     pub fn as_earlier(&self) -> Earlier {
-        let tree = |id: StepId| match self.realiser.graph[id].action {
+        let tree = |id: StepId| match self.context.graph[id].action {
             Action::Source(Source::Bundled { tree, .. }) => Some((self.source_key(id), tree)),
             _ => None,
         };
-        let fingerprints = self.realiser.graph.fingerprints();
+        let fingerprints = self.context.graph.fingerprints();
         Earlier {
             sources: self.sources().into_iter().filter_map(tree).collect(),
             targets: self
@@ -56,7 +56,7 @@ impl Work<'_> {
         keeping: Keeping,
         earlier: Option<(&str, &Earlier)>,
     ) -> Result<TreeHash, Failure> {
-        let (graph, caches, sources) = (self.realiser.graph, self.realiser.caches, self.sources());
+        let (graph, caches, sources) = (self.context.graph, self.context.caches, self.sources());
         if let Some(origin) = graph.private_ingredient() {
             return Err(Failure::bad_input(format!("{origin}, and so may not go into a cache"))
                 .hint("build on one machine, or write a bundle file with `rdrv freeze -o FILE --include-private`"));

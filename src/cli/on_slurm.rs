@@ -11,7 +11,7 @@ use super::work::Work;
 use crate::cache::Keeping;
 use crate::cluster::{Slurm, Submitter, jobs};
 use crate::model::{Outcome, StepId};
-use crate::realise::{Fates, Status};
+use crate::realise::{self, Status, StepResults};
 use crate::store::fs::At;
 
 #[derive(clap::Args)]
@@ -32,32 +32,33 @@ pub struct Cluster {
 
 impl Cluster {
     /// Afterwards the targets that could be made are in this store too.
-    pub fn realise(&self, work: &Work<'_>) -> Result<Fates, Failure> {
+    pub fn realise(&self, work: &Work<'_>) -> Result<StepResults, Failure> {
         if work.options.push.is_empty() {
             return Err(Failure::bad_input("`--on slurm` needs a cache that all nodes can write")
                 .hint("add `--push URL`"));
         }
-        let (graph, mut roots) = (work.realiser.graph, work.roots());
-        let is_made = work.realiser.plan(&roots)?.values().all(|it| !it.is_missing());
-        let remote = if is_made { Fates::new() } else { self.submit(work)? };
+        let (graph, mut roots) = (work.context.graph, work.roots());
+        let is_made = realise::plan(&work.context, &roots)?.values().all(|it| !it.is_missing());
+        let remote = if is_made { StepResults::new() } else { self.submit(work)? };
 
-        work.realiser.caches.forget_answers();
+        work.context.caches.forget_answers();
         let has_failed =
             |id: &StepId| remote.get(id).is_some_and(|it| it.outcome == Outcome::Failed);
         roots.retain(|&root| !graph.rests_on(root, has_failed));
-        let mut fates = work.attempt(&roots)?;
+        let mut results = work.attempt(&roots)?;
         for id in graph.closure(work.roots()) {
-            let skipped = crate::realise::Fate { key: None, tree: None, outcome: Outcome::Skipped };
-            let fate = fates.entry(id).or_insert(skipped);
+            let skipped =
+                crate::realise::StepResult { key: None, tree: None, outcome: Outcome::Skipped };
+            let result = results.entry(id).or_insert(skipped);
             remote
                 .get(&id)
-                .inspect(|theirs| (fate.key, fate.outcome) = (theirs.key, theirs.outcome));
+                .inspect(|theirs| (result.key, result.outcome) = (theirs.key, theirs.outcome));
         }
-        Ok(fates)
+        Ok(results)
     }
 
-    fn submit(&self, work: &Work<'_>) -> Result<Fates, Failure> {
-        let (realiser, options) = (&work.realiser, work.options);
+    fn submit(&self, work: &Work<'_>) -> Result<StepResults, Failure> {
+        let (context, options) = (&work.context, work.options);
         let slurm = Slurm::connect(
             [&self.sbatch[..], &self.more].concat(),
             host::text("SBATCH_PARTITION"),
@@ -65,11 +66,11 @@ impl Cluster {
         let name = |index| format!("run-{index:.16}");
         let name = name(work.keep_in_cache(&name, Keeping::Passing, None)?);
 
-        let plan = realiser.plan(&work.roots())?;
+        let plan = realise::plan(context, &work.roots())?;
         let present = plan.iter().filter(|(_, it)| it.status == Status::Present).map(|(id, _)| *id);
         // The nodes find these in the cache.
         drop(work.make(&Vec::from_iter(present))?);
-        let jobs = jobs(realiser, &plan, &work.roots(), options.jobs.map(Into::into))?;
+        let jobs = jobs(context, &plan, &work.roots(), options.jobs.map(Into::into))?;
 
         let program = std::env::current_exe().at("find", "rdrv".as_ref())?;
         let mut words = vec![
@@ -97,7 +98,7 @@ impl Cluster {
             .at("write in", &here)?;
         work.ui.status("Submitting", counted(jobs.len(), "job"));
         let submitter = Submitter {
-            realiser,
+            context,
             slurm: &slurm,
             script: &script,
             secrets: &[(KEY_VARIABLE, signing_key_text(options)?.unwrap_or_default())],

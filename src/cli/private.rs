@@ -15,7 +15,7 @@ impl Private {
     pub fn check_targets(&self, work: &Work<'_>) -> Result<(), Failure> {
         let mut targets = work.targets.iter().filter(|_| !self.include_private);
         let private = |(target, step): &(_, _)| {
-            let origin = work.realiser.graph.private_output(*step)?;
+            let origin = work.context.graph.private_output(*step)?;
             Some(format!("`{target}` is private, since {origin}"))
         };
         targets.find_map(private).map_or(Ok(()), |message| {
@@ -27,7 +27,7 @@ impl Private {
 
     /// For a bundle file, which holds every source.
     pub fn check_graph(&self, work: &Work<'_>) -> Result<(), Failure> {
-        match work.realiser.graph.private_ingredient().filter(|_| !self.include_private) {
+        match work.context.graph.private_ingredient().filter(|_| !self.include_private) {
             Some(origin) => {
                 Err(Failure::bad_input(format!("{origin}, and so may not go into a bundle"))
                     .hint("add `--include-private`, and keep the file private"))

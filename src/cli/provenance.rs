@@ -17,14 +17,14 @@ pub fn attachments(
     report: Option<TreeHash>,
     with_private: bool,
 ) -> Result<Vec<Attachment>, Failure> {
-    let graph = work.realiser.graph;
+    let graph = work.context.graph;
     let is_shown = |id: StepId| with_private || graph.private_output(id).is_none();
     let name = |&id: &StepId| if is_shown(id) { graph[id].name.as_str() } else { "(private)" };
     let step =
         |id: StepId| json!({"name": name(&id), "document": graph[id].action.map(name).document()});
     let steps =
         Vec::from_iter(graph.closure([image]).into_iter().filter(|&id| is_shown(id)).map(step));
-    let steps = json!({"format": 1, "track": work.realiser.track, "steps": steps});
+    let steps = json!({"format": 1, "track": work.context.track, "steps": steps});
     let lock = match work.origin {
         Origin::Recipes(pinner, _) => pinner.used_lock(with_private).into_bytes(),
         // A bundle does not tell which step each pin is for.

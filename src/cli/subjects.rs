@@ -179,7 +179,7 @@ impl<'a> Opened<'a> {
         name: &str,
     ) -> Result<Self, Failure> {
         workspace.with_work(&[name.to_owned()], |work| {
-            let ((target, step), graph) = (work.only_target()?, work.realiser.graph);
+            let ((target, step), graph) = (work.only_target()?, work.context.graph);
             let image = work.image(target, step).ok();
             let root = image.map_or(step, |it| it.rootfs);
             let tree = work.make_one(root)?;

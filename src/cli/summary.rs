@@ -28,7 +28,7 @@ pub fn describe(
     link: &str,
 ) -> Result<Vec<String>, Failure> {
     let mut lines = vec![format!("{target}: {link}")];
-    if let Action::Image(image) = &work.realiser.graph[step].action {
+    if let Action::Image(image) = &work.context.graph[step].action {
         let rows = image_rows(work, (target, step), image, &Layout::open(work.store(), tree)?)?;
         lines.extend(rows.iter().map(|(label, text)| format!("  {label:<13}{text}")));
         lines.extend(image.notes.iter().map(|note| format!("  {note}")));
@@ -39,8 +39,8 @@ pub fn describe(
 /// What a run has kept out of its caches, and why.
 pub fn held_back(work: &Work<'_>, steps: impl Iterator<Item = StepId>) -> Vec<String> {
     let mut by_reason: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for (id, origin) in steps.filter_map(|id| Some((id, work.realiser.held_back(id)?))) {
-        by_reason.entry(origin.to_string()).or_default().push(&work.realiser.graph[id].name);
+    for (id, origin) in steps.filter_map(|id| Some((id, work.context.held_back(id)?))) {
+        by_reason.entry(origin.to_string()).or_default().push(&work.context.graph[id].name);
     }
     let line = |(reason, names): (&String, &Vec<&str>)| {
         format!("held back from the cache, since {reason}: {}", names.join(", "))
@@ -82,7 +82,7 @@ fn image_rows(
         program.map_or(line.clone(), |program| format!("{line}{separator}{program}"))
     };
     let mut export = vec!["export", &name];
-    export.extend(work.realiser.graph.private_output(step).map(|_| "--include-private"));
+    export.extend(work.context.graph.private_output(step).map(|_| "--include-private"));
     rows.extend([
         ("run it", with_program(work.options.command_line(&["run", &name]), " -- ")),
         ("or in Docker", format!("{} | docker load", work.options.command_line(&export))),

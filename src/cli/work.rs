@@ -8,7 +8,7 @@ use super::ui::Ui;
 use crate::bundle::Bundle;
 use crate::cluster::StepFailure;
 use crate::model::{Action, Derivation, Image, Outcome, Reporter, StepId, TreeHash, did_you_mean};
-use crate::realise::{Fate, Fates, Realiser, StepError};
+use crate::realise::{self, Builder, Context, StepError, StepResult, StepResults};
 use crate::recipe::{Evaluated, Pinner, Project, Target};
 use crate::store::Store;
 
@@ -26,12 +26,13 @@ pub struct Work<'a> {
     pub origin: Origin<'a>,
     pub targets: &'a [(Target, StepId)],
     pub choices: &'a BTreeMap<String, serde_json::Value>,
-    pub realiser: Realiser<'a>,
+    pub context: Context<'a>,
+    pub builder: Builder,
 }
 
 impl Work<'_> {
     pub fn store(&self) -> &Store {
-        self.realiser.sources.store
+        self.context.sources.store
     }
 
     pub fn roots(&self) -> Vec<StepId> {
@@ -39,7 +40,7 @@ impl Work<'_> {
     }
 
     pub fn sources(&self) -> Vec<StepId> {
-        self.realiser
+        self.context
             .graph
             .iter()
             .filter(|(_, step)| step.action.is_source())
@@ -63,7 +64,7 @@ impl Work<'_> {
     }
 
     pub fn image(&self, target: &Target, step: StepId) -> Result<&Image<StepId>, Failure> {
-        match &self.realiser.graph[step].action {
+        match &self.context.graph[step].action {
             Action::Image(image) => Ok(image),
             _ => Err(Failure::bad_input(format!("`{target}` is not an image"))
                 .hint(format!("`rdrv realise {target}` puts its files in result/"))),
@@ -74,7 +75,7 @@ impl Work<'_> {
     pub fn step(&self, name: Option<&str>) -> Result<StepId, Failure> {
         let (target, own) = self.only_target()?;
         let Some(name) = name else { return Ok(own) };
-        let steps = || self.realiser.graph.iter();
+        let steps = || self.context.graph.iter();
         let found = steps()
             .find(|(_, step)| step.name == name)
             .or_else(|| steps().find(|(_, step)| step.stem == name));
@@ -86,28 +87,29 @@ impl Work<'_> {
     }
 
     /// Makes `roots`, showing each failure as it happens.
-    pub fn attempt(&self, roots: &[StepId]) -> Result<Fates, Failure> {
-        Ok(self
-            .realiser
-            .realise(roots, &|step, error| self.ui.show_failure(&self.explain(step, error)))?)
+    pub fn attempt(&self, roots: &[StepId]) -> Result<StepResults, Failure> {
+        Ok(realise::realise(&self.context, &self.builder, roots, &|step, error| {
+            self.ui.show_failure(&self.explain(step, error))
+        })?)
     }
 
     /// `Err` unless every root was made, and nothing failed.
-    pub fn check(&self, roots: &[StepId], fates: &Fates) -> Result<(), Failure> {
+    pub fn check(&self, roots: &[StepId], results: &StepResults) -> Result<(), Failure> {
         self.ui.check_cancelled()?;
         let with_outcome = |outcome| {
-            let found = fates.iter().filter(|(_, fate)| fate.outcome == outcome);
-            found.map(|(&id, _)| self.realiser.graph[id].name.as_str()).collect::<Vec<_>>()
+            let found = results.iter().filter(|(_, result)| result.outcome == outcome);
+            found.map(|(&id, _)| self.context.graph[id].name.as_str()).collect::<Vec<_>>()
         };
         let (suspended, has_lost_uploads) =
-            (with_outcome(Outcome::Suspended), self.realiser.caches.failed_uploads() > 0);
+            (with_outcome(Outcome::Suspended), self.context.caches.failed_uploads() > 0);
         let is_late =
-            !suspended.is_empty() || self.realiser.deadline.is_some_and(|it| it.has_come());
+            !suspended.is_empty() || self.context.deadline.is_some_and(|it| it.has_come());
         match &with_outcome(Outcome::Failed)[..] {
-            [] if roots.iter().any(|root| fates[root].tree.is_none()) => {
+            [] if roots.iter().any(|root| results[root].tree.is_none()) => {
                 Err(match (is_late, has_lost_uploads) {
                     (false, _) => Failure::new("not every target was made"),
-                    (true, false) => self.out_of_time(&suspended, fates),
+                    (true, false) if !self.has_advanced(results) => self.no_progress(results),
+                    (true, false) => self.out_of_time(&suspended, results),
                     (true, true) => Failure::new("stopped at the deadline, and not all was pushed")
                         .hint("the warning above says why; the work is in this store alone"),
                 })
@@ -124,15 +126,46 @@ impl Work<'_> {
         }
     }
 
-    fn out_of_time(&self, suspended: &[&str], fates: &Fates) -> Failure {
+    /// Whether this run has left anything that saves the next one time.
+    pub fn has_advanced(&self, results: &StepResults) -> bool {
+        let Self { context, builder, .. } = self;
+        let has_compiled =
+            |id| builder.compiles(context.graph, id).is_some_and(|compiles| compiles.misses > 0);
+        results.iter().any(|(&id, result)| match result.outcome {
+            Outcome::Built => true,
+            Outcome::Fetched => !context.is_local(id),
+            // A run that pushes may be followed by one on another machine, which downloads it again.
+            Outcome::Substituted => !context.caches.is_pushing(),
+            Outcome::Suspended => !builder.is_stalled(id) || has_compiled(id),
+            Outcome::Present | Outcome::Failed | Outcome::Skipped => has_compiled(id),
+        })
+    }
+
+    fn no_progress(&self, results: &StepResults) -> Failure {
+        let graph = self.context.graph;
+        let is_build = |id: StepId| matches!(graph[id].action, Action::Derivation(_));
+        let stuck = results.iter().filter(|(_, it)| it.key.is_some() && it.tree.is_none());
+        let builds = Vec::from_iter(stuck.map(|(&id, _)| id).filter(|&id| is_build(id)));
+        let failure = Failure::new(
+            "stopped at the deadline with nothing finished or saved, so another run would get no further",
+        );
+        match builds.iter().find(|&&id| !graph[id].action.is_resumable()) {
+            Some(&id) => {
+                failure.hint(format!("allow more time, or make `{}` `resumable`", graph[id].name))
+            }
+            None => failure.hint("allow more time"),
+        }
+    }
+
+    fn out_of_time(&self, suspended: &[&str], results: &StepResults) -> Failure {
         let kept = match suspended {
             [] => "the steps that had finished are kept".to_owned(),
             names => format!("the work on {} is saved", names.join(", ")),
         };
-        let is_held_back = |(&id, fate): (&StepId, &Fate)| {
-            fate.outcome == Outcome::Suspended && self.realiser.graph.private_work(id).is_some()
+        let is_held_back = |(&id, result): (&StepId, &StepResult)| {
+            result.outcome == Outcome::Suspended && self.context.graph.private_work(id).is_some()
         };
-        let place = if self.realiser.caches.is_pushing() && !fates.iter().any(is_held_back) {
+        let place = if self.context.caches.is_pushing() && !results.iter().any(is_held_back) {
             "on any machine with the cache"
         } else {
             "with this store"
@@ -146,14 +179,14 @@ impl Work<'_> {
         &self,
         roots: &[StepId],
     ) -> Result<impl Fn(&StepId) -> Option<TreeHash> + use<>, Failure> {
-        let fates = self.attempt(roots)?;
-        self.check(roots, &fates)?;
-        Ok(move |step: &StepId| fates.get(step)?.tree)
+        let results = self.attempt(roots)?;
+        self.check(roots, &results)?;
+        Ok(move |step: &StepId| results.get(step)?.tree)
     }
 
     pub fn make_one(&self, root: StepId) -> Result<TreeHash, Failure> {
         self.make(&[root])?(&root).ok_or_else(|| {
-            Failure::new(format!("`{}` was not made", self.realiser.graph[root].name))
+            Failure::new(format!("`{}` was not made", self.context.graph[root].name))
         })
     }
 
@@ -168,7 +201,7 @@ impl Work<'_> {
 
     pub fn explain_failure(&self, step: StepId, failure: StepFailure) -> Failure {
         let (graph, StepFailure { message, causes, hints, log_end }) =
-            (self.realiser.graph, failure);
+            (self.context.graph, failure);
         let name = &graph[step].name;
         let mut failure = Failure {
             causes: causes.into(),
@@ -185,7 +218,7 @@ impl Work<'_> {
 
     /// The command for the user to paste that names `step`, by a target that needs it.
     pub fn command_for(&self, step: StepId, verb: &[&str]) -> Option<String> {
-        let graph = self.realiser.graph;
+        let graph = self.context.graph;
         let own = self.targets.iter().find(|(_, root)| *root == step);
         let needing =
             || self.targets.iter().find(|(_, root)| graph.rests_on(*root, |it| *it == step));
@@ -200,7 +233,7 @@ impl Work<'_> {
 
     /// The step of `name` in the one target's graph, or else the target's own, if it runs a script.
     pub fn derivation(&self, name: Option<&str>) -> Result<(StepId, &Derivation<StepId>), Failure> {
-        let (id, graph) = (self.step(name)?, self.realiser.graph);
+        let (id, graph) = (self.step(name)?, self.context.graph);
         if let Action::Derivation(derivation) = &graph[id].action {
             return Ok((id, derivation));
         }
@@ -222,7 +255,7 @@ impl Work<'_> {
         id: StepId,
         tree_of: impl Fn(&StepId) -> Option<TreeHash>,
     ) -> Result<Derivation<TreeHash>, Failure> {
-        let step = &self.realiser.graph[id];
+        let step = &self.context.graph[id];
         match step.action.try_map(tree_of) {
             Some(Action::Derivation(derivation)) => Ok(derivation),
             _ => Err(Failure::new(format!("the inputs of `{}` were not made", step.name))),

@@ -15,7 +15,7 @@ use crate::bundle::Bundle;
 use crate::cache::{Caches, Remote};
 use crate::model::{Activity, Reporter, StepId};
 use crate::net::{Net, NetConfig};
-use crate::realise::{Deadline, Realiser};
+use crate::realise::{Context, Deadline};
 use crate::recipe::{Config, Pinner, Project, Recipes, Target};
 use crate::runtime::Memo;
 use crate::source::Sources;
@@ -202,7 +202,7 @@ impl<'a> Workspace<'a> {
             Origin::Bundle(bundle) => (&bundle.track, &bundle.evaluated),
         };
         let Self { options, ui, project, .. } = self;
-        let realiser = Realiser {
+        let context = Context {
             graph: &evaluated.graph,
             sources,
             caches,
@@ -211,10 +211,18 @@ impl<'a> Workspace<'a> {
             limits: options.limits(jobs, *ui),
             keep_going: options.keep_going,
             deadline: options.deadline.map(|time| Deadline::after(ui.started, time)),
-            starts_afresh: options.fresh,
-            shared: Default::default(),
+            is_fresh: options.fresh,
         };
-        Work { options, ui, project, origin, targets, choices: &evaluated.choices, realiser }
+        Work {
+            options,
+            ui,
+            project,
+            origin,
+            targets,
+            choices: &evaluated.choices,
+            context,
+            builder: Default::default(),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Action, Cost, Graph, Source, StepId};
-use crate::realise::{Estimate, MINUTE, Planned, Realiser, Status};
+use crate::realise::{self, Context, Estimate, MINUTE, Planned, Status};
 use crate::store::StoreError;
 
 /// A step that takes this long is worth a machine of its own.
@@ -38,12 +38,12 @@ impl Job {
 
 /// `cores` is what each job gets, if the user has said.
 pub fn jobs(
-    realiser: &Realiser<'_>,
+    context: &Context<'_>,
     plan: &BTreeMap<StepId, Planned>,
     targets: &[StepId],
     cores: Option<usize>,
 ) -> Result<Vec<Job>, StoreError> {
-    let graph = realiser.graph;
+    let graph = context.graph;
     let is_work = |id: StepId, step: &Planned| match &graph[id].action {
         Action::Source(Source::Local { .. } | Source::Bundled { .. }) => false,
         Action::Source(_) => {
@@ -53,7 +53,7 @@ pub fn jobs(
     };
     let missing: Vec<_> =
         plan.iter().filter(|(id, step)| is_work(**id, step)).map(|(id, _)| *id).collect();
-    let known = realiser.for_each(&missing, |&id| Ok((id, realiser.known_cost(id)?)));
+    let known = context.look_up(&missing, |&id| Ok((id, realise::known_cost(context, id)?)));
     let costs: BTreeMap<StepId, Option<Cost>> =
         known.into_iter().collect::<Result<_, StoreError>>()?;
     let estimate = |id: StepId| match &graph[id].action {

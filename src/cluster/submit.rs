@@ -8,7 +8,7 @@ use super::follow::Follower;
 use super::slurm::{JobId, State};
 use super::{Event, Job, Slurm, SlurmError, StepFailure};
 use crate::model::{Activity, Outcome, StepId};
-use crate::realise::{Fate, Fates, Realiser};
+use crate::realise::{Context, StepResult, StepResults};
 
 /// For a job that was killed, or whose node went down.
 const ATTEMPTS: usize = 3;
@@ -26,7 +26,7 @@ const USUAL: [&str; 7] =
 const PATIENCE: Duration = Duration::from_secs(600);
 
 pub struct Submitter<'a> {
-    pub realiser: &'a Realiser<'a>,
+    pub context: &'a Context<'a>,
     pub slurm: &'a Slurm,
     /// The script of a job with these steps.
     pub script: &'a dyn Fn(&[StepId]) -> String,
@@ -49,32 +49,32 @@ struct Run<'a> {
     submitted: BTreeMap<usize, Submitted<'a>>,
     losses: Vec<usize>,
     submissions: usize,
-    fates: Fates,
+    results: StepResults,
 }
 
 impl<'a> Submitter<'a> {
     /// Returns what became of the steps that the jobs took up.
-    pub fn run(&self, jobs: Vec<Job>) -> Result<Fates, SlurmError> {
+    pub fn run(&self, jobs: Vec<Job>) -> Result<StepResults, SlurmError> {
         let mut run = Run {
             losses: vec![0; jobs.len()],
             jobs,
             submitted: BTreeMap::new(),
             submissions: 0,
-            fates: Fates::new(),
+            results: StepResults::new(),
         };
         let all = (0..run.jobs.len()).collect();
         let result = self.submit(&mut run, &all).and_then(|()| self.wait(&mut run));
         let cancelled = self.slurm.cancel(&Vec::from_iter(run.submitted.values().map(|it| it.id)));
-        cancelled.and(result).map(|()| run.fates)
+        cancelled.and(result).map(|()| run.results)
     }
 
     /// Nothing starts until Slurm has accepted them all.
     fn submit(&self, run: &mut Run<'a>, places: &BTreeSet<usize>) -> Result<(), SlurmError> {
-        let (graph, mut ids) = (self.realiser.graph, Vec::new());
+        let (graph, mut ids) = (self.context.graph, Vec::new());
         let has_failed =
-            |id: &StepId| run.fates.get(id).is_some_and(|it| it.outcome == Outcome::Failed);
+            |id: &StepId| run.results.get(id).is_some_and(|it| it.outcome == Outcome::Failed);
         for &place in places {
-            self.realiser.reporter.check_cancelled()?;
+            self.context.reporter.check_cancelled()?;
             let job = &mut run.jobs[place];
             job.steps.retain(|&id| !graph.rests_on(id, has_failed));
             if job.steps.is_empty() {
@@ -84,7 +84,7 @@ impl<'a> Submitter<'a> {
                 job.needs.iter().filter_map(|it| Some(run.submitted.get(it)?.id)).collect();
             run.submissions += 1;
             let output = self.folder.join(run.submissions.to_string());
-            let follower = Follower::new(output.clone(), self.realiser.sources.store)?;
+            let follower = Follower::new(output.clone(), self.context.sources.store)?;
             let id = self.slurm.submit(
                 job,
                 &(self.script)(&job.steps),
@@ -99,7 +99,7 @@ impl<'a> Submitter<'a> {
     }
 
     fn wait(&self, run: &mut Run<'a>) -> Result<(), SlurmError> {
-        let task = self.realiser.reporter.begin(Activity::Wait, "for Slurm");
+        let task = self.context.reporter.begin(Activity::Wait, "for Slurm");
         let (started, mut answered, mut next_question) =
             (Instant::now(), Instant::now(), Instant::now());
         let mut left = 0;
@@ -116,7 +116,7 @@ impl<'a> Submitter<'a> {
                         self.note(run, &states)?;
                     }
                     Err(error) if answered.elapsed() > PATIENCE => return Err(error),
-                    Err(error) => self.realiser.reporter.warn(&error.to_string()),
+                    Err(error) => self.context.reporter.warn(&error.to_string()),
                 }
                 next_question = Instant::now()
                     + (started.elapsed() / 60).clamp(ASKING_PAUSES.0, ASKING_PAUSES.1);
@@ -139,7 +139,7 @@ impl<'a> Submitter<'a> {
                 Some(State::Waiting { ref reason })
                     if !USUAL.iter().any(|it| reason.starts_with(it)) =>
                 {
-                    self.realiser.reporter.warn(&format!("Slurm is holding back a job: {reason}"));
+                    self.context.reporter.warn(&format!("Slurm is holding back a job: {reason}"));
                 }
                 _ => {}
             }
@@ -152,9 +152,11 @@ impl<'a> Submitter<'a> {
     /// Fails the steps that the job has not made.
     fn give_up(&self, run: &mut Run<'a>, place: usize, remarks: Vec<String>) {
         let mut unmade = run.jobs[place].steps.clone();
-        unmade.retain(|id| run.fates.get(id).is_none_or(|it| it.outcome != Outcome::Built));
-        run.fates.extend(
-            unmade.iter().map(|&id| (id, Fate { key: None, tree: None, outcome: Outcome::Failed })),
+        unmade.retain(|id| run.results.get(id).is_none_or(|it| it.outcome != Outcome::Built));
+        run.results.extend(
+            unmade
+                .iter()
+                .map(|&id| (id, StepResult { key: None, tree: None, outcome: Outcome::Failed })),
         );
         let message = format!("its job ended {ATTEMPTS} times without finishing");
         let hints = vec!["a node needs enough time, memory and disk, and must reach the cache, this rdrv and the working folder".to_owned()];
@@ -167,7 +169,7 @@ impl<'a> Submitter<'a> {
     }
 
     fn attend(&self, run: &mut Run<'a>, place: usize) -> Result<(), SlurmError> {
-        let Realiser { graph, reporter, sources, .. } = self.realiser;
+        let Context { graph, reporter, sources, .. } = self.context;
         let Some(job) = run.submitted.get_mut(&place) else { return Ok(()) };
         let step = |name: &str| graph.iter().find(|(_, it)| it.name == name).map(|(id, _)| id);
         let mut has_finished = false;
@@ -177,9 +179,9 @@ impl<'a> Submitter<'a> {
                     .into_iter()
                     .zip([failure])
                     .for_each(|(id, it)| (self.on_failure)(id, it)),
-                Event::Fate { step: name, key, outcome } => {
-                    run.fates.extend(step(&name).map(|id| (id, Fate { key, tree: None, outcome })))
-                }
+                Event::Fate { step: name, key, outcome } => run
+                    .results
+                    .extend(step(&name).map(|id| (id, StepResult { key, tree: None, outcome }))),
                 _ => has_finished = true,
             }
         }
@@ -216,7 +218,7 @@ impl<'a> Submitter<'a> {
             ));
         }
         let has_failed =
-            |id| run.fates.get(id).is_some_and(|it: &Fate| it.outcome == Outcome::Failed);
+            |id| run.results.get(id).is_some_and(|it: &StepResult| it.outcome == Outcome::Failed);
         if !is_lost && !run.jobs[place].steps.iter().any(has_failed) {
             return Ok(());
         }

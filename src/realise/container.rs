@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::StepError;
+use super::error::StepError;
 use crate::image::SYSTEM_PATH;
 use crate::model::{Entry, Tree, TreeHash, TreePath};
 use crate::sandbox::{Isolation, Mount, Program, Sandbox, Spec};
@@ -15,7 +15,7 @@ const GPU_DEVICES: [&str; 2] = ["/dev/kfd", "/dev/dri"];
 const NAME_SERVICE_FILES: [&str; 2] = ["/etc/hosts", "/etc/resolv.conf"];
 const MIOPEN_CACHE: &str = "/var/cache/miopen";
 /// Where the working folder goes when its own path would hide a part of the image.
-const SPARE_WORKDIR: &str = "/workspace";
+const FALLBACK_WORKDIR: &str = "/workspace";
 
 pub struct Container {
     pub root: TreeHash,
@@ -77,7 +77,7 @@ impl Container {
     }
 }
 
-/// At its own path, so that paths in arguments and messages mean the same inside and out.
+/// The working folder is mounted at its own path if possible, so that paths in arguments and messages mean the same inside and out.
 fn place_of_working_folder<'a>(image: &Tree, folder: &'a Path) -> &'a Path {
     let path = TreePath::parse(folder.as_os_str().as_encoded_bytes())
         .ok()
@@ -90,5 +90,5 @@ fn place_of_working_folder<'a>(image: &Tree, folder: &'a Path) -> &'a Path {
         let is_folder = image.get(&path).is_none_or(Entry::is_folder);
         is_folder && !is_system && (is_home || image.below(&path).next().is_none())
     });
-    if is_free { folder } else { Path::new(SPARE_WORKDIR) }
+    if is_free { folder } else { Path::new(FALLBACK_WORKDIR) }
 }

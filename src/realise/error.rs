@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use super::gauge::Overrun;
+use super::resources::Overrun;
 use crate::image::ImageError;
 use crate::inspect::Unfit;
 use crate::model::{ByteSize, Cancelled, Diagnostic, SelectError, StackError, TreePath};
@@ -13,7 +13,7 @@ use crate::store::StoreError;
 pub enum StepError {
     #[error("{} exited with status {status}", phase.as_ref().map_or("its script".to_owned(), |phase| format!("its phase `{phase}`")))]
     Script {
-        /// Named where the step has several.
+        /// Set if the step has several phases.
         phase: Option<String>,
         status: u8,
         /// The store, if its disk seems to be the cause.
@@ -55,12 +55,12 @@ pub enum StepError {
 }
 
 impl StepError {
-    /// An interruption comes wrapped in the error of whatever it cut short.
-    pub(super) fn may_be_interruption(&self) -> bool {
+    /// A cancellation arrives wrapped in the error of whatever operation it cut short.
+    pub(super) fn may_be_cancellation(&self) -> bool {
         !matches!(self, Self::Script { .. } | Self::Unfit(_) | Self::Store(StoreError::Io { .. }))
     }
 
-    /// For a sandbox whose programs are all `/bin/sh`.
+    /// A build runs only `/bin/sh`, so if a program cannot start, the base is at fault.
     pub(super) fn in_build_sandbox(self) -> Self {
         match self {
             Self::Sandbox(error) if error.stage() == Some(Stage::Program) => Self::NoShell(error),
@@ -97,7 +97,7 @@ impl Diagnostic for StepError {
                 "it was killed, perhaps for lack of memory: lower `--jobs`, or give it `memory_per_job`"
             }
             Self::Script { was_resumed: true, .. } => {
-                "it went on from saved work; if the phase cannot be run twice, start it over with `--fresh`"
+                "it was resumed from saved work; if the phase cannot be run twice, start it over with `--fresh`"
             }
             Self::Script { .. } => return None,
             Self::Memory(_) => {

@@ -1,59 +1,58 @@
 //! Keeping the store's history of each step name up to date.
 
-use super::Realiser;
-use super::execute::Job;
+use super::context::Context;
+use super::job::Job;
 use crate::model::{Action, Document, Record, Step, StepId};
 use crate::store::{History, StoreError};
 
-/// A second history of each step spans all tracks and arches, for when it is new to one of them.
+/// Each step also has a history across all tracks and arches. `why` uses it for a step that is new
+/// to its track or arch.
 const ANY_TRACK: &str = "";
 
-impl Realiser<'_> {
-    pub(super) fn remember_attempt(&self, job: &Job) -> Result<(), StoreError> {
-        let (store, name) = (self.sources.store, &self.graph[job.id].name);
-        // Only a build leaves a log to be found by it.
-        if !matches!(job.action, Action::Derivation(_)) {
-            return Ok(());
-        }
-        store.set_history(
-            self.track,
-            name,
-            &History { attempt: Some(job.key), ..store.history(self.track, name)? },
-        )
+pub fn record_attempt(context: &Context<'_>, job: &Job) -> Result<(), StoreError> {
+    let (store, name) = (context.sources.store, &context.graph[job.id].name);
+    // `rdrv log` finds the log by this key, and only a build has a log.
+    if !matches!(job.action, Action::Derivation(_)) {
+        return Ok(());
     }
+    store.set_history(
+        context.track,
+        name,
+        &History { attempt: Some(job.key), ..store.history(context.track, name)? },
+    )
+}
 
-    pub(super) fn remember(&self, id: StepId, record: &Record) -> Result<(), StoreError> {
-        let (document, cost) = (&record.document, Some(record.cost));
-        let (store, step) = (self.sources.store, &self.graph[id]);
-        let old = store.history(self.track, &step.name)?;
-        let attempt = Some(record.key);
-        if old.latest.as_ref() == Some(document) {
-            let is_current = old.attempt == attempt && old.cost.is_some();
-            return if is_current {
-                Ok(())
-            } else {
-                store.set_history(self.track, &step.name, &History { attempt, cost, ..old })
-            };
-        }
-        let previous = self.baseline(step, old)?;
-        let latest = Some(document.clone());
-        store.set_history(
-            ANY_TRACK,
-            &step.stem,
-            &History { latest: latest.clone(), ..History::default() },
-        )?;
-        store.set_history(self.track, &step.name, &History { attempt, latest, previous, cost })
+pub fn record_result(context: &Context<'_>, id: StepId, record: &Record) -> Result<(), StoreError> {
+    let (document, cost) = (&record.document, Some(record.cost));
+    let (store, step) = (context.sources.store, &context.graph[id]);
+    let old = store.history(context.track, &step.name)?;
+    let attempt = Some(record.key);
+    if old.latest.as_ref() == Some(document) {
+        let is_current = old.attempt == attempt && old.cost.is_some();
+        return if is_current {
+            Ok(())
+        } else {
+            store.set_history(context.track, &step.name, &History { attempt, cost, ..old })
+        };
     }
+    let previous = baseline(context, step, old)?;
+    let latest = Some(document.clone());
+    store.set_history(
+        ANY_TRACK,
+        &step.stem,
+        &History { latest: latest.clone(), ..History::default() },
+    )?;
+    store.set_history(context.track, &step.name, &History { attempt, latest, previous, cost })
+}
 
-    /// What a step that is about to be made is best compared with.
-    pub(super) fn baseline(
-        &self,
-        step: &Step,
-        own: History,
-    ) -> Result<Option<Document>, StoreError> {
-        match own.latest {
-            Some(latest) => Ok(Some(latest)),
-            None => Ok(self.sources.store.history(ANY_TRACK, &step.stem)?.latest),
-        }
+/// The document to compare a step with before it is made.
+pub fn baseline(
+    context: &Context<'_>,
+    step: &Step,
+    own: History,
+) -> Result<Option<Document>, StoreError> {
+    match own.latest {
+        Some(latest) => Ok(Some(latest)),
+        None => Ok(context.sources.store.history(ANY_TRACK, &step.stem)?.latest),
     }
 }

@@ -36,7 +36,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
                 stages.into_iter().filter_map(|it| tree_of(&it.src).map(|tree| (it, tree))),
             );
             let (folder, task) = (folder(name), work.ui.begin(Activity::Export, name));
-            checkout::write(work.store(), work.realiser.graph, &stages, &folder, &*task).map_err(
+            checkout::write(work.store(), work.context.graph, &stages, &folder, &*task).map_err(
                 |error| match error {
                     CheckoutError::Git { .. } => {
                         Failure::from(error).within(format!("cannot write `{}`", folder.display()))
@@ -68,7 +68,7 @@ fn sources<'w>(
     work: &'w Work<'_>,
     only: Option<&str>,
 ) -> Result<BTreeMap<&'w str, Vec<Stage<'w>>>, Failure> {
-    let graph = work.realiser.graph;
+    let graph = work.context.graph;
     let steps = match only {
         Some(_) => vec![work.step(only)?],
         None => graph.closure([work.only_target()?.1]),

@@ -8,6 +8,7 @@ use crate::cli::work::Work;
 use crate::cli::workspace::Workspace;
 use crate::cluster::{Job, github, jobs};
 use crate::model::StepId;
+use crate::realise;
 use crate::recipe::Track;
 use crate::store::fs::{self, At};
 
@@ -73,8 +74,8 @@ fn write_workflows(workspace: &Workspace<'_>, rounds: usize, force: bool) -> Res
 }
 
 fn print_matrix(work: &Work<'_>, run: Option<&str>) -> Result<(), Failure> {
-    let (realiser, graph) = (&work.realiser, work.realiser.graph);
-    let mut plan = realiser.plan(&work.roots())?;
+    let (context, graph) = (&work.context, work.context.graph);
+    let mut plan = realise::plan(context, &work.roots())?;
     let (missing, made): (Vec<_>, Vec<_>) =
         work.targets.iter().partition(|(_, step)| plan[step].is_missing());
     let candidates: Vec<_> = plan
@@ -83,10 +84,10 @@ fn print_matrix(work: &Work<'_>, run: Option<&str>) -> Result<(), Failure> {
         .map(|(id, _)| *id)
         .collect();
     let has_failed = |&id: &StepId| {
-        run.is_some_and(|run| realiser.caches.has_failed(run, &graph[id].name)).then_some(id)
+        run.is_some_and(|run| context.caches.has_failed(run, &graph[id].name)).then_some(id)
     };
     let failed: BTreeSet<_> =
-        realiser.for_each(&candidates, has_failed).into_iter().flatten().collect();
+        context.look_up(&candidates, has_failed).into_iter().flatten().collect();
     let viable: Vec<_> = work
         .roots()
         .into_iter()
@@ -95,10 +96,10 @@ fn print_matrix(work: &Work<'_>, run: Option<&str>) -> Result<(), Failure> {
     let wanted = BTreeSet::from_iter(graph.closure(viable.iter().copied()));
     plan.retain(|id, _| wanted.contains(id));
 
-    let mut ready = jobs(realiser, &plan, &viable, None)?;
+    let mut ready = jobs(context, &plan, &viable, None)?;
     ready.retain(|job| job.needs.is_empty());
     ready.sort_by_key(|job| std::cmp::Reverse(job.milliseconds));
-    if realiser.caches.has_had_outage() {
+    if context.caches.has_had_outage() {
         return Err(
             Failure::new("a cache has failed, so what is missing cannot be told").hint("try again")
         );

@@ -81,12 +81,12 @@ pub fn run(mut workspace: Workspace<'_>, arguments: &Arguments) -> Result<(), Fa
             let (tree_of, task) = (work.make(&sources)?, work.ui.begin(Activity::Export, "the bundle"));
             let index = *index.insert(work.index(&tree_of, &*task)?);
             let trees: Vec<_> = std::iter::once(index).chain(BTreeSet::from_iter(sources.iter().filter_map(tree_of))).collect();
-            work.realiser.caches.write_bundle(&trees, &mut BufWriter::new(draft.writer()), &*task)?;
+            work.context.caches.write_bundle(&trees, &mut BufWriter::new(draft.writer()), &*task)?;
             bytes = Some(draft.finish()?);
             task.done();
         }
         let size = bytes.map(|bytes| format!(", {}", ByteSize(bytes))).unwrap_or_default();
-        let mut text = format!("froze {} and {}{size}", counted(work.realiser.graph.len() - sources.len(), "step"), counted(sources.len(), "source"));
+        let mut text = format!("froze {} and {}{size}", counted(work.context.graph.len() - sources.len(), "step"), counted(sources.len(), "source"));
         text.extend(output.iter().map(|path| format!("\n  rdrv realise --from {}", quoted(&path.display().to_string()))));
         text.extend(name.iter().map(|name| format!("\n  rdrv realise --from {name} --cache URL --trust KEY")));
         report(&workspace, text, json!({"index": index, "sources": sources.len(), "path": output, "bytes": bytes, "name": name}));

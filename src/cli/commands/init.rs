@@ -43,14 +43,14 @@ fn thaw(options: &Options, ui: &Ui, folder: &Path) -> Result<(Vec<String>, Strin
     Workspace::of(project, options, ui)?.with_work(&[], |work| {
         let Origin::Bundle(bundle) = work.origin else { unreachable!("`--from` is given") };
         let sources: Vec<_> = work.sources();
-        let fates = work.attempt(&sources)?;
-        work.check(&sources, &fates)?;
+        let results = work.attempt(&sources)?;
+        work.check(&sources, &results)?;
         let files = bundle.write_project(work.store(), folder)?;
         if bundle.has_ignore_rules(work.store())? {
             track_in_git(folder, &files).at("track the files of", folder)?;
         }
         // The link keeps them from `gc`.
-        let keys = fates.values().filter_map(|fate| fate.key).collect();
+        let keys = results.values().filter_map(|result| result.key).collect();
         work.store().link_result(
             &work.project.results.join("bundle"),
             bundle.index,

@@ -10,7 +10,7 @@ use crate::cli::work::{Work, step_failure};
 use crate::cli::workspace::Workspace;
 use crate::cluster::{Event, Slurm, StepFailure};
 use crate::model::{ByteSize, Key, Outcome, Reporter, StepId};
-use crate::realise::{Fate, Status};
+use crate::realise::{self, Status, StepResult};
 use crate::store::fs::At;
 
 /// With six hours each, a month.
@@ -145,7 +145,7 @@ fn next_wave(
     progress: &Progress,
     is_frugal: bool,
 ) -> Result<(Vec<StepId>, Vec<Key>), Failure> {
-    let graph = work.realiser.graph;
+    let graph = work.context.graph;
     let find = |word: &String| {
         let found =
             graph.iter().find(|(id, step)| step.name == *word || word.parse() == Ok(id.index()));
@@ -158,7 +158,7 @@ fn next_wave(
     steps.retain(|id| {
         !progress.settled.contains(id) && !graph.rests_on(*id, |it| progress.failed.contains(it))
     });
-    let plan = work.realiser.plan(&steps)?;
+    let plan = realise::plan(&work.context, &steps)?;
     // One that is in the store may have yet to be pushed.
     steps.retain(|id| !plan[id].is_cached);
     let read = steps.iter().flat_map(|&id| graph.materials(id).into_iter().chain([id]));
@@ -173,27 +173,28 @@ fn make(
     arguments: &Arguments,
     progress: &mut Progress,
 ) -> Result<(), Failure> {
-    let (graph, ui) = (work.realiser.graph, work.ui);
+    let (graph, ui) = (work.context.graph, work.ui);
     let report = |id: StepId, failure: StepFailure| match arguments.in_slurm {
         true => _ = ui.send(&Event::Failure { step: graph[id].name.clone(), failure }),
         false => ui.show_failure(&work.explain_failure(id, failure)),
     };
-    let mut fates = work.realiser.realise(wave, &|id, error| report(id, step_failure(error).1))?;
-    progress.has_got_further |=
-        fates.values().any(|it| matches!(it.outcome, Outcome::Built | Outcome::Suspended));
+    let mut results = realise::realise(&work.context, &work.builder, wave, &|id, error| {
+        report(id, step_failure(error).1)
+    })?;
+    progress.has_got_further |= work.has_advanced(&results);
     // The next job would fare no better.
-    if !progress.has_got_further && work.realiser.deadline.is_some_and(|it| it.has_come()) {
-        let is_stuck = |id: &&StepId| fates[*id].key.is_some() && fates[*id].tree.is_none();
+    if !progress.has_got_further && work.context.deadline.is_some_and(|it| it.has_come()) {
+        let is_stuck = |id: &&StepId| results[*id].key.is_some() && results[*id].tree.is_none();
         for &id in Vec::from_iter(wave.iter().filter(is_stuck)) {
             let (message, hints) = (
                 "the time limit came before it had any work to save".to_owned(),
                 vec!["allow more time, or make it `resumable`".to_owned()],
             );
             report(id, StepFailure { message, causes: Vec::new(), hints, log_end: None });
-            fates.entry(id).and_modify(|it| it.outcome = Outcome::Failed);
+            results.entry(id).and_modify(|it| it.outcome = Outcome::Failed);
         }
     }
-    for (&id, &Fate { key, outcome, .. }) in &fates {
+    for (&id, &StepResult { key, outcome, .. }) in &results {
         if matches!(outcome, Outcome::Built | Outcome::Suspended | Outcome::Failed) {
             ui.send(&Event::Fate { step: graph[id].name.clone(), key, outcome });
         }
@@ -202,11 +203,14 @@ fn make(
             arguments
                 .run
                 .iter()
-                .for_each(|run| work.realiser.caches.mark_failed(run, &graph[id].name));
+                .for_each(|run| work.context.caches.mark_failed(run, &graph[id].name));
         }
     }
     progress.settled.extend(wave);
     // What is left to go wrong is the deadline, an upload, or a signal.
-    fates.retain(|id, _| !graph.rests_on(*id, |it| progress.failed.contains(it)));
-    work.check(&Vec::from_iter(wave.iter().copied().filter(|id| fates.contains_key(id))), &fates)
+    results.retain(|id, _| !graph.rests_on(*id, |it| progress.failed.contains(it)));
+    work.check(
+        &Vec::from_iter(wave.iter().copied().filter(|id| results.contains_key(id))),
+        &results,
+    )
 }

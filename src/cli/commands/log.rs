@@ -6,6 +6,7 @@ use crate::cli::failure::Failure;
 use crate::cli::ui::Ui;
 use crate::cli::workspace::Workspace;
 use crate::model::Reporter;
+use crate::realise;
 use crate::store::StoreError;
 use crate::store::fs::At;
 
@@ -14,9 +15,9 @@ const LONGEST_PART: u64 = 256 << 10;
 pub fn run(workspace: &Workspace<'_>, arguments: &StepOfTarget) -> Result<(), Failure> {
     workspace.with_plan(arguments.targets(), |work| {
         let (id, _) = work.derivation(arguments.step.as_deref())?;
-        let (store, name) = (work.store(), &work.realiser.graph[id].name);
-        let current = work.realiser.plan(&[id])?[&id].key;
-        let last = store.history(work.realiser.track, name)?.attempt;
+        let (store, name) = (work.store(), &work.context.graph[id].name);
+        let current = realise::plan(&work.context, &[id])?[&id].key;
+        let last = store.history(work.context.track, name)?.attempt;
         let Some(key) = current.into_iter().chain(last).find(|&key| store.log_path(key).exists())
         else {
             let realise = work.options.command_line(&["realise", &arguments.target]);

@@ -8,15 +8,15 @@ use crate::cli::ui::{counted, duration};
 use crate::cli::workspace::Workspace;
 use crate::cluster::{Job, jobs};
 use crate::model::{ByteSize, Graph};
-use crate::realise::Status;
+use crate::realise::{self, Status};
 use crate::recipe::brief;
 
 pub fn run(workspace: &Workspace<'_>, arguments: &Targets) -> Result<(), Failure> {
     workspace.with_plan(&arguments.targets, |work| {
-        let (graph, ui) = (work.realiser.graph, work.ui);
-        let mut plan = work.realiser.plan(&work.roots())?;
-        let jobs = || jobs(&work.realiser, &plan, &work.roots(), work.options.jobs.map(Into::into));
-        let jobs = (work.options.json || work.realiser.caches.is_pushing()).then(jobs).transpose()?.unwrap_or_default();
+        let (graph, ui) = (work.context.graph, work.ui);
+        let mut plan = realise::plan(&work.context, &work.roots())?;
+        let jobs = || jobs(&work.context, &plan, &work.roots(), work.options.jobs.map(Into::into));
+        let jobs = (work.options.json || work.context.caches.is_pushing()).then(jobs).transpose()?.unwrap_or_default();
         plan.retain(|_, step| !step.is_left_out);
         let bytes = plan.values().filter_map(|step| step.bytes).fold(0, u64::saturating_add);
         if work.options.json {

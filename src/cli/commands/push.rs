@@ -42,15 +42,15 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
 
         // One arch that fails holds back no other's tag.
         let reports = images.iter().filter_map(|(_, (_, report), _)| *report);
-        let fates = work.attempt(&Vec::from_iter(work.roots().into_iter().chain(reports)))?;
-        let registry = Registry::new(work.realiser.sources.net, repository.clone(), Silence::Retry);
+        let results = work.attempt(&Vec::from_iter(work.roots().into_iter().chain(reports)))?;
+        let registry = Registry::new(work.context.sources.net, repository.clone(), Silence::Retry);
         let mut pushed = Vec::new();
         for (target, (step, report), tags) in images {
-            let Some(tree) = fates[step].tree else { continue };
+            let Some(tree) = results[step].tree else { continue };
             let layout = Layout::open(work.store(), tree)?;
             let task = work.ui.begin(Activity::Push, &format!("{target} to {repository}"));
             let sent = publish(work.store(), &layout, &registry, &tags, &*task)?;
-            let report = report.and_then(|it| fates[&it].tree);
+            let report = report.and_then(|it| results[&it].tree);
             attach(&layout, &provenance::attachments(work, *step, &layout, report, private.include_private)?, &registry)?;
             task.done();
             drop(task);
@@ -62,6 +62,6 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
         if work.options.json {
             work.ui.say_json(&json!({"images": pushed}));
         }
-        work.check(&work.roots(), &fates)
+        work.check(&work.roots(), &results)
     })
 }

@@ -10,7 +10,7 @@ use crate::cli::work::{Work, phase_of};
 use crate::cli::workspace::Workspace;
 use crate::image::{Layout, sbom};
 use crate::model::{Action, Compiles, Key, Outcome, Reporter, TreeHash};
-use crate::realise::{Fates, Realiser};
+use crate::realise::{self, Context, StepResults};
 use crate::store::Holdings;
 use crate::store::fs::{self, At};
 
@@ -97,19 +97,20 @@ impl Report {
             if let Some(phase) = &arguments.until {
                 return self.run_until(work, arguments.step.as_deref(), phase);
             }
-            let fates = match arguments.cluster.on {
+            let results = match arguments.cluster.on {
                 Some(_) => arguments.cluster.realise(work)?,
                 None => work.attempt(&work.roots())?,
             };
-            self.add_steps(work, &fates);
-            let mut holdings = self.add_targets(work, &fates, !arguments.no_link)?;
-            self.summary.extend(summary::held_back(work, fates.keys().copied()));
-            work.check(&work.roots(), &fates)?;
+            self.add_steps(work, &results);
+            let mut holdings = self.add_targets(work, &results, !arguments.no_link)?;
+            self.summary.extend(summary::held_back(work, results.keys().copied()));
+            work.check(&work.roots(), &results)?;
             if is_repeatable {
-                let Realiser { graph, track, .. } = work.realiser;
-                for (&id, fate) in &fates {
-                    fate.key
-                        .inspect(|&key| holdings.add_step(track, &graph[id].name, key, fate.tree));
+                let Context { graph, track, .. } = work.context;
+                for (&id, result) in &results {
+                    result.key.inspect(|&key| {
+                        holdings.add_step(track, &graph[id].name, key, result.tree)
+                    });
                 }
                 workspace.keep_answer(work.store(), holdings, (&*self, &self.summary));
             }
@@ -135,21 +136,21 @@ impl Report {
         phase: &str,
     ) -> Result<(), Failure> {
         let (id, derivation) = work.derivation(step)?;
-        let (phases, inputs) = (phase_of(derivation, phase)? + 1, work.realiser.graph.inputs(id));
-        let fates = work.attempt(&inputs)?;
-        self.add_steps(work, &fates);
-        work.check(&inputs, &fates)?;
+        let (phases, inputs) = (phase_of(derivation, phase)? + 1, work.context.graph.inputs(id));
+        let results = work.attempt(&inputs)?;
+        self.add_steps(work, &results);
+        work.check(&inputs, &results)?;
 
-        let derivation = work.with_trees(id, |input| fates.get(input)?.tree)?;
+        let derivation = work.with_trees(id, |input| results.get(input)?.tree)?;
         let key = Some(Action::Derivation(derivation.clone()).document().key());
-        let result = work.realiser.run_until(id, derivation, phases);
+        let result = realise::run_until(&work.context, &work.builder, id, derivation, phases);
         let outcome = if result.is_ok() { Outcome::Suspended } else { Outcome::Failed };
-        let name = &work.realiser.graph[id].name;
+        let name = &work.context.graph[id].name;
         self.steps.push(StepReport {
             name: name.clone(),
             key,
             outcome,
-            compiles: work.realiser.compiles(id),
+            compiles: work.builder.compiles(work.context.graph, id),
             held_back: None,
         });
         result.map_err(|error| work.explain(id, error))?;
@@ -159,35 +160,35 @@ impl Report {
         Ok(())
     }
 
-    fn add_steps(&mut self, work: &Work<'_>, fates: &Fates) {
-        self.steps.extend(fates.iter().map(|(&id, fate)| StepReport {
-            name: work.realiser.graph[id].name.clone(),
-            key: fate.key,
-            outcome: fate.outcome,
-            compiles: work.realiser.compiles(id),
-            held_back: work.realiser.held_back(id).map(|origin| origin.to_string()),
+    fn add_steps(&mut self, work: &Work<'_>, results: &StepResults) {
+        self.steps.extend(results.iter().map(|(&id, result)| StepReport {
+            name: work.context.graph[id].name.clone(),
+            key: result.key,
+            outcome: result.outcome,
+            compiles: work.builder.compiles(work.context.graph, id),
+            held_back: work.context.held_back(id).map(|origin| origin.to_string()),
         }));
     }
 
     fn add_targets(
         &mut self,
         work: &Work<'_>,
-        fates: &Fates,
+        results: &StepResults,
         with_links: bool,
     ) -> Result<Holdings, Failure> {
-        let (graph, mut holdings) = (work.realiser.graph, Holdings::default());
+        let (graph, mut holdings) = (work.context.graph, Holdings::default());
         for (target, step) in work.targets {
-            let Some(tree) = fates[step].tree else { continue };
+            let Some(tree) = results[step].tree else { continue };
             if !with_links {
                 self.targets.push(TargetReport { name: target.to_string(), tree, path: None });
                 self.summary.push(format!("{target}: {tree}"));
                 continue;
             }
             let link = work.project.results.join(target.to_string());
-            let keys = graph.closure([*step]).iter().filter_map(|id| fates[id].key).collect();
+            let keys = graph.closure([*step]).iter().filter_map(|id| results[id].key).collect();
             let is_image = matches!(graph[*step].action, Action::Image(_));
             holdings.add_result(work.store().link_result_of_track(
-                work.realiser.track,
+                work.context.track,
                 &link,
                 tree,
                 keys,

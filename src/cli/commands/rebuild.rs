@@ -6,7 +6,7 @@ use crate::cli::failure::Failure;
 use crate::cli::ui::counted;
 use crate::cli::work::Work;
 use crate::model::{Action, TreeHash};
-use crate::realise::{Fates, changed_paths};
+use crate::realise::{self, StepResults, changed_paths};
 
 #[derive(Serialize)]
 struct Rebuilt<'a> {
@@ -18,7 +18,7 @@ struct Rebuilt<'a> {
 
 /// Each step is built on the inputs that it had, so a difference shows only where it arises.
 pub fn run(work: &Work<'_>, only: Option<&str>, replace: bool) -> Result<(), Failure> {
-    let (graph, store) = (work.realiser.graph, work.store());
+    let (graph, store) = (work.context.graph, work.store());
     let mut builds = match only {
         Some(_) => vec![work.step(only)?],
         None => graph.closure(work.roots()),
@@ -36,10 +36,11 @@ pub fn run(work: &Work<'_>, only: Option<&str>, replace: bool) -> Result<(), Fai
         let name = &graph[id].name;
         let tree = tree_of(&id).ok_or_else(|| Failure::new(format!("`{name}` was not made")))?;
         let derivation = work.with_trees(id, &tree_of)?;
-        let record = work.realiser.rebuild(id, derivation).map_err(|it| work.explain(id, it))?;
+        let record = realise::rebuild(&work.context, &work.builder, id, derivation)
+            .map_err(|it| work.explain(id, it))?;
         let rebuilt = record.tree;
         if replace {
-            work.realiser.replace(id, &record)?;
+            realise::replace(&work.context, id, &record)?;
         }
         let differences = changed_paths(&store.tree(tree)?, &store.tree(rebuilt)?);
         let mut lines =
@@ -65,7 +66,7 @@ pub fn run(work: &Work<'_>, only: Option<&str>, replace: bool) -> Result<(), Fai
         work.ui.say_json(&serde_json::json!({"steps": report}));
     }
     if replace {
-        return work.check(&[], &Fates::new());
+        return work.check(&[], &StepResults::new());
     }
     match report.iter().filter(|it| it.tree != it.rebuilt).count() {
         0 => Ok(()),

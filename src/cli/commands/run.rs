@@ -56,7 +56,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
 
     workspace.with_work(std::slice::from_ref(&arguments.target), |work| {
         let (_, step) = work.only_target()?;
-        let (root, env, default_command) = match &work.realiser.graph[step].action {
+        let (root, env, default_command) = match &work.context.graph[step].action {
             Action::Image(image) => (image.rootfs, image.env.clone(), image.cmd.clone()),
             _ => (step, Default::default(), vec!["/bin/sh".to_owned()]),
         };

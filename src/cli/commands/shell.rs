@@ -4,7 +4,7 @@ use super::StepOfTarget;
 use crate::cli::failure::Failure;
 use crate::cli::work::phase_of;
 use crate::cli::workspace::Workspace;
-use crate::realise::{SCRIPTS, Visit};
+use crate::realise::{self, SCRIPTS, ShellRequest};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,7 +26,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
     workspace.with_work(step.targets(), |work| {
         let (id, derivation) = work.derivation(step.step.as_deref())?;
         let phase = phase.as_ref().map(|name| phase_of(derivation, name)).transpose()?;
-        let (graph, ui) = (work.realiser.graph, work.ui);
+        let (graph, ui) = (work.context.graph, work.ui);
         let derivation = work.with_trees(id, work.make(&graph.inputs(id))?)?;
         let greet = |stopped_at: Option<usize>| {
             if command.is_empty() && phase.is_none() {
@@ -45,8 +45,9 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
             ui.hand_over();
         };
         let term = std::env::var_os("TERM");
-        let visit = Visit { is_where_stopped: *stopped, phase, command, term };
-        let status = work.realiser.enter(id, &derivation, visit, greet);
+        let request = ShellRequest { is_where_stopped: *stopped, phase, command, term };
+        let status =
+            realise::enter_shell(&work.context, &work.builder, id, &derivation, request, greet);
         let action = format!("cannot enter `{}`", graph[id].name);
         Failure::unless_zero(status.map_err(|error| Failure::from(error).within(action))?)
     })

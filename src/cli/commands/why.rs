@@ -3,7 +3,7 @@ use serde::Serialize;
 use super::StepOfTarget;
 use crate::cli::failure::Failure;
 use crate::cli::workspace::Workspace;
-use crate::realise::{Planned, Reason, Status};
+use crate::realise::{self, Planned, Reason, Status};
 
 #[derive(Serialize)]
 struct Explained<'a> {
@@ -18,7 +18,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &StepOfTarget) -> Result<(), Fa
             Some(name) => vec![work.step(Some(name))?],
             None => work.roots(),
         };
-        let plan = work.realiser.plan(&roots)?;
+        let plan = realise::plan(&work.context, &roots)?;
         // What a cache supplies is not made again, and what is left out is not made at all.
         let is_remade =
             |step: &Planned| step.status != Status::Present && !step.is_cached && !step.is_left_out;
@@ -28,10 +28,10 @@ pub fn run(workspace: &Workspace<'_>, arguments: &StepOfTarget) -> Result<(), Fa
         };
         let mut steps = Vec::new();
         for (&id, step) in plan.iter().filter(|(_, step)| is_shown(step)) {
-            let reasons = work.realiser.why(id, &plan)?;
+            let reasons = realise::why(&work.context, id, &plan)?;
             if !reasons.is_empty() {
                 steps.push(Explained {
-                    name: &work.realiser.graph[id].name,
+                    name: &work.context.graph[id].name,
                     status: step.status,
                     reasons,
                 });

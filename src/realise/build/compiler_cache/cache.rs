@@ -1,0 +1,178 @@
+//! Filling a step's ccache folder from the store and the caches before the build, and keeping it afterwards.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use super::folder::{self, Coverage, Scope};
+use super::settings::Settings;
+use super::stats::Stats;
+use crate::model::{
+    Activity, Compiles, Cost, Derivation, Document, Entry, FIXED_TIME, Mode, Record, StepId, Tree,
+    TreeHash,
+};
+use crate::realise::build::build_dir::BuildDir;
+use crate::realise::context::Context;
+use crate::realise::error::StepError;
+use crate::store::{Scratch, StoreError, fs};
+
+pub struct CompilerCache<'a> {
+    context: &'a Context<'a>,
+    id: StepId,
+    settings: Settings,
+    /// What the build sees as `$CCACHE_DIR`.
+    folder: Scratch,
+    stats: Stats,
+}
+
+impl<'a> CompilerCache<'a> {
+    /// `None` for a step that has not asked for one. The folder stays empty unless `may_load`.
+    pub fn open(
+        context: &'a Context<'a>,
+        id: StepId,
+        derivation: &Derivation<TreeHash>,
+        base: TreeHash,
+        may_load: bool,
+    ) -> Result<Option<Self>, StepError> {
+        let store = context.sources.store;
+        let Some(wanted) = &derivation.compiler_cache else { return Ok(None) };
+        let settings = Settings::of(store, derivation, base, wanted.toolchain)?;
+        let entries = if may_load { load(context, id, &settings)? } else { Tree::default() };
+        let folder = store.dated_copy(&entries, FIXED_TIME)?;
+        let stats = Stats::in_folder(folder.path())?;
+        Ok(Some(Self { context, id, settings, folder, stats }))
+    }
+
+    pub fn install(&self, build_dir: &mut BuildDir) {
+        self.settings.install(self.folder.path(), build_dir);
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        self.folder.path().to_owned()
+    }
+
+    /// The hits and misses so far.
+    pub fn compiles(&self) -> Compiles {
+        self.stats.count()
+    }
+
+    /// Keeps the entries that the build has used or made. Call it once all its processes have ended.
+    pub fn keep(&self, coverage: Coverage) -> Result<(), StoreError> {
+        let Context { sources, graph, caches, reporter, .. } = self.context;
+        let (store, used) = (sources.store, self.used_entries()?);
+        if used.iter().next().is_none() {
+            return Ok(());
+        }
+        let is_private = graph.private_work(self.id).is_some();
+        let [any_arch, own] = slots(self.context, self.id, &self.settings, is_private);
+        // The store and each cache extend their own last folder, so entries that only this store has are not pushed.
+        let next = |earlier: &Tree| {
+            let tree = folder::next_generation(earlier, &used, coverage)?;
+            let cost = Cost { bytes: Some(tree.size()), ..Cost::default() };
+            let tree = store.add_tree(&tree)?;
+            Ok([&any_arch, &own].map(|slot| Record { tree, cost, ..slot.clone() }))
+        };
+        // A build that failed early must not hide the entries of another arch's whole build.
+        let may_replace = |ours: &Record, theirs: &Record| {
+            coverage == Coverage::Complete || ours.cost.bytes >= theirs.cost.bytes
+        };
+
+        let name = format!("the compiles of {}", graph[self.id].name);
+        // Ctrl-C waits for a task of this kind.
+        let saving =
+            reporter.check_cancelled().is_err().then(|| reporter.begin(Activity::Save, &name));
+        let [shared, ours] = next(&undamaged_files(self.context, store.saved_work(own.key)?)?)?;
+        store.add_saved_work(&ours)?;
+        if store.saved_work(shared.key)?.is_none_or(|theirs| may_replace(&shared, &theirs)) {
+            store.add_saved_work(&shared)?;
+        }
+        if !is_private && saving.is_none() {
+            caches.push_compiles(&name, [any_arch.key, own.key], &next, &may_replace);
+        }
+        Ok(())
+    }
+
+    /// ccache gives an entry today's date when it writes it, and also when it hits it.
+    fn used_entries(&self) -> Result<Tree, StoreError> {
+        let store = self.context.sources.store;
+        let (staging, mut used) = (store.stage()?, Tree::default());
+        fs::walk(self.folder.path(), |path, place, metadata| {
+            fs::open_up(place, metadata)?;
+            if metadata.is_file()
+                && metadata.mtime() != i64::from(FIXED_TIME)
+                && folder::is_entry(path)
+            {
+                let copy = staging.adopt_output(place.to_owned(), Mode::FILE)?;
+                let scope = Scope::of_entry(path, place, self.settings.context);
+                used.insert(scope.path(path)?, Entry::File(copy))?;
+            }
+            Ok(true)
+        })?;
+        staging.commit(&used).map(|_| used)
+    }
+}
+
+/// The two records, without trees, under which a step's folders are kept: the one that any arch
+/// wrote last, and that of its own arch. Machines that build different arches never write the same second one.
+fn slots(context: &Context<'_>, id: StepId, settings: &Settings, is_private: bool) -> [Record; 2] {
+    let step = &context.graph[id];
+    [format!("{}.*", step.stem), step.name.clone()].map(|step| {
+        let document = Document::of_compiler_cache(&step, settings.toolchain, is_private);
+        let kind = if is_private { "private compiles" } else { "compiles" };
+        let name = format!("{kind} of {step} on {}", context.track);
+        Record::new(name, document, TreeHash::of(b""), Cost::default())
+    })
+}
+
+/// The entries that may serve this build, at their paths in ccache's folder.
+fn load(context: &Context<'_>, id: StepId, settings: &Settings) -> Result<Tree, StoreError> {
+    let Context { sources, graph, caches, .. } = context;
+    let name = format!("the compiles of {}", graph[id].name);
+    let every_scope = [Scope::Results, Scope::Context(settings.context)];
+    let mut entries = Tree::default();
+    for slot in slots(context, id, settings, false) {
+        for record in caches.saved_work(slot.key, &name) {
+            let task = context.begin(Activity::Substitute, &name);
+            if caches.download_saved_work(&record, &name, &task)? {
+                folder::add_entries(
+                    &undamaged_files(context, Some(record))?,
+                    &every_scope,
+                    &mut entries,
+                );
+            }
+        }
+        let own = undamaged_files(context, sources.store.saved_work(slot.key)?)?;
+        folder::add_entries(&own, &every_scope, &mut entries);
+    }
+    // An ordinary build that hits a private result has the same source, so it may share that
+    // result. A manifest would also tell of the other versions that it has seen.
+    let scopes =
+        if graph.private_work(id).is_some() { &every_scope[..] } else { &[Scope::Results] };
+    for slot in slots(context, id, settings, true) {
+        let private = undamaged_files(context, sources.store.saved_work(slot.key)?)?;
+        folder::add_entries(&private, scopes, &mut entries);
+    }
+    Ok(entries)
+}
+
+/// A kept folder without its damaged files. Those are just compiled again.
+fn undamaged_files(context: &Context<'_>, record: Option<Record>) -> Result<Tree, StoreError> {
+    let (store, Some(record)) = (context.sources.store, record) else {
+        return Ok(Tree::default());
+    };
+    let warn = |damage: &StoreError| {
+        let name = &record.name;
+        context.reporter.warn(&format!("some {name} are damaged in the store, and are not used"));
+        store.evict(damage)
+    };
+    let mut tree = match store.tree(record.tree) {
+        Err(damage @ StoreError::Damaged(_)) => return warn(&damage).map(|()| Tree::default()),
+        tree => tree?,
+    };
+    let damaged =
+        tree.files().filter_map(|(path, it)| Some((path.clone(), store.require_sound(it).err()?)));
+    for (path, damage) in Vec::from_iter(damaged) {
+        warn(&damage)?;
+        tree.remove(&path);
+    }
+    Ok(tree)
+}

@@ -1,0 +1,75 @@
+//! What every part of a run needs: the graph, the store, the caches and the user's options.
+
+use super::deadline::{Deadline, Limited};
+use super::job::Job;
+use super::resources::Limits;
+use crate::cache::Caches;
+use crate::model::{
+    Action, Activity, Cost, Graph, PrivateOrigin, Record, Reporter, Source, StepId, TreeHash,
+};
+use crate::runtime::look_up_all;
+use crate::source::Sources;
+
+pub struct Context<'a> {
+    pub graph: &'a Graph,
+    pub sources: &'a Sources<'a>,
+    pub caches: &'a Caches<'a>,
+    pub reporter: &'a dyn Reporter,
+    /// Names the history that `why` compares with.
+    pub track: &'a str,
+    pub limits: Limits,
+    /// Whether to start more steps once one has failed.
+    pub keep_going: bool,
+    pub deadline: Option<Deadline>,
+    /// `--fresh`: whether to discard saved work instead of resuming from it.
+    pub is_fresh: bool,
+}
+
+impl<'a> Context<'a> {
+    /// Starts a task that the deadline cancels.
+    pub(super) fn begin(&self, activity: Activity, name: &str) -> Limited<'a> {
+        Limited(self.reporter.begin(activity, name), self.deadline)
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.reporter.check_cancelled().is_err() || self.deadline.is_some_and(|it| it.has_come())
+    }
+
+    /// Local sources are not cached, since whoever has the recipes has them too.
+    pub fn is_cacheable(&self, id: StepId) -> bool {
+        self.graph.private_output(id).is_none() && !self.is_local(id)
+    }
+
+    /// Why a run that pushes leaves out a step that it would otherwise push.
+    pub fn held_back(&self, id: StepId) -> Option<PrivateOrigin<'_>> {
+        self.graph.private_output(id).filter(|_| self.caches.is_pushing() && !self.is_local(id))
+    }
+
+    pub fn is_local(&self, id: StepId) -> bool {
+        matches!(self.graph[id].action, Action::Source(Source::Local { .. }))
+    }
+
+    /// `--fresh` ignores the record of a `--source` build, which may hold files of earlier builds.
+    pub(super) fn ignores_record(&self, job: &Job) -> bool {
+        self.is_fresh && job.action.is_incremental()
+    }
+
+    pub(super) fn record(&self, job: &Job, tree: TreeHash, cost: Cost) -> Record {
+        let (name, document) = (self.graph[job.id].name.clone(), job.document.clone());
+        Record { name, key: job.key, tree, document, cost, revision: Record::REVISION }
+    }
+
+    /// Maps `look_up` over `items`, on threads if it may have to ask a cache. Reading the store
+    /// takes less time than starting a thread.
+    pub fn look_up<T: Sync, U: Send>(
+        &self,
+        items: &[T],
+        look_up: impl Fn(&T) -> U + Sync,
+    ) -> Vec<U> {
+        if self.caches.is_empty() {
+            items.iter().map(look_up).collect()
+        } else {
+            look_up_all(items, look_up)
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Saving a stopped build's work, and resuming from it.
+//!
+//! Saved work is a tree with the build's folders, its log so far, and the phase that it was in.
+
+use std::cmp::Reverse;
+
+use crate::model::{Activity, Cost, Entry, Mode, Record, Task, Tree, TreePath};
+use crate::realise::build::{Attempt, Progress, Resumed};
+use crate::realise::context::Context;
+use crate::realise::error::StepError;
+use crate::realise::job::Job;
+use crate::store::StoreError;
+use crate::store::fs::At;
+
+const PROGRESS: &str = "progress.json";
+const LOG: &str = "log";
+
+pub struct Saved {
+    pub record: Record,
+    /// Whether the build has written nothing since it was resumed.
+    pub is_unchanged: bool,
+}
+
+/// The saved work of one job, in the store and in the caches.
+pub struct SavedWork<'a> {
+    context: &'a Context<'a>,
+    job: &'a Job,
+}
+
+impl<'a> SavedWork<'a> {
+    pub fn of(context: &'a Context<'a>, job: &'a Job) -> Self {
+        Self { context, job }
+    }
+
+    pub fn save(
+        &self,
+        Attempt { build_dir, sandbox, resumed }: &Attempt,
+        progress: Progress,
+    ) -> Result<Saved, StoreError> {
+        let Self { context, job } = *self;
+        let (store, log) = (context.sources.store, context.sources.store.log_path(job.key));
+        let staging = store.stage()?;
+        let mut tree = staging.adopt_work(&build_dir.writable(sandbox))?;
+        let is_unchanged = match resumed {
+            Some(Resumed { progress: before, tree: earlier }) if before.phase == progress.phase => {
+                folders(&store.tree(*earlier)?).eq(folders(&tree))
+            }
+            _ => false,
+        };
+        let json = serde_json::to_vec(&progress).at("write in", store.root())?;
+        tree.add_file(PROGRESS, staging.add_bytes(&json, Mode::FILE)?)?;
+        let copy = staging.fresh_path();
+        std::fs::copy(&log, &copy).at("copy", &log)?;
+        tree.add_file(LOG, staging.adopt(copy, Mode::FILE)?)?;
+        let saved = context.record(job, staging.commit(&tree)?, progress.cost);
+        store.add_saved_work(&saved).map(|()| Saved { record: saved, is_unchanged })
+    }
+
+    pub fn push(&self, saved: &Record) {
+        let Self { context, job } = *self;
+        match context.graph.private_work(job.id) {
+            Some(origin) if context.caches.is_pushing() => context
+                .reporter
+                .warn(&format!("the work on `{}` stays in this store, since {origin}", saved.name)),
+            Some(_) => {}
+            None => context.caches.push_saved_work(saved, context.is_fresh),
+        }
+    }
+
+    /// The cost so far of each saved attempt.
+    pub fn costs(&self) -> Result<Vec<Cost>, StoreError> {
+        let Self { context, job } = *self;
+        if context.is_fresh || !job.action.is_resumable() {
+            return Ok(Vec::new());
+        }
+        let cached = context.caches.saved_work(job.key, &context.graph[job.id].name);
+        Ok(context
+            .sources
+            .store
+            .saved_work(job.key)?
+            .iter()
+            .chain(&cached)
+            .map(|it| it.cost)
+            .collect())
+    }
+
+    /// Restores the undamaged work that has got furthest, from the store or from a cache.
+    pub fn resume(
+        &self,
+        prepare: impl Fn(Option<Resumed>) -> Result<Attempt, StepError>,
+    ) -> Result<Option<Attempt>, StepError> {
+        let Self { context, job } = *self;
+        let (store, name) = (context.sources.store, &context.graph[job.id].name);
+        let cached = context.caches.saved_work(job.key, name);
+        if context.is_fresh && !job.is_retry {
+            store.drop_saved_work(job.key)?;
+        }
+        let cached = cached.into_iter().filter(|_| !context.is_fresh).map(|it| (it, true));
+        let own = store.saved_work(job.key)?.map(|it| (it, false));
+        // Each is tried twice, since a cache can replace a file that the first attempt finds damaged in the store.
+        let cached = cached.flat_map(|it| [it.clone(), it]);
+        let mut candidates: Vec<_> = own.into_iter().chain(cached).collect();
+        candidates.sort_by_key(|(saved, _)| Reverse(saved.cost.milliseconds));
+        for (saved, is_cached) in candidates {
+            let task = context.begin(Activity::Restore, name);
+            if is_cached && !context.caches.download_saved_work(&saved, name, &task)? {
+                continue;
+            }
+            match self.restore(&saved, &prepare, &task) {
+                Err(StepError::Store(
+                    damage @ (StoreError::Damaged(_) | StoreError::MalformedWork),
+                )) => {
+                    context
+                        .reporter
+                        .warn(&format!("not using the saved work of `{name}`: {damage}"));
+                    store.drop_saved_work(job.key)?;
+                    store.evict(&damage)?;
+                }
+                restored => return restored.inspect(|_| task.done()).map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    fn restore(
+        &self,
+        saved: &Record,
+        prepare: impl Fn(Option<Resumed>) -> Result<Attempt, StepError>,
+        task: &dyn Task,
+    ) -> Result<Attempt, StepError> {
+        let store = self.context.sources.store;
+        let tree = store.tree(saved.tree)?;
+        let file = |name| tree.file(name).ok_or(StoreError::MalformedWork);
+        let progress = serde_json::from_slice(&store.read_blob(&file(PROGRESS)?)?);
+        let attempt = prepare(Some(Resumed {
+            progress: progress.map_err(|_| StoreError::MalformedWork)?,
+            tree: saved.tree,
+        }))?;
+        store.restore_work(&tree, &attempt.build_dir.writable(&attempt.sandbox), task)?;
+        store.copy_out(&file(LOG)?, &store.log_path(saved.key))?;
+        Ok(attempt)
+    }
+}
+
+fn folders(work: &Tree) -> impl Iterator<Item = (&TreePath, &Entry)> {
+    work.iter().filter(|(path, _)| path.names().next() == Some(b"folders"))
+}

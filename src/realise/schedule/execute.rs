@@ -1,0 +1,145 @@
+//! Making one step. A lock on its key keeps other processes that share the store from repeating it.
+
+use std::time::{Duration, Instant};
+
+use super::availability::is_outdated;
+use super::budget::Grant;
+use crate::model::{Action, Activity, Cost, Key, Outcome, Record, Task, TreeHash};
+use crate::realise::build::{Builder, Built, MemoryTracker, StopReason, stack};
+use crate::realise::context::Context;
+use crate::realise::error::StepError;
+use crate::realise::history;
+use crate::realise::job::Job;
+use crate::source::debian;
+use crate::store::StepLock;
+use crate::{gpu, image, inspect};
+
+pub enum Executed<'s> {
+    Made {
+        record: Record,
+        /// Set while the record has yet to be written.
+        lock: Option<StepLock<'s>>,
+        outcome: Outcome,
+    },
+    /// A cache failed to deliver the tree that it had offered.
+    Withdrawn,
+    Stopped {
+        reason: StopReason,
+        is_saved: bool,
+    },
+}
+
+pub fn execute<'a>(
+    context: &Context<'a>,
+    builder: &Builder,
+    job: &Job,
+    grant: &Grant,
+    tracker: &MemoryTracker,
+) -> Result<Executed<'a>, StepError> {
+    let (store, name) = (context.sources.store, &context.graph[job.id].name);
+    let lock = Some(lock(context, name, job.key)?);
+    let may_reuse = !context.ignores_record(job);
+    let is_expected = |record: &Record| {
+        may_reuse
+            && job.offered.is_none_or(|tree| tree == record.tree)
+            && !is_outdated(context, job, record)
+    };
+    if let Some(record) = store.record(job.key)?.filter(is_expected) {
+        return Ok(Executed::Made { record, lock: None, outcome: Outcome::Present });
+    }
+    // A build may have waited hours for its turn, and another machine may have done it.
+    let is_worth_asking =
+        may_reuse && matches!(grant, Grant::Build(_)) && context.is_cacheable(job.id);
+    let pushed_meanwhile = || {
+        is_worth_asking.then(|| context.caches.find_anew(job.key, name)).flatten().map(|it| it.tree)
+    };
+    if let Some(record) = substitute(context, job, job.offered.or_else(pushed_meanwhile))? {
+        return Ok(Executed::Made { record, lock, outcome: Outcome::Substituted });
+    }
+    if job.offered.is_some() {
+        store.drop_note(job.key)?;
+        return Ok(Executed::Withdrawn);
+    }
+
+    history::record_attempt(context, job)?;
+    let (tree, cost) = match make(context, builder, job, grant, tracker)? {
+        Built::Output(tree, cost) => (tree, cost),
+        Built::Stopped { reason, is_saved } => return Ok(Executed::Stopped { reason, is_saved }),
+    };
+    let cost = Cost { bytes: Some(store.tree(tree)?.size()), ..cost };
+    let outcome = if job.action.is_source() { Outcome::Fetched } else { Outcome::Built };
+    // If another machine has pushed a different tree meanwhile, use that: others build on it.
+    let first = substitute(context, job, pushed_meanwhile().filter(|&first| first != tree))?;
+    let record = first.unwrap_or_else(|| context.record(job, tree, cost));
+    Ok(Executed::Made { record, lock, outcome })
+}
+
+fn substitute(
+    context: &Context<'_>,
+    job: &Job,
+    tree: Option<TreeHash>,
+) -> Result<Option<Record>, StepError> {
+    let (Some(tree), false) = (tree, context.caches.is_empty()) else { return Ok(None) };
+    let name = &context.graph[job.id].name;
+    let task = context.begin(Activity::Substitute, name);
+    Ok(context.caches.substitute(job.key, tree, name, &task)?.inspect(|_| task.done()))
+}
+
+fn lock<'a>(context: &Context<'a>, name: &str, key: Key) -> Result<StepLock<'a>, StepError> {
+    let mut waiting = None;
+    loop {
+        if let Some(lock) = context.sources.store.try_lock_step(key)? {
+            return Ok(lock);
+        }
+        let reason = || format!("for another rdrv to make {name}");
+        waiting
+            .get_or_insert_with(|| context.begin(Activity::Wait, &reason()))
+            .check_cancelled()?;
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+pub fn make(
+    context: &Context<'_>,
+    builder: &Builder,
+    job: &Job,
+    grant: &Grant,
+    tracker: &MemoryTracker,
+) -> Result<Built, StepError> {
+    if let (Action::Derivation(derivation), Grant::Build(share)) = (&job.action, grant) {
+        return builder.build(context, job, derivation, share, tracker);
+    }
+    let activity = match job.action {
+        Action::Source(_) => Activity::Fetch,
+        Action::Check(_) => Activity::Check,
+        _ => Activity::Assemble,
+    };
+    let (task, started) = (context.begin(activity, &context.graph[job.id].name), Instant::now());
+    let tree = make_without_sandbox(context, &job.action, &task)?;
+    task.done();
+    let milliseconds = started.elapsed().as_millis() as u64;
+    Ok(Built::Output(tree, Cost { milliseconds, ..Cost::default() }))
+}
+
+fn make_without_sandbox(
+    context: &Context<'_>,
+    action: &Action<TreeHash>,
+    task: &dyn Task,
+) -> Result<TreeHash, StepError> {
+    let store = context.sources.store;
+    Ok(match action {
+        Action::Derivation(_) => unreachable!("a derivation is always granted jobs"),
+        Action::Source(source) => context.sources.fetch(source, task)?,
+        Action::UnpackDebs { debs } => debian::unpack(store, *debs, task)?,
+        Action::Stack { trees } => stack(store, trees)?,
+        Action::Select { tree, selection } => {
+            store.add_tree(&store.tree(*tree)?.select(selection)?)?
+        }
+        Action::ForArch { tree, arch, shared } => {
+            store.add_tree(&gpu::for_arch(&store.tree(*tree)?, arch.as_ref(), *shared))?
+        }
+        Action::Layer { tree } => image::pack_layer(store, *tree, task)?,
+        Action::Check(check) => inspect::check(store, check, task)??,
+        Action::Image(image) => image::assemble(store, image)?,
+    })
+}

@@ -1,0 +1,82 @@
+//! The walk from sources to targets that works out keys. A run, `plan` and `why` all use it.
+//!
+//! A step's key depends on the trees of its inputs. So the walk hands out a step once those are
+//! known, and the caller reports the step's tree when it has looked it up or built it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::model::{Graph, Key, StepId, TreeHash};
+use crate::realise::job::Job;
+
+pub struct Walk<'a> {
+    graph: &'a Graph,
+    nodes: BTreeMap<StepId, Node>,
+    /// The steps whose inputs' trees are all known, and that have not been handed out.
+    unblocked: Vec<StepId>,
+}
+
+struct Node {
+    unknown_inputs: usize,
+    key: Option<Key>,
+    tree: Option<TreeHash>,
+    dependents: Vec<StepId>,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(graph: &'a Graph, roots: &[StepId]) -> Self {
+        let mut dependents: HashMap<StepId, Vec<StepId>> = HashMap::new();
+        let (mut nodes, mut unblocked) = (BTreeMap::new(), Vec::new());
+        for id in graph.closure(roots.iter().copied()).into_iter().rev() {
+            let inputs = graph.inputs(id);
+            inputs.iter().for_each(|&input| dependents.entry(input).or_default().push(id));
+            let dependents = dependents.remove(&id).unwrap_or_default();
+            nodes.insert(
+                id,
+                Node { unknown_inputs: inputs.len(), key: None, tree: None, dependents },
+            );
+            unblocked.extend(inputs.is_empty().then_some(id));
+        }
+        Self { graph, nodes, unblocked }
+    }
+
+    /// The steps whose keys have become known since the last call.
+    pub fn take_jobs(&mut self) -> Vec<Job> {
+        let unblocked = std::mem::take(&mut self.unblocked);
+        let job = |id| Some(Job::new(id, self.graph[id].action.try_map(|&it| self.tree(it))?));
+        let jobs = Vec::from_iter(unblocked.into_iter().filter_map(job));
+        for job in &jobs {
+            self.nodes.entry(job.id).and_modify(|node| node.key = Some(job.key));
+        }
+        jobs
+    }
+
+    /// Only the first tree that is reported for a step counts.
+    pub fn set_tree(&mut self, id: StepId, tree: TreeHash) {
+        let Some(node) = self.nodes.get_mut(&id).filter(|node| node.tree.is_none()) else { return };
+        node.tree = Some(tree);
+        for dependent in node.dependents.clone() {
+            if let Some(node) = self.nodes.get_mut(&dependent) {
+                node.unknown_inputs -= 1;
+                self.unblocked.extend((node.unknown_inputs == 0).then_some(dependent));
+            }
+        }
+    }
+
+    /// The roots and their dependencies, inputs first.
+    pub fn steps(&self) -> Vec<StepId> {
+        self.nodes.keys().copied().collect()
+    }
+
+    pub fn key(&self, id: StepId) -> Option<Key> {
+        self.nodes[&id].key
+    }
+
+    pub fn tree(&self, id: StepId) -> Option<TreeHash> {
+        self.nodes[&id].tree
+    }
+
+    /// Those of the walk's steps that take `id` as an input.
+    pub fn dependents(&self, id: StepId) -> &[StepId] {
+        &self.nodes[&id].dependents
+    }
+}
