@@ -7,6 +7,7 @@ source bench/figures.sh
 [[ -n ${RDRV-} ]] || cargo build --release --locked
 rdrv=${RDRV:-$PWD/target/release/rdrv}
 work=$(mktemp -d /var/tmp/rdrv-bench.XXXXXX)
-trap 'rm -rf "$work"' EXIT
+remove_tree=$PWD/tests/remove-tree
+trap 'cd /; "$remove_tree" "$work"' EXIT
 cd "$work" || exit
 "$rdrv" init --quiet > /dev/null

@@ -20,10 +20,10 @@ class Wheels(unittest.TestCase):
         ]:
             self.assertRegex(lines, rf"chosen +{package}\.gfx900: .*{tier}")
 
-    def test_a_patch_release_serves_where_the_bases_own_is_missing(self):
+    def test_a_patch_release_is_used_if_the_bases_version_has_no_wheel(self):
         self.assertEqual(choice("release", "pytorch.gfx1030")["version"], "2.14.0+rocm10.0.1")
 
-    def test_a_commits_snapshot_serves_where_no_days_does(self):
+    def test_a_commit_snapshot_is_used_if_no_daily_snapshot_fits(self):
         self.assertEqual(
             choice("release", "pytorch.gfx906")["version"],
             f"2.14.0a0+devrocm10.0.0.dev0.{indexes.DEV_COMMIT}",
@@ -34,7 +34,7 @@ class Wheels(unittest.TestCase):
         self.assertEqual(chosen["version"], "2.14.0+rocm10.0.1")
         self.assertEqual(choice("release", "pytorch.gfx1030+gfx1100"), {"tier": "source"})
 
-    def test_a_refusal_is_no_absence(self):
+    def test_a_403_is_not_taken_for_a_missing_wheel(self):
         for refused in ["", "amd-torch-device-gfx1100/"]:
             project = built("release")
             with self.subTest(refused), world().web.outage(f"/{indexes.STABLE}/{refused}", 403):
@@ -79,11 +79,11 @@ class MigraphxRef(unittest.TestCase):
     # The stand-in image serves for any version: nothing is built.
     WITHOUT_BRANCH = ("--set=rocm_version=10.1", "--set=base_image=ubuntu:26.04")
 
-    def test_it_is_develop_where_the_release_branch_is_absent(self):
+    def test_develop_is_used_if_the_release_branch_is_absent(self):
         choices = built("release").plan("migraphx.gfx1201", *self.WITHOUT_BRANCH)["choices"]
         self.assertEqual(choices["migraphx-ref"], "develop")
 
-    def test_an_outage_is_no_absence(self):
+    def test_an_outage_is_not_taken_for_a_missing_branch(self):
         project = built("release")
         with world().web.outage(f"/github.com/{MIGRAPHX}"):
             result = project.attempt("plan", "migraphx.gfx1201", *self.WITHOUT_BRANCH)

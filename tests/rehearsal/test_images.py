@@ -168,7 +168,7 @@ class GpuCode(unittest.TestCase):
                 with self.subTest(track=track, arch=arch, path=path):
                     self.assertEqual(arches_in(track, arch, path), {arch})
 
-    def test_so_has_torch_from_source(self):
+    def test_torch_from_source_has_code_for_the_arch_alone(self):
         for name in ["torch/lib/libtorch_hip", "torchvision/_C", "torchaudio/libtorchaudio"]:
             with self.subTest(name):
                 path = f"/opt/venv/lib/python3.12/site-packages/{name}.so"
@@ -183,7 +183,7 @@ class GpuCode(unittest.TestCase):
 class RocBlas(unittest.TestCase):
     KERNELS = "cd /opt/rocm/lib/rocblas/library; find . -type f -printf '%P\\n' | sort"
 
-    def test_a_new_arch_keeps_the_packaged_one_without_other_arches_kernels(self):
+    def test_a_new_arch_keeps_the_packaged_rocblas_with_only_its_own_kernels(self):
         for track in ["release", "nightly"]:
             with self.subTest(track=track):
                 self.assertEqual(
@@ -191,7 +191,7 @@ class RocBlas(unittest.TestCase):
                     ["packaged", "Kernels.so-000-gfx1201.hsaco", "TensileLibrary_lazy_gfx1201.dat"],
                 )
 
-    def test_an_old_arch_gets_one_from_the_tracks_ref(self):
+    def test_an_old_arch_gets_rocblas_built_from_the_tracks_ref(self):
         for track, ref in [("release", "therock-10.0"), ("nightly", "develop")]:
             with self.subTest(track=track):
                 self.assertEqual(
@@ -202,7 +202,7 @@ class RocBlas(unittest.TestCase):
     def test_nightly_compiles_nothing_where_the_base_has_the_kernels(self):
         self.assertEqual(list(built("nightly").result("rocblas.gfx906").iterdir()), [])
 
-    def test_release_compiles_even_there(self):
+    def test_release_compiles_even_where_the_base_has_the_kernels(self):
         library = built("release").result("rocblas.gfx906") / "opt/rocm/lib/librocblas.so"
         self.assertEqual(gpu_code(library.read_bytes()), {"gfx906"})
 

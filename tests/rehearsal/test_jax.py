@@ -207,7 +207,7 @@ class FromSource(unittest.TestCase):
 
 
 class Mistakes(unittest.TestCase):
-    def test_each_is_refused_with_what_to_change(self):
+    def test_bad_settings_are_refused_with_what_to_change(self):
         sources().branch("modules", changes={"WORKSPACE": None})
         own = from_source()
         for settings, message in [

@@ -99,14 +99,14 @@ class System(Case):
         write(home / "core-10.0/include/hip/new.h", "")
         self.assertTrue(waits())
 
-    def test_a_build_with_it_is_private_unless_it_says_otherwise(self):
+    def test_a_build_with_the_hosts_sdk_is_private_unless_marked_public(self):
         values = {"sdk": "system", "sdk_home": world().rocm}
         export = ["export", f"--output-dir={self.project.folder / 'dist'}"]
         self.assert_fails(2, "is private", *export, "wheel-with-flags.gfx1201", **values)
         self.project.rdrv(*export, "public-wheel.gfx1201", *settings(**values))
         self.assertEqual(len(list(self.project.folder.glob("dist/variables-1-*.whl"))), 1)
 
-    def test_what_is_no_install_is_refused(self):
+    def test_a_folder_that_is_not_an_install_is_refused(self):
         arguments = ["realise", "library.gfx1201", "--set=sdk=system"]
         self.assert_fails(2, "has no bin/hipcc", *arguments, sdk_home=self.project.folder / "wheel")
         self.assert_fails(2, "would take the whole OS", *arguments, sdk_home="/usr/")
@@ -118,10 +118,10 @@ class System(Case):
 
 
 class Wheels(Case):
-    def test_they_compile(self):
+    def test_the_sdk_from_wheels_compiles_a_library(self):
         self.assertEqual(library_code(self.project, "gfx1201", sdk="wheels"), {"gfx1201"})
 
-    def test_the_newest_whole_build_becomes_the_install_that_it_was_cut_from(self):
+    def test_the_newest_complete_set_of_wheels_merges_into_the_original_install(self):
         merged = self.project.result("sdk-files.gfx1201", "--set=sdk=wheels")
         self.assertIn(f"rocm_sdk_devel-{sdk.WHOLE}-", self.project.lock.read_text())
 

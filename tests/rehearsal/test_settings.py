@@ -42,7 +42,7 @@ class Variables(unittest.TestCase):
 
 
 class Contradictions(unittest.TestCase):
-    def test_they_are_refused_before_anything_is_fetched(self):
+    def test_contradictory_settings_are_refused_before_anything_is_fetched(self):
         for track, settings, message in [
             ("release", [f"base_image={AMD_IMAGE}:7.14.0-full"], "contradicts rocm_version=10.0"),
             (

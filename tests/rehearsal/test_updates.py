@@ -45,7 +45,7 @@ class Updates(unittest.TestCase):
         self.assertEqual(steps, {"rocm-base", "rocMLIR", "migraphx.gfx1201"})
         self.assertEqual((compiles["hits"] > 0, compiles["misses"]), (True, 0))
 
-    def test_a_new_compiler_does(self):
+    def test_a_new_compiler_recompiles_rocmlir(self):
         changes = {"lib/llvm/bin/clang.cfg": NEWS}
         _, compiles = self.rocmlir_after("20260905-103", "10.1", changes)
         self.assertEqual((compiles["hits"], compiles["misses"] > 0), (0, True))
@@ -61,7 +61,7 @@ class Updates(unittest.TestCase):
         choices = project.plan("pytorch.gfx1201", "--locked")["choices"]
         self.assertEqual(choices["pytorch.gfx1201"]["tier"], "stable")
 
-    def test_nor_is_a_first_lock_made_without_it(self):
+    def test_an_index_that_is_down_fails_a_first_lock_too(self):
         project = built("release")
         with world().web.outage(f"/{indexes.STABLE}/"):
             result = project.attempt("plan", "pytorch.gfx1100")

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from . import github, images, indexes, packages
+from .files import CHECKOUT
 from .project import Project
 from .servers import Web, registry
 
@@ -83,5 +84,4 @@ def _scratch() -> str:
 
 
 def _remove(folder: Path):
-    subprocess.run(["chmod", "-R", "u+rwX", folder], check=False)
-    shutil.rmtree(folder)
+    subprocess.run([CHECKOUT / "tests/remove-tree", folder], check=True)
