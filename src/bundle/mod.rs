@@ -141,9 +141,9 @@ impl Bundle {
         task: &dyn Task,
     ) -> Result<Self, BundleError> {
         release.unpack(release.index(), task)?;
-        let (index, what) = (store.tree(release.index())?, &release.what);
+        let (index, what) = (store.trees.get(release.index())?, &release.what);
         let unreadable = || BundleError::Unreadable(what.clone());
-        let json = store.read_blob(&index.file(DESCRIPTION).ok_or_else(unreadable)?)?;
+        let json = store.blobs.read(&index.file(DESCRIPTION).ok_or_else(unreadable)?)?;
         match serde_json::from_slice(&json).map_err(|_| unreadable())? {
             Versioned { format: FORMAT } => {}
             Versioned { format } => {
@@ -153,7 +153,7 @@ impl Bundle {
         let Description { track, settings, choices, targets, steps, .. } =
             serde_json::from_slice(&json).map_err(|_| unreadable())?;
         let places = steps.iter().filter_map(FrozenStep::place).collect();
-        let read = |path: &str| store.read_blob(&index.file(path)?).ok();
+        let read = |path: &str| store.blobs.read(&index.file(path)?).ok();
         let (graph, ids) = graph::thaw(steps, &read).ok_or_else(unreadable)?;
         let target = |FrozenTarget { name, arch, step }| {
             Some((

@@ -40,7 +40,9 @@ pub fn gather(
             .filter(|it| !in_graph.contains(&(it.clone(), source.document())))
         {
             let tree = pinner.fetch_own(&source, task)?;
-            project.graft(&place, &pinner.sources.store.tree(tree)?).map_err(StoreError::from)?;
+            project
+                .graft(&place, &pinner.sources.store.trees.get(tree)?)
+                .map_err(StoreError::from)?;
         }
     }
     hide_tokens(pinner, staging, &mut project)?;
@@ -77,7 +79,7 @@ fn hide_tokens(
         |path: &TreePath| [".star", ".toml"].iter().any(|it| path.name().ends_with(it.as_bytes()));
     let recipes = project.files().filter(|(path, _)| is_recipe(path));
     for (path, blob) in Vec::from_iter(recipes.map(|(path, blob)| (path.clone(), *blob))) {
-        let text = plain_text(&pinner.sources.store.read_blob(&blob)?);
+        let text = plain_text(&pinner.sources.store.blobs.read(&blob)?);
         let hide = |text: String, pair: &String| {
             let (name, value) = pair.split_once('=').unwrap_or_default();
             let text = text.replace(pair, &format!("{name}=***"));
@@ -97,18 +99,18 @@ fn lock_path(track: &str) -> String {
 
 impl Bundle {
     pub fn lock(&self, store: &Store) -> Result<Vec<u8>, StoreError> {
-        let file = store.tree(self.index)?.file(&format!(
+        let file = store.trees.get(self.index)?.file(&format!(
             "{}/{}",
             project_folder(),
             lock_path(&self.track)
         ));
-        file.map_or(Ok(Vec::new()), |blob| store.read_blob(&blob))
+        file.map_or(Ok(Vec::new()), |blob| store.blobs.read(&blob))
     }
 
     /// Whether a `.gitignore` among its `local` sources could hide some of their files.
     pub fn has_ignore_rules(&self, store: &Store) -> Result<bool, StoreError> {
         self.places.iter().try_fold(false, |has, (_, tree)| {
-            Ok(has || store.tree(*tree)?.files().any(|(path, _)| path.name() == b".gitignore"))
+            Ok(has || store.trees.get(*tree)?.files().any(|(path, _)| path.name() == b".gitignore"))
         })
     }
 
@@ -117,10 +119,11 @@ impl Bundle {
     pub fn write_project(&self, store: &Store, folder: &Path) -> Result<Vec<String>, BundleError> {
         let mut project = Tree::default();
         for (place, tree) in &self.places {
-            project.graft(place, &store.tree(*tree)?).map_err(StoreError::from)?;
+            project.graft(place, &store.trees.get(*tree)?).map_err(StoreError::from)?;
         }
         let rest = store
-            .tree(self.index)?
+            .trees
+            .get(self.index)?
             .select(&Selection { under: project_folder(), ..Selection::default() });
         project.graft(&TreePath::root(), &rest.unwrap_or_default()).map_err(StoreError::from)?;
 
@@ -132,7 +135,7 @@ impl Bundle {
             return Err(BundleError::InTheWay(taken.display().to_string()));
         }
         for (path, entry) in project.iter() {
-            store.copy_entry(entry, &folder.join(path.as_path()))?;
+            store.blobs.copy_entry(entry, &folder.join(path.as_path()))?;
         }
         Ok(tops.iter().map(ToString::to_string).collect())
     }

@@ -78,7 +78,9 @@ impl Caches<'_> {
             |it: &Entry| remote.doubt_of(slot).is_none() && it.check(slot, &self.trusted).is_ok();
         let Some(entry) = readable_entry(remote, slot)?.filter(is_usable) else { return Ok(None) };
         match self.download(remote, entry.record.tree, &entry.contents, task) {
-            Ok(()) => Ok(Some(Earlier { slot, tree: self.store.tree(entry.record.tree)?, entry })),
+            Ok(()) => {
+                Ok(Some(Earlier { slot, tree: self.store.trees.get(entry.record.tree)?, entry }))
+            }
             Err(CacheError::Flaw(_)) => {
                 remote.doubt(slot, Doubt::Damaged);
                 Ok(None)
@@ -110,7 +112,7 @@ impl Caches<'_> {
         }
 
         let blobs = |tree: &Tree| HashSet::<Blob>::from_iter(tree.files().map(|(_, it)| *it));
-        let mut lacking = blobs(&self.store.tree(tree)?);
+        let mut lacking = blobs(&self.store.trees.get(tree)?);
         // What another arch needs stays in the cache anyway, and so wastes no room.
         let alive = &lacking | &shared.map(|it| blobs(&it.tree)).unwrap_or_default();
         let mut segments = Vec::new();
@@ -135,7 +137,7 @@ impl Caches<'_> {
         for blob in lacking {
             rest.add_file(&blob.hash.to_string(), blob).map_err(StoreError::from)?;
         }
-        Ok((contents, self.store.add_tree(&rest)?, lease))
+        Ok((contents, self.store.trees.add(&rest)?, lease))
     }
 }
 

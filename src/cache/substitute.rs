@@ -62,7 +62,7 @@ impl Caches<'_> {
                 Ok::<_, CacheError>(())
             })
         };
-        self.store.writing_back(|| self.transferring(transfer))?;
+        self.store.session().with_writeback(|| self.transferring(transfer))?;
         for blob in wanted.values().flatten().filter(|blob| blob.size == 0) {
             staging.add_bytes(&[], blob.mode)?;
         }
@@ -77,7 +77,7 @@ impl Caches<'_> {
         counted: &Mutex<HashSet<BlobHash>>,
     ) -> Result<u64, CacheError> {
         let tree = manifest(remote, entry.record.tree)?;
-        let wanted = wanted(&tree, |blob| self.store.has_blob(blob));
+        let wanted = wanted(&tree, |blob| self.store.blobs.contains(blob));
         let packs = choose_packs(remote, &entry.contents, (entry.record.tree, &tree), &wanted)?;
         Ok(total_size(packs.iter().filter(|(pack, _)| counted.locked().insert(pack.id))))
     }

@@ -31,7 +31,7 @@ impl Caches<'_> {
     ) -> Result<Uploaded<'r>, CacheError> {
         // What a reader found damaged is written again, though the cache claims to have it.
         let overwrite = remote.doubt_of(slot) == Some(Doubt::Damaged);
-        let layout = |&tree| Ok((tree, packs_of(&self.store.tree(tree)?).collect()));
+        let layout = |&tree| Ok((tree, packs_of(&self.store.trees.get(tree)?).collect()));
         let layouts: Vec<(TreeHash, Vec<Pack>)> =
             trees.iter().map(layout).collect::<Result<_, CacheError>>()?;
         let objects = layouts.iter().flat_map(|(tree, packs)| {
@@ -54,7 +54,7 @@ impl Caches<'_> {
         overwrite: bool,
     ) -> Result<(), CacheError> {
         let manifest = || {
-            Ok(zstd::bulk::compress(&self.store.tree(tree)?.encode(), LEVEL)
+            Ok(zstd::bulk::compress(&self.store.trees.get(tree)?.encode(), LEVEL)
                 .at("compress a manifest of", self.store.root())?)
         };
         put_unless_present(remote, &Kind::Manifests.named(tree), overwrite, manifest).map(drop)
@@ -76,7 +76,8 @@ impl Caches<'_> {
                 .filter(|piece| piece.offset == 0 && !piece.is_whole());
             firsts.try_for_each(|piece| {
                 self.store
-                    .copy_blob(&piece.blob, &mut io::sink())
+                    .blobs
+                    .copy_to(&piece.blob, &mut io::sink())
                     .map(drop)
                     .at("read", self.store.root())
             })?;
@@ -101,9 +102,9 @@ impl Caches<'_> {
         encoder.set_pledged_src_size(Some(pack.size()))?;
         for piece in &pack.pieces {
             match piece.is_whole() {
-                true => self.store.copy_blob(&piece.blob, &mut encoder)?,
+                true => self.store.blobs.copy_to(&piece.blob, &mut encoder)?,
                 false => io::copy(
-                    &mut self.store.open_blob_at(&piece.blob, piece.offset)?.take(piece.length),
+                    &mut self.store.blobs.open_at(&piece.blob, piece.offset)?.take(piece.length),
                     &mut encoder,
                 )?,
             };

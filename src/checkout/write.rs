@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::source::patch;
 use crate::store::fs::At;
-use crate::store::{DraftFolder, Store, StoreError};
+use crate::store::{Store, StoreError, TempFolder};
 
 const BRANCH: &str = "work";
 const OWN_AUTHOR: &str = "rdrv <>";
@@ -38,7 +38,7 @@ pub fn write(
 ) -> Result<(), CheckoutError> {
     let parent = folder.parent().unwrap_or(folder);
     std::fs::create_dir_all(parent).at("create", parent)?;
-    let draft = DraftFolder::of(folder)?;
+    let draft = TempFolder::of(folder)?;
     let root = draft.path();
     let git = Git(root);
     git.run(&["init", "--quiet", "--initial-branch", BRANCH])?;
@@ -59,7 +59,7 @@ pub fn write(
     let mut last = Tree::default();
     git.feed(&["fast-import", "--quiet", "--done", "--date-format=rfc2822"], |stream| {
         for commit in &commits {
-            let tree = store.tree(commit.tree)?;
+            let tree = store.trees.get(commit.tree)?;
             import(store, commit, (&last, &tree), stream, task).map_err(of_stream)?;
             last = tree;
         }
@@ -151,7 +151,7 @@ fn import(
             Entry::File(blob) => {
                 let mode = Mode::portable(blob.mode.bits());
                 writeln!(stream, "M 100{mode} inline {}\ndata {}", quoted(path), blob.size)?;
-                store.copy_blob(blob, stream)?;
+                store.blobs.copy_to(blob, stream)?;
             }
             Entry::Symlink(target) => {
                 writeln!(stream, "M 120000 inline {}\ndata {}", quoted(path), target.len())?;

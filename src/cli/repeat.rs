@@ -15,7 +15,7 @@ use super::{caches, host};
 use crate::model::BlobHash;
 use crate::recipe::Sightings;
 use crate::runtime::Locked;
-use crate::store::{Holdings, Store};
+use crate::store::{ReceiptFiles, Store};
 
 #[derive(Serialize, Deserialize)]
 struct Repeatable<T> {
@@ -38,19 +38,19 @@ impl Workspace<'_> {
             self.circumstances(&earlier.variables) == Some(earlier.circumstances)
                 && self.project.would_see(&earlier.sightings, &store)
         };
-        let earlier = store.receipt(command_name()?, is_same).ok()??;
+        let earlier = store.receipts.get(command_name()?, is_same).ok()??;
         earlier.variables.announced.into_iter().for_each(|what| self.announce(what));
         Some(earlier.answer)
     }
 
     /// Without a receipt the next run only takes longer, so a failure is of no account.
-    pub fn keep_answer(&self, store: &Store, holdings: Holdings, answer: impl Serialize) {
+    pub fn keep_answer(&self, store: &Store, receipt_files: ReceiptFiles, answer: impl Serialize) {
         let variables = self.variables.locked().clone();
         if let (Some(name), Some(circumstances)) = (command_name(), self.circumstances(&variables))
         {
             let sightings = self.project.sightings();
             let content = Repeatable { variables, circumstances, sightings, answer };
-            let _ = store.leave_receipt(name, holdings, content);
+            let _ = store.receipts.add(name, receipt_files, content);
         }
     }
 

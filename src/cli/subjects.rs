@@ -88,12 +88,14 @@ impl<'a> Opened<'a> {
         };
         let opened = if is_archive {
             let mut tree =
-                store.tree(unpack_file(store, &real, &*task()).map_err(|error| Failure {
-                    causes: Failure::from(error).causes,
-                    ..Failure::bad_input(format!(
-                        "`{}` is no library, code object, wheel or tar archive",
-                        path.display()
-                    ))
+                store.trees.get(unpack_file(store, &real, &*task()).map_err(|error| {
+                    Failure {
+                        causes: Failure::from(error).causes,
+                        ..Failure::bad_input(format!(
+                            "`{}` is no library, code object, wheel or tar archive",
+                            path.display()
+                        ))
+                    }
                 })?)?;
             let is_wheel = tree
                 .iter()
@@ -168,7 +170,7 @@ impl<'a> Opened<'a> {
             is_root: true,
             env,
             claims,
-            ..Self::new(Stored(sources.store, sources.store.tree(tree)?))
+            ..Self::new(Stored(sources.store, sources.store.trees.get(tree)?))
         })
     }
 
@@ -183,12 +185,12 @@ impl<'a> Opened<'a> {
             let image = work.image(target, step).ok();
             let root = image.map_or(step, |it| it.rootfs);
             let tree = work.make_one(root)?;
-            sources.store.hold(tree)?;
+            sources.store.trees.lease(tree)?;
             let required = image.and_then(|it| match &graph[it.report?].action {
                 Action::Check(check) => Some(check.components.clone()),
                 _ => None,
             });
-            let opened = Self::new(Stored(sources.store, sources.store.tree(tree)?));
+            let opened = Self::new(Stored(sources.store, sources.store.trees.get(tree)?));
             Ok(Self {
                 is_root: opened.is_root || image.is_some(),
                 env: image.map(|it| it.env.clone()).unwrap_or_default(),

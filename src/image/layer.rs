@@ -24,7 +24,7 @@ pub(super) struct Digests {
 
 /// Usually one layer; several for a tree that is too large for a registry.
 pub fn pack_layer(store: &Store, tree: TreeHash, task: &dyn Task) -> Result<TreeHash, ImageError> {
-    let tree = store.tree(tree)?;
+    let tree = store.trees.get(tree)?;
     if let Some((path, _)) = tree.iter().find(|(path, _)| path.name().starts_with(WHITEOUT)) {
         return Err(ImageError::ReservedName(path.clone()));
     }
@@ -46,7 +46,7 @@ pub(super) fn packed_layers(
     store: &Store,
     packed: TreeHash,
 ) -> Result<Vec<(Blob, Digests)>, ImageError> {
-    let tree = store.tree(packed)?;
+    let tree = store.trees.get(packed)?;
     let digests: Vec<Digests> = read_json(store, &tree, DIGESTS)?;
     let content = |number| {
         tree.file(&file_name(number)).ok_or_else(|| ImageError::Malformed(file_name(number)))

@@ -121,7 +121,7 @@ pub struct Layout {
 
 impl Layout {
     pub fn open(store: &Store, tree: TreeHash) -> Result<Self, ImageError> {
-        let tree = store.tree(tree)?;
+        let tree = store.trees.get(tree)?;
         let index: ImageIndex = read_json(store, &tree, INDEX)?;
         let descriptor = index.manifests().first().cloned();
         let descriptor = descriptor.ok_or_else(|| ImageError::Malformed(INDEX.to_owned()))?;

@@ -61,7 +61,7 @@ fn read_json<T: serde::de::DeserializeOwned>(
     path: &str,
 ) -> Result<T, ImageError> {
     let malformed = || ImageError::Malformed(path.to_owned());
-    let bytes = store.read_blob(&tree.file(path).ok_or_else(malformed)?)?;
+    let bytes = store.blobs.read(&tree.file(path).ok_or_else(malformed)?)?;
     serde_json::from_slice(&bytes).map_err(|_| malformed())
 }
 

@@ -35,7 +35,7 @@ pub fn publish(
 
     let total = lacking.iter().map(|((_, blob), _)| blob.size).sum();
     let uploads = parallel_map(&lacking, |((digest, blob), sent)| {
-        registry.put_blob((*digest, blob.size), || store.open_blob(blob), &|bytes| {
+        registry.put_blob((*digest, blob.size), || store.blobs.open(blob), &|bytes| {
             sent.store(bytes, Ordering::Relaxed);
             task.bytes(
                 lacking.iter().map(|(_, sent)| sent.load(Ordering::Relaxed)).sum(),
@@ -45,7 +45,7 @@ pub fn publish(
     });
     uploads.into_iter().collect::<Result<(), _>>()?;
 
-    let manifest = store.read_blob(&layout.content(&layout.descriptor)?.1)?.into();
+    let manifest = store.blobs.read(&layout.content(&layout.descriptor)?.1)?.into();
     tags.iter().try_for_each(|tag| registry.put_manifest(tag, &manifest))?;
     Ok(total)
 }

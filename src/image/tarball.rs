@@ -27,7 +27,7 @@ impl<W: Write> Tarball<W> {
                     self.add(
                         header(EntryType::Regular, blob.mode, blob.size),
                         path,
-                        store.open_blob(blob)?,
+                        store.blobs.open(blob)?,
                     )?;
                     done += blob.size;
                     task.bytes(done, Some(total));

@@ -30,7 +30,7 @@ pub fn check(
     check: &Check<TreeHash>,
     task: &dyn Task,
 ) -> Result<Result<TreeHash, Unfit>, StoreError> {
-    let files = Stored(store, store.tree(check.tree)?);
+    let files = Stored(store, store.trees.get(check.tree)?);
     let subject = Subject {
         files: &files,
         scope: TreePath::root(),
@@ -52,6 +52,7 @@ pub fn check(
 }
 
 pub fn read_report(store: &Store, output: TreeHash) -> Result<Report, StoreError> {
-    let file = store.tree(output)?.file(REPORT).map(|blob| store.read_blob(&blob)).transpose()?;
+    let file =
+        store.trees.get(output)?.file(REPORT).map(|blob| store.blobs.read(&blob)).transpose()?;
     serde_json::from_slice(&file.unwrap_or_default()).at("read a report in", store.root())
 }

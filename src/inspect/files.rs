@@ -110,7 +110,7 @@ impl Files for Stored<'_> {
 
     fn open(&self, path: &TreePath) -> io::Result<File> {
         match self.1.get(path) {
-            Some(Entry::File(blob)) => Ok(self.0.open_unchecked(blob)?),
+            Some(Entry::File(blob)) => Ok(self.0.blobs.open_unchecked(blob)?),
             _ => Err(io::ErrorKind::NotFound.into()),
         }
     }

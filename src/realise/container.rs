@@ -33,7 +33,7 @@ impl Container {
     /// Returns the program's exit status. What it changes in the image is not kept.
     pub fn run(self, store: &Store) -> Result<u8, StepError> {
         let scratch = store.scratch()?;
-        let tree = store.tree(self.root)?;
+        let tree = store.trees.get(self.root)?;
         let mut mounts = Vec::new();
         if tree.get(&TreePath::parse("tmp").unwrap_or_default()).is_none() {
             fs::create_folder(&scratch.join("tmp"), 0o1777)?;
@@ -60,11 +60,11 @@ impl Container {
         ];
         let mut env = BTreeMap::from(defaults.map(|(name, value)| (name.into(), value.into())));
         env.extend(self.env);
-        let root = store.checkout(self.root)?;
-        store.audit_checkout(&root)?;
+        let root = store.checkouts.get(self.root)?;
+        store.checkouts.audit(&root)?;
         let spec = Spec {
             root: vec![root.folder.clone().into()],
-            data_layer: store.data_layer().map(Into::into),
+            data_layer: store.checkouts.data_layer().map(Into::into),
             isolation: Isolation::Container,
             mounts,
             env: env.into_iter().collect(),

@@ -122,7 +122,7 @@ impl<'a> Request<'a> {
         let tree = || {
             Ok::<_, SourceError>(
                 provide(&self.source)?
-                    .map(|it| sources.store.tree(it))
+                    .map(|it| sources.store.trees.get(it))
                     .transpose()?
                     .unwrap_or_default(),
             )
@@ -206,7 +206,7 @@ fn read(sources: &Sources<'_>, tree: &Tree, path: &str) -> Result<Option<String>
         let source = std::io::ErrorKind::FileTooLarge.into();
         return Err(StoreError::Io { action: "hold in the lock", path: path.into(), source }.into());
     }
-    Ok(Some(text::plain(&sources.store.read_blob(&blob)?)))
+    Ok(Some(text::plain(&sources.store.blobs.read(&blob)?)))
 }
 
 pub(super) fn unanswered(need: &Need, error: SourceError) -> RecipeError {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::error::{Mistake, RecipeError};
 use crate::store::fs::At;
-use crate::store::{Draft, StoreError};
+use crate::store::{StoreError, TempFile};
 
 macro_rules! embed {
     ($($path:literal),* $(,)?) => { &[$(($path, include_str!(concat!("../../", $path)))),*] };
@@ -167,7 +167,7 @@ fn write_all(folder: &Path) -> Result<(), StoreError> {
         }
         // Drafts are made at the top, where no `local()` of a parallel run can see them.
         path.parent().map_or(Ok(()), std::fs::create_dir_all).at("create the folder of", &path)?;
-        Draft::in_folder(folder, &path)?.finish_with(text.as_bytes())?;
+        TempFile::in_folder(folder, &path)?.finish_with(text.as_bytes())?;
     }
     Ok(())
 }

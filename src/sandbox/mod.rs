@@ -97,7 +97,7 @@ pub fn probe(store: &Store) -> Result<(), SandboxError> {
     let (root, scratch) = (store.scratch()?, store.scratch()?);
     let spec = Spec {
         root: vec![root.path().into()],
-        data_layer: store.data_layer().map(Into::into),
+        data_layer: store.checkouts.data_layer().map(Into::into),
         isolation: Isolation::Build,
         mounts: Vec::new(),
         env: Vec::new(),

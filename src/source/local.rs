@@ -41,9 +41,9 @@ pub fn resolve(
     reading: Reading,
     leaves_out: impl FnMut(&TreePath, &Path, &Metadata) -> Result<bool, StoreError>,
 ) -> Result<Snapshot, SourceError> {
-    let (settled_before, stamps_file) = (SystemTime::now() - SETTLING_TIME, store.scan_path(place));
+    let settled_before = SystemTime::now() - SETTLING_TIME;
     let (folder, mut tree, mut files) = list(place, leaves_out)?;
-    let last_stamps = fs::read_if_present(&stamps_file)?.unwrap_or_default();
+    let last_stamps = store.scans.get(place)?;
     let last_stamps = String::from_utf8_lossy(&last_stamps);
     let known: HashMap<&str, &str> =
         last_stamps.lines().filter_map(|line| line.split_once('=')).collect();
@@ -54,7 +54,8 @@ pub fn resolve(
     let may_copy = reading == Reading::Copy && !is_in_store(store, &tree, &files)?;
     let staging = may_copy.then(|| store.stage()).transpose()?;
     let read_all = || files.par_iter().map(|file| file.read(staging.as_ref())).collect();
-    let blobs: Result<Vec<_>, _> = if may_copy { store.writing_back(read_all) } else { read_all() };
+    let blobs: Result<Vec<_>, _> =
+        if may_copy { store.session().with_writeback(read_all) } else { read_all() };
     let mut stamps = String::new();
     for (Found { path, metadata, .. }, blob) in files.into_iter().zip(blobs?) {
         let Some(blob) = blob else { continue };
@@ -67,7 +68,7 @@ pub fn resolve(
     }
     staging.map(|it| it.commit(&tree)).transpose()?;
     if stamps != last_stamps {
-        store.write(&stamps_file, stamps.as_bytes())?;
+        store.scans.set(place, stamps.as_bytes())?;
     }
     Ok(Snapshot { folder, tree })
 }
@@ -114,7 +115,7 @@ fn is_in_store(store: &Store, others: &Tree, files: &[Found]) -> Result<bool, St
         let Some(blob) = file.known_blob() else { return Ok(false) };
         tree.insert(file.path.clone(), Entry::File(blob))?;
     }
-    store.hold_if_whole(&tree)
+    store.trees.lease_if_complete(&tree)
 }
 
 impl Found {
@@ -171,7 +172,7 @@ fn stamp(file: &Metadata) -> String {
 
 /// Copies in the files that the store lacks, which are none after [`Reading::Copy`].
 pub fn fetch(store: &Store, snapshot: &Snapshot, task: &dyn Task) -> Result<TreeHash, SourceError> {
-    if store.hold_if_whole(&snapshot.tree)? {
+    if store.trees.lease_if_complete(&snapshot.tree)? {
         return Ok(snapshot.tree.hash());
     }
     let staging = store.stage()?;

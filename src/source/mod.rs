@@ -67,11 +67,11 @@ impl Sources<'_> {
         let document = source.document();
         let key = document.key();
         self.provided.get(key, || {
-            if let Some(record) = self.store.record(key)? {
+            if let Some(record) = self.store.records.get(key)? {
                 return Ok(record.tree);
             }
             let (tree, name) = (self.fetch(source, task)?, name.to_owned());
-            self.store.add_records([&Record::new(name, document, tree, Cost::default())])?;
+            self.store.records.add([&Record::new(name, document, tree, Cost::default())])?;
             Ok(tree)
         })
     }

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use crate::cache::SigningKey;
 use crate::store::Store;
-use crate::store::fs::DRAFT_PREFIX;
+use crate::store::fs::TEMP_PREFIX;
 
 /// Marks a folder that `rdrv checkout` wrote.
 pub const CHECKOUT_LEDGER: &str = ".git/rdrv.json";
@@ -32,7 +32,7 @@ pub fn mark_as_output(file: impl AsFd) {
 
 pub fn is_own(place: &Path, metadata: &Metadata) -> bool {
     let name = place.file_name().unwrap_or_default().to_string_lossy();
-    if name.strip_prefix(DRAFT_PREFIX).is_some_and(|rest| rest.starts_with('-')) {
+    if name.strip_prefix(TEMP_PREFIX).is_some_and(|rest| rest.starts_with('-')) {
         return true;
     }
     if metadata.is_dir() {

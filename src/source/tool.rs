@@ -134,10 +134,10 @@ impl Sources<'_> {
         env.extend(
             command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))),
         );
-        let root = self.store.checkout(image)?;
+        let root = self.store.checkouts.get(image)?;
         let spec = Spec {
             root: vec![root.folder.clone().into()],
-            data_layer: self.store.data_layer().map(Into::into),
+            data_layer: self.store.checkouts.data_layer().map(Into::into),
             isolation: Isolation::Container,
             mounts,
             env,

@@ -1,7 +1,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::Store;
+use super::layout::is_store;
 use crate::model::limits::Excess;
 use crate::model::{Cancelled, Diagnostic, TreeError, TreePath};
 
@@ -35,12 +35,10 @@ pub enum StoreError {
 impl Diagnostic for StoreError {
     fn hint(&self) -> Option<String> {
         let hint = match self {
-            Self::Io { path, .. } if self.is_full_disk() => {
-                match path.ancestors().any(Store::is_at) {
-                    true => FULL_STORE_HINT,
-                    false => "free some room on that disk, or write to another",
-                }
-            }
+            Self::Io { path, .. } if self.is_full_disk() => match path.ancestors().any(is_store) {
+                true => FULL_STORE_HINT,
+                false => "free some room on that disk, or write to another",
+            },
             Self::NotAStore(_) => "name a new or empty folder with `--store`",
             Self::NewerFormat { .. } => "upgrade rdrv, or name another store with `--store`",
             Self::Damaged(_) => "run `rdrv verify --repair`, then try again",
@@ -59,7 +57,7 @@ impl Diagnostic for StoreError {
     }
 }
 
-/// Lets a store error travel through readers and writers; [`At`](super::fs::At) unwraps it.
+/// Lets a store error travel through readers and writers; `At::at` unwraps it.
 impl From<StoreError> for io::Error {
     fn from(error: StoreError) -> Self {
         Self::other(error)
@@ -79,7 +77,7 @@ impl StoreError {
         matches!(self, Self::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded))
     }
 
-    /// Gives back the store error or the interruption that an I/O error carries.
+    /// Unwraps the store error or the cancellation that an I/O error carries.
     pub fn carried_by(error: io::Error) -> Result<Self, io::Error> {
         error.downcast::<Self>().or_else(|error| error.downcast().map(Self::Cancelled))
     }

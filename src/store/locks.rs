@@ -2,23 +2,24 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc::{F_UNLCK, F_WRLCK, SEEK_SET, c_int, c_short, flock};
+
+use super::error::StoreError;
 use super::fs::{self, At};
-use super::{Store, StoreError};
+use super::layout::{GC_LOCK, STEP_LOCKS};
 use crate::model::Key;
 
-pub(super) const GATE: &str = "gc.lock";
-pub(super) const STEP_LOCKS: &str = "steps.lock";
-
-/// Keeps `gc` apart from the short moments in which something is looked up or added and then
-/// leased. Builds do not hold it, so `gc` never waits for one.
-pub(super) struct Gate {
+/// `gc` holds this lock exclusively. Others share it for the moment in which they look something
+/// up or add it, and then lease it. Builds do not hold it, so `gc` never waits for a build.
+pub(super) struct GcLock {
     _file: File,
 }
 
-impl Gate {
+impl GcLock {
     pub fn shared(root: &Path) -> Result<Self, StoreError> {
         Self::take(root, File::lock_shared)
     }
@@ -28,52 +29,61 @@ impl Gate {
     }
 
     fn take(root: &Path, lock: fn(&File) -> io::Result<()>) -> Result<Self, StoreError> {
-        let path = root.join(GATE);
+        let path = root.join(GC_LOCK);
         let file = fs::open_lock_file(&path)?;
         lock(&file).at("lock", &path)?;
         Ok(Self { _file: file })
     }
 }
 
-/// The right to make one key. It is a lock on one byte of one file, so that there are no lock
-/// files to clear up and no descriptor per step. It does not keep threads apart.
+/// Locks a folder exclusively until the returned file is closed.
+pub(super) fn lock_folder(path: &Path) -> Result<File, StoreError> {
+    File::open(path).and_then(|folder| folder.lock().map(|()| folder)).at("lock", path)
+}
+
+/// A lock for each key. Each is one byte of one file, so that there are no lock files to clean up
+/// and no descriptor per step. The locks keep processes apart, but not threads.
+pub struct StepLocks {
+    file: File,
+    path: PathBuf,
+}
+
+/// The right to build one key.
 pub struct StepLock<'s> {
-    file: &'s File,
+    locks: &'s StepLocks,
     key: Key,
 }
 
-impl Store {
-    /// `None` if another process is making this key.
-    pub fn try_lock_step(&self, key: Key) -> Result<Option<StepLock<'_>>, StoreError> {
-        match lock_byte(&self.step_locks, key.prefix(), libc::F_WRLCK) {
-            Ok(()) => Ok(Some(StepLock { file: &self.step_locks, key })),
-            Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => {
-                Ok(None)
-            }
-            Err(error) => Err(error).at("lock", &self.root.join(STEP_LOCKS)),
+impl StepLocks {
+    pub(super) fn open(root: &Path) -> Result<Self, StoreError> {
+        let path = root.join(STEP_LOCKS);
+        Ok(Self { file: fs::open_lock_file(&path)?, path })
+    }
+
+    /// `None` if another process is building this key.
+    pub fn try_lock(&self, key: Key) -> Result<Option<StepLock<'_>>, StoreError> {
+        match self.set(key, F_WRLCK) {
+            Ok(()) => Ok(Some(StepLock { locks: self, key })),
+            Err(Errno::EAGAIN | Errno::EACCES) => Ok(None),
+            Err(error) => Err(error).at("lock", &self.path),
         }
+    }
+
+    fn set(&self, key: Key, kind: c_int) -> nix::Result<()> {
+        let range = flock {
+            l_type: kind as c_short,
+            l_whence: SEEK_SET as c_short,
+            l_start: key.prefix(),
+            l_len: 1,
+            l_pid: 0,
+        };
+        fcntl(&self.file, FcntlArg::F_OFD_SETLK(&range)).map(drop)
     }
 }
 
 impl Drop for StepLock<'_> {
     fn drop(&mut self) {
-        // Should this fail, the lock goes when the process ends.
-        let _ = lock_byte(self.file, self.key.prefix(), libc::F_UNLCK);
-    }
-}
-
-#[allow(unsafe_code, reason = "neither std nor rustix locks a range of a file")]
-fn lock_byte(file: &File, offset: i64, kind: libc::c_int) -> io::Result<()> {
-    let range = libc::flock {
-        l_type: kind as libc::c_short,
-        l_whence: libc::SEEK_SET as libc::c_short,
-        l_start: offset,
-        l_len: 1,
-        l_pid: 0,
-    };
-    // SAFETY: the descriptor is open for the whole call, and `F_OFD_SETLK` only reads `range`.
-    match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &raw const range) } {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(()),
+        // If this fails, the lock is released when the process ends.
+        let _ = self.locks.set(self.key, F_UNLCK);
     }
 }

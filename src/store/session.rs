@@ -1,8 +1,8 @@
 //! One process's folder in the store: its scratch space, and the list of what it is using.
 //!
 //! The folder is locked for as long as the process lives, and its name starts with the kernel's
-//! boot id. So whoever finds it unlocked knows that its owner was killed, and from the name
-//! whether the machine went down as well and unsynced files may be torn.
+//! boot id. So an unlocked folder means that its process was killed. Another boot id means that
+//! the machine went down as well, and that unsynced files may be torn.
 
 use std::fs::File;
 use std::io::Write;
@@ -13,22 +13,24 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::fs::{self, At};
-use super::{Area, Store, StoreError};
+use nix::unistd::syncfs;
+
+use super::error::StoreError;
+use super::fs::{self, At, Scratch, xattr};
 use crate::model::{Key, TreeHash};
 use crate::runtime::Locked;
 
 const LEASES: &str = "leases";
-const MOST_REMOVERS: usize = 16;
-const WRITE_BACK_PAUSE: Duration = Duration::from_millis(100);
+const MAX_REMOVERS: usize = 16;
+const WRITEBACK_INTERVAL: Duration = Duration::from_millis(100);
 
-pub(super) struct Session {
+pub struct Session {
     path: PathBuf,
     folder: File,
     /// `None` for a session that has no folder.
     leases: Option<File>,
     next_name: AtomicU64,
-    has_written: AtomicBool,
+    is_dirty: AtomicBool,
     removers: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -39,18 +41,19 @@ pub(super) enum Lease {
 }
 
 impl Session {
-    pub fn begin(sessions: &Path) -> Result<Self, StoreError> {
+    pub(super) fn begin(sessions: &Path) -> Result<Self, StoreError> {
         let prefix = format!("{}-", boot_id());
         loop {
             let made = tempfile::Builder::new().prefix(&prefix).tempdir_in(sessions);
             let path = made.at("create a folder in", sessions)?.keep();
             let locked = File::open(&path).and_then(|folder| folder.lock().map(|()| folder));
-            // Until it was locked, another process could take it for a dead one and remove it.
+            // Until it was locked, another process could take it for a dead session and remove it.
             if !path.exists() {
                 continue;
             }
             let folder = locked.at("lock", &path)?;
-            super::inheritance::clear(&folder).at("clear the ACLs of", &path)?;
+            // Every file of the store and of a build is created below this folder.
+            xattr::clear_inherited(&folder).at("clear the ACLs of", &path)?;
             let leases = path.join(LEASES);
             let leases =
                 File::options().append(true).create(true).open(&leases).at("create", &leases)?;
@@ -58,22 +61,23 @@ impl Session {
         }
     }
 
-    /// For a full disk. It has no scratch space, and can lease nothing.
-    pub fn without_folder(sessions: &Path) -> Result<Self, StoreError> {
+    /// For a full disk. This session has no scratch space, and can lease nothing.
+    pub(super) fn without_folder(sessions: &Path) -> Result<Self, StoreError> {
         Ok(Self::new(sessions.join("none"), File::open(sessions).at("open", sessions)?, None))
     }
 
     fn new(path: PathBuf, folder: File, leases: Option<File>) -> Self {
-        let (next_name, has_written, removers) = Default::default();
-        Self { path, folder, leases, next_name, has_written, removers }
+        let (next_name, is_dirty, removers) = Default::default();
+        Self { path, folder, leases, next_name, is_dirty, removers }
     }
 
-    pub fn fresh_path(&self) -> PathBuf {
+    /// A path in the session's folder that is not in use.
+    pub(super) fn temp_path(&self) -> PathBuf {
         self.path.join(self.next_name.fetch_add(1, Ordering::Relaxed).to_string())
     }
 
-    /// The caller holds the gate.
-    pub fn lease(&self, leases: impl IntoIterator<Item = Lease>) -> Result<(), StoreError> {
+    /// The caller holds the `GcLock`.
+    pub(super) fn lease(&self, leases: impl IntoIterator<Item = Lease>) -> Result<(), StoreError> {
         let lines = String::from_iter(leases.into_iter().map(|lease| match lease {
             Lease::Key(key) => format!("key {key}\n"),
             Lease::Tree(tree) => format!("tree {tree}\n"),
@@ -84,61 +88,30 @@ impl Session {
 
     /// Call before putting unsynced data where other processes will trust it: from here on, a
     /// crash of the machine leaves this folder behind as evidence.
-    pub fn will_write(&self) -> Result<(), StoreError> {
-        if !self.has_written.load(Ordering::Acquire) {
+    pub(super) fn mark_dirty(&self) -> Result<(), StoreError> {
+        if !self.is_dirty.load(Ordering::Acquire) {
             self.folder.sync_all().at("sync", &self.path)?;
-            self.has_written.store(true, Ordering::Release);
+            self.is_dirty.store(true, Ordering::Release);
         }
         Ok(())
     }
 
-    pub fn sync(&self) -> Result<(), StoreError> {
-        rustix::fs::syncfs(&self.folder).at("sync", &self.path)
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.removers.locked().drain(..).for_each(|thread| _ = thread.join());
-        // What cannot be synced or removed now is left to the next process.
-        if !*self.has_written.get_mut() || self.sync().is_ok() {
-            let _ = fs::remove(&self.path);
-        }
-    }
-}
-
-/// A private folder on the store's file system, removed when dropped.
-pub struct Scratch(pub(super) PathBuf);
-
-impl Scratch {
-    pub fn path(&self) -> &Path {
-        &self.0
+    pub(super) fn sync(&self) -> Result<(), StoreError> {
+        syncfs(&self.folder).at("sync", &self.path)
     }
 
-    pub fn join(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.0.join(name)
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        // Tried again with the whole session.
-        let _ = fs::remove(&self.0);
-    }
-}
-
-impl Store {
-    pub fn scratch(&self) -> Result<Scratch, StoreError> {
-        let path = self.session.fresh_path();
+    pub(super) fn scratch(&self) -> Result<Scratch, StoreError> {
+        let path = self.temp_path();
         fs::create_folder(&path, 0o755)?;
         Ok(Scratch(path))
     }
 
-    /// Removes folders while the caller goes on. On a disk that discards freed blocks, that is mostly waiting.
-    pub fn remove_soon(&self, folders: impl Send + 'static) {
-        let mut removers = self.session.removers.locked();
+    /// Drops `folders`, and so removes them, on another thread. On a disk that discards freed
+    /// blocks, removal is mostly waiting.
+    pub fn remove_in_background(&self, folders: impl Send + 'static) {
+        let mut removers = self.removers.locked();
         removers.retain(|thread| !thread.is_finished());
-        if removers.len() < MOST_REMOVERS {
+        if removers.len() < MAX_REMOVERS {
             removers.extend(std::thread::Builder::new().spawn(|| drop(folders)));
         } else {
             drop(removers);
@@ -146,16 +119,16 @@ impl Store {
         }
     }
 
-    /// Has the disk write while `work` fills it, so that the sync before the record finds little
+    /// Flushes to disk while `work` writes files, so that the sync before the record has little
     /// left to do. Left alone, the kernel would not start for many seconds.
-    pub fn writing_back<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub fn with_writeback<T>(&self, work: impl FnOnce() -> T) -> T {
         let (is_working, has_ended) = mpsc::channel::<()>();
         std::thread::scope(|scope| {
             scope.spawn(move || {
-                while has_ended.recv_timeout(WRITE_BACK_PAUSE) == Err(RecvTimeoutError::Timeout) {
+                while has_ended.recv_timeout(WRITEBACK_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                     // Not through the session's own descriptor: a descriptor reports a write
-                    // error once, and the sync that counts must be the one to hear of it.
-                    let _ = File::open(&self.root).map(rustix::fs::syncfs);
+                    // error once, and the sync before the record must be the call that gets it.
+                    let _ = File::open(&self.path).map(syncfs);
                 }
             });
             let result = work();
@@ -163,45 +136,41 @@ impl Store {
             result
         })
     }
+}
 
-    pub(super) fn clear_dead_sessions(&self) -> Result<(), StoreError> {
-        let this_boot = boot_id();
-        for name in fs::list(&self.area(Area::Sessions))? {
-            let path = self.path(Area::Sessions, &name);
-            let Ok(folder) = File::open(&path) else { continue };
-            if !path.is_dir() || folder.try_lock().is_err() {
-                continue;
-            }
-            if name.starts_with(&this_boot) {
-                self.session.sync()?;
-            } else {
-                self.drop_unrecorded()?;
-            }
-            // A killed build's processes may still be on their way out; the next run tries again.
-            let _ = fs::remove(&path);
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.removers.locked().drain(..).for_each(|thread| _ = thread.join());
+        // What cannot be synced or removed now is left to the next process.
+        if !*self.is_dirty.get_mut() || self.sync().is_ok() {
+            let _ = fs::remove(&self.path);
         }
-        Ok(())
     }
+}
 
-    /// What all living sessions are using. The caller holds the gate.
-    pub(super) fn leases(&self) -> Result<Vec<Lease>, StoreError> {
-        let mut leases = Vec::new();
-        for name in fs::list(&self.area(Area::Sessions))? {
-            let path = self.path(Area::Sessions, &name);
-            let is_alive = File::open(&path).is_ok_and(|folder| folder.try_lock_shared().is_err());
-            if !is_alive || !name.starts_with(&boot_id()) {
-                continue;
-            }
-            let text = fs::read_if_present(&path.join(LEASES))?.unwrap_or_default();
-            leases.extend(String::from_utf8_lossy(&text).lines().filter_map(|line| {
-                match line.split_once(' ')? {
-                    ("key", key) => key.parse().ok().map(Lease::Key),
-                    (_, tree) => tree.parse().ok().map(Lease::Tree),
-                }
-            }));
+/// The leases of all running sessions in `sessions`. The caller holds the `GcLock`.
+pub(super) fn all_leases(sessions: &Path) -> Result<Vec<Lease>, StoreError> {
+    let mut leases = Vec::new();
+    for name in fs::list(sessions)? {
+        let path = sessions.join(&name);
+        let is_alive = File::open(&path).is_ok_and(|folder| folder.try_lock_shared().is_err());
+        if !is_alive || !is_of_this_boot(&name) {
+            continue;
         }
-        Ok(leases)
+        let text = fs::read_if_present(&path.join(LEASES))?.unwrap_or_default();
+        leases.extend(String::from_utf8_lossy(&text).lines().filter_map(|line| {
+            match line.split_once(' ')? {
+                ("key", key) => key.parse().ok().map(Lease::Key),
+                (_, tree) => tree.parse().ok().map(Lease::Tree),
+            }
+        }));
     }
+    Ok(leases)
+}
+
+/// Whether the session folder of this name was created since the machine last started.
+pub(super) fn is_of_this_boot(name: &str) -> bool {
+    name.starts_with(&boot_id())
 }
 
 fn boot_id() -> String {

@@ -28,7 +28,7 @@ impl Folder {
         let write = || {
             let mode = std::fs::Permissions::from_mode(0o666);
             let mut draft = tempfile::Builder::new()
-                .prefix(fs::DRAFT_PREFIX)
+                .prefix(fs::TEMP_PREFIX)
                 .permissions(mode)
                 .tempfile_in(&folder)?;
             draft.write_all(content).and_then(|()| draft.as_file().sync_all()).map(|()| draft)
@@ -77,7 +77,7 @@ impl Backend for Folder {
         let mut objects = Vec::new();
         for id in if folder.exists() { fs::list(&folder)? } else { Vec::new() } {
             let Some(stat) = self.stat(&kind.named(&id))? else { continue };
-            let is_abandoned = id.starts_with(fs::DRAFT_PREFIX)
+            let is_abandoned = id.starts_with(fs::TEMP_PREFIX)
                 && stat.modified.elapsed().is_ok_and(|age| age > OLDEST_DRAFT);
             if is_hash(&id) || is_abandoned {
                 objects.push((id, Some(stat)));

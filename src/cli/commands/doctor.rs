@@ -126,7 +126,7 @@ fn disk(store: &Store, of_track: Option<(ByteSize, String)>) -> Check {
         Some((needed, track)) => (needed, format!("the track `{track}`")),
         None => (DEFAULT_DISK, "a ROCm image".to_owned()),
     };
-    match crate::store::fs::free_room(store.root()).map(ByteSize) {
+    match crate::store::fs::free_space(store.root()).map(ByteSize) {
         Ok(free) => {
             let detail = format!("{free} free in {place}; {user} needs about {needed}");
             let cure = "free some room, or name a larger disk with `--store`".to_owned();

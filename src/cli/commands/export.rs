@@ -14,7 +14,7 @@ use crate::image::{Layout, write_archive};
 use crate::model::{Activity, Reporter};
 use crate::source::own_outputs::mark_as_output;
 use crate::store::fs::At;
-use crate::store::{Draft, StoreError};
+use crate::store::{StoreError, TempFile};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -76,7 +76,7 @@ fn collect_wheels(work: &Work<'_>, folder: &Path) -> Result<(), Failure> {
     let (store, tree_of) = (work.store(), work.make(&work.roots())?);
     let mut wheels = BTreeMap::new();
     for (target, step) in work.targets {
-        let tree = tree_of(step).map(|tree| store.tree(tree)).transpose()?.unwrap_or_default();
+        let tree = tree_of(step).map(|tree| store.trees.get(tree)).transpose()?.unwrap_or_default();
         let found = Vec::from_iter(tree.files().filter(|(path, _)| path.name().ends_with(b".whl")));
         if found.is_empty() {
             return Err(Failure::bad_input(format!("`{target}` holds no wheel"))
@@ -96,7 +96,7 @@ fn collect_wheels(work: &Work<'_>, folder: &Path) -> Result<(), Failure> {
     std::fs::create_dir_all(folder).at("create", folder)?;
     for (path, blob) in &wheels {
         work.ui.check_cancelled()?;
-        write_whole(path, |file| store.copy_blob(blob, file).map(drop))?;
+        write_whole(path, |file| store.blobs.copy_to(blob, file).map(drop))?;
     }
     let paths = Vec::from_iter(wheels.keys().map(|path| path.display().to_string()));
     match work.options.json {
@@ -115,7 +115,7 @@ fn write_whole(
         return File::create(path).and_then(|mut file| write(&mut file)).at("write", path);
     }
     let path = &path.canonicalize().or_else(|_| std::path::absolute(path)).at("write", path)?;
-    let mut draft = Draft::of(path)?;
+    let mut draft = TempFile::of(path)?;
     write(&mut draft.file).at("write", path)?;
     draft.finish().map(drop)
 }

@@ -16,7 +16,7 @@ use crate::cli::workspace::Workspace;
 use crate::model::{Activity, ByteSize, Reporter};
 use crate::recipe::{RecipeError, checked_name};
 use crate::source::own_outputs::mark_as_output;
-use crate::store::Draft;
+use crate::store::TempFile;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("destination").required(true).multiple(true))]
@@ -52,7 +52,7 @@ pub fn run(mut workspace: Workspace<'_>, arguments: &Arguments) -> Result<(), Fa
             .hint("add `--push URL`"));
     }
     // Made first, so that a folder which is not there costs no download.
-    let draft = output.as_deref().map(Draft::of).transpose()?;
+    let draft = output.as_deref().map(TempFile::of).transpose()?;
     let keeping = match (arguments.extend || arguments.replace, arguments.passing) {
         (true, _) => Keeping::Replacing,
         (_, true) => Keeping::Passing,

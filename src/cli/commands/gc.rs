@@ -39,7 +39,7 @@ pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Fail
                 Failure::bad_input("`--forget` is for a cache").hint("name it with `--cache URL`")
             );
         }
-        [] => Store::open_for_gc(&store_folder(options)?)?.collect_garbage(arguments.dry_run)?,
+        [] => Store::open_for_gc(&store_folder(options)?)?.gc().collect(arguments.dry_run)?,
         [address] => {
             let (net, task) = (
                 Workspace::find(options, ui)?.net()?,

@@ -118,7 +118,7 @@ fn make_all(
 ) -> Result<(), Failure> {
     let mut has_freed = false;
     loop {
-        let room = crate::store::fs::free_room(workspace.store()?.root()).unwrap_or(0);
+        let room = crate::store::fs::free_space(workspace.store()?.root()).unwrap_or(0);
         let is_frugal = room < arguments.frugal_below.0;
         let has_to_free = is_frugal && !has_freed;
         let needed = workspace.with_work(&[], |work| {
@@ -131,8 +131,8 @@ fn make_all(
         let Some(needed) = needed else { return Ok(()) };
         if has_to_free {
             let store = workspace.store()?;
-            needed.into_iter().try_for_each(|key| store.record(key).map(drop))?;
-            store.collect_garbage(false)?;
+            needed.into_iter().try_for_each(|key| store.records.get(key).map(drop))?;
+            store.gc().collect(false)?;
         }
         has_freed = has_to_free;
     }

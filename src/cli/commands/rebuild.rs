@@ -42,7 +42,7 @@ pub fn run(work: &Work<'_>, only: Option<&str>, replace: bool) -> Result<(), Fai
         if replace {
             realise::replace(&work.context, id, &record)?;
         }
-        let differences = changed_paths(&store.tree(tree)?, &store.tree(rebuilt)?);
+        let differences = changed_paths(&store.trees.get(tree)?, &store.trees.get(rebuilt)?);
         let mut lines =
             vec![format!("{name}: {}", if tree == rebuilt { "identical" } else { "differs" })];
         lines.extend(differences.iter().map(|line| format!("  {line}")));
@@ -51,8 +51,8 @@ pub fn run(work: &Work<'_>, only: Option<&str>, replace: bool) -> Result<(), Fai
         } else if tree != rebuilt {
             let link =
                 |ending| work.project.results.join(format!("{}.{ending}", name.replace('/', "-")));
-            store.link_result(&link("first"), tree, Vec::new(), false)?;
-            store.link_result(&link("rebuilt"), rebuilt, Vec::new(), false)?;
+            store.results.link(&link("first"), tree, Vec::new(), false)?;
+            store.results.link(&link("rebuilt"), rebuilt, Vec::new(), false)?;
             lines.push(format!(
                 "  compare {} with {}",
                 work.project.shown(&link("first")),

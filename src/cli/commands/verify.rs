@@ -27,7 +27,8 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
         });
     }
     let (store, ui) = (workspace.store()?, workspace.ui);
-    let report = store.verify(arguments.repair, &*ui.begin(Activity::Check, "the store"))?;
+    let report =
+        store.verifier().verify(arguments.repair, &*ui.begin(Activity::Check, "the store"))?;
     let faults = counted(report.faults.len(), "fault");
     if workspace.options.json {
         ui.say_json(&report);

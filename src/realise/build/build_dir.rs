@@ -69,7 +69,7 @@ impl BuildDir {
     ) -> Result<Self, StepError> {
         let mut checkouts = BTreeMap::new();
         let mut checkout = |tree: TreeHash| {
-            let checkout = checkouts.remove(&tree).map_or_else(|| store.checkout(tree), Ok)?;
+            let checkout = checkouts.remove(&tree).map_or_else(|| store.checkouts.get(tree), Ok)?;
             Ok::<_, StoreError>(OsString::from(&checkouts.entry(tree).or_insert(checkout).folder))
         };
         let folders = store.scratch()?;
@@ -106,12 +106,13 @@ impl BuildDir {
             Program::from_words(&["/bin/sh", "-eu", &format!("{SCRIPTS}/{}", phase.name)])
         });
 
-        let (lowest, additions) = (checkout(base.tree)?, store.upper_checkout(base.additions)?);
+        let (lowest, additions) =
+            (checkout(base.tree)?, store.checkouts.get_upper(base.additions)?);
         let root = vec![additions.folder.clone().into(), lowest];
         checkouts.insert(base.additions, additions);
         let spec = Spec {
             root,
-            data_layer: store.data_layer().map(Into::into),
+            data_layer: store.checkouts.data_layer().map(Into::into),
             isolation: Isolation::Build,
             mounts,
             env: environment(derivation, jobs),
@@ -132,7 +133,7 @@ impl BuildDir {
 
     /// Fails if one of its inputs is damaged.
     pub fn audit(&self, store: &Store) -> Result<(), StoreError> {
-        self.checkouts.values().try_for_each(|checkout| store.audit_checkout(checkout))
+        self.checkouts.values().try_for_each(|checkout| store.checkouts.audit(checkout))
     }
 
     /// The folders that the scripts can write to and that outlast the sandbox, by name.
@@ -152,12 +153,12 @@ fn patched_source(
         return Ok((*src, None));
     }
     let patched = patch::apply(store, *src, patches)?;
-    let before = src.map(|it| store.tree(it)).transpose()?.unwrap_or_default();
-    let changed = store.tree(patched)?.filter(|path, entry| match (before.get(path), entry) {
+    let before = src.map(|it| store.trees.get(it)).transpose()?.unwrap_or_default();
+    let changed = store.trees.get(patched)?.filter(|path, entry| match (before.get(path), entry) {
         (Some(Entry::File(old)), Entry::File(new)) => old.hash != new.hash,
         (_, new) => matches!(new, Entry::File(_)),
     });
-    Ok((Some(patched), Some(store.dated_copy(&changed, PATCHED_TIME)?)))
+    Ok((Some(patched), Some(store.checkouts.dated_copy(&changed, PATCHED_TIME)?)))
 }
 
 /// A change here changes builds, so it needs a new version of the derivation kind.

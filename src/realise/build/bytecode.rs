@@ -24,7 +24,7 @@ pub fn drop_outdated(store: &Store, below: &Tree, top: &mut Tree) {
         let (Entry::File(blob), Some(source)) = (entry, source_of(path)) else { return false };
         top.get(path) == Some(entry)
             && below.get(&source).is_some_and(|old| top.get(&source).is_some_and(|new| new != old))
-            && store.open_unchecked(blob).is_ok_and(names_a_fixed_time)
+            && store.blobs.open_unchecked(blob).is_ok_and(names_a_fixed_time)
     };
     for path in Vec::from_iter(below.iter().filter(is_outdated).map(|(path, _)| path.clone())) {
         top.remove(&path);

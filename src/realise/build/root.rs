@@ -30,7 +30,7 @@ impl Roots {
         self.0.get((derivation.base.clone(), has_out), || {
             let (tree, staging) = (stack(store, &derivation.base)?, store.stage()?);
             let mut additions =
-                hosts_file(store, &staging, &store.tree(tree)?)?.unwrap_or_default();
+                hosts_file(store, &staging, &store.trees.get(tree)?)?.unwrap_or_default();
             for point in MOUNT_POINTS.into_iter().chain(has_out.then_some("out")) {
                 let path = TreePath::parse(point).map_err(TreeError::from);
                 path.and_then(|it| additions.insert(it, Entry::Folder(Mode::FOLDER)))
@@ -63,7 +63,7 @@ fn hosts_file(
     };
     let mut text = match base.get(&path) {
         None => Vec::new(),
-        Some(Entry::File(blob)) => store.read_blob(blob)?,
+        Some(Entry::File(blob)) => store.blobs.read(blob)?,
         Some(_) => return Ok(None),
     };
     let names_localhost = |line: &str| {

@@ -118,7 +118,7 @@ impl Sources<'_> {
     }
 
     fn debian_image(&self, task: &dyn Task) -> Result<Root<'_>, SourceError> {
-        Ok(Root { store: self.store, tree: self.store.tree(self.tool_image(IMAGE, task)?)? })
+        Ok(Root { store: self.store, tree: self.store.trees.get(self.tool_image(IMAGE, task)?)? })
     }
 
     /// Runs one of apt's programs, which will read from `addresses`.

@@ -43,7 +43,7 @@ impl Root<'_> {
     pub fn read(&self, path: &str) -> Result<Option<Vec<u8>>, StoreError> {
         let place = TreePath::parse(path).ok().and_then(|path| self.tree.resolve(&path));
         match place.and_then(|place| self.tree.get(&place)) {
-            Some(Entry::File(blob)) => self.store.read_blob(blob).map(Some),
+            Some(Entry::File(blob)) => self.store.blobs.read(blob).map(Some),
             _ => Ok(None),
         }
     }

@@ -34,12 +34,13 @@ pub fn resolve(
     let mut archives = Archives { debian_suites: question.suites(), ..Archives::default() };
     let (mut status, mut preferences) = (status(question).into_bytes(), preferences(question));
     for (repository, keys) in question.repositories.iter().zip(keys) {
-        let keys = keys.map(|keys| store.tree(keys)).transpose()?.unwrap_or_default();
-        let keys = keys.files().map(|(_, blob)| store.read_blob(blob)).collect::<Result<_, _>>()?;
+        let keys = keys.map(|keys| store.trees.get(keys)).transpose()?.unwrap_or_default();
+        let keys =
+            keys.files().map(|(_, blob)| store.blobs.read(blob)).collect::<Result<_, _>>()?;
         archives.others.push(repository.signed_by(keys));
     }
     if let Some(base) = base {
-        let root = Root { store, tree: store.tree(*base)? };
+        let root = Root { store, tree: store.trees.get(*base)? };
         status.extend(root.read("var/lib/dpkg/status")?.ok_or(AptError::NoSystem)?);
         preferences += &root.preferences()?;
         archives.others.extend(root.repositories()?);

@@ -13,7 +13,7 @@ use crate::source::archive::{Unpacker, failure_of};
 use crate::store::Store;
 
 pub fn unpack(store: &Store, debs: TreeHash, task: &dyn Task) -> Result<TreeHash, SourceError> {
-    let (debs, staging) = (store.tree(debs)?, store.stage()?);
+    let (debs, staging) = (store.trees.get(debs)?, store.stage()?);
     let unpacker = Unpacker { staging: &staging, strip: 0, task };
     let files: Vec<_> = debs.files().filter(|(path, _)| path.name().ends_with(b".deb")).collect();
     let read = |deb: &Blob| {
@@ -35,7 +35,7 @@ fn control_of(store: &Store, deb: &Blob, task: &dyn Task) -> io::Result<Control>
     let files = member_of(store, deb, "control.tar", &unpacker)?;
     staging.commit(&files)?;
     let text = |name: &str| {
-        let bytes = files.file(name).map(|blob| store.read_blob(&blob)).transpose()?;
+        let bytes = files.file(name).map(|blob| store.blobs.read(&blob)).transpose()?;
         io::Result::Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
     };
     Control::parse(&text("control")?, text("preinst")?)
@@ -43,7 +43,7 @@ fn control_of(store: &Store, deb: &Blob, task: &dyn Task) -> io::Result<Control>
 }
 
 fn member_of(store: &Store, deb: &Blob, name: &str, unpacker: &Unpacker<'_>) -> io::Result<Tree> {
-    let mut archive = ar::Archive::new(store.open_blob(deb)?);
+    let mut archive = ar::Archive::new(store.blobs.open(deb)?);
     while let Some(member) = archive.next_entry().transpose()? {
         if member.header().identifier().starts_with(name.as_bytes()) {
             let mut tree = Tree::default();

@@ -33,7 +33,7 @@ pub struct Item {
 impl<'a> Clone<'a> {
     pub fn open(remote: Remote<'a>) -> Result<Self, SourceError> {
         let name = remote.address.trim_end_matches('/').trim_end_matches(".git");
-        let clone = Self { remote, folder: remote.sources.store.clone_folder(name, remote.task)? };
+        let clone = Self { remote, folder: remote.sources.store.clones.lock(name, remote.task)? };
         let path = &clone.folder.path;
         if path.join(UNFINISHED).exists() {
             fs::list(path)?.iter().try_for_each(|name| fs::remove(&path.join(name)))?;

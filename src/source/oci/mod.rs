@@ -180,7 +180,7 @@ fn unpack(
     };
     let mut tree = Tree::default();
     for batch in all.chunks(LAYERS_AT_ONCE) {
-        let unpacked = store.writing_back(|| parallel_map(batch, unpack));
+        let unpacked = store.session().with_writeback(|| parallel_map(batch, unpack));
         for (layer, members) in batch.iter().zip(unpacked) {
             layers::apply(members?, &mut tree).map_err(failure_of(&layer.digest))?;
         }

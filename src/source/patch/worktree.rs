@@ -17,7 +17,7 @@ pub struct Worktree<'s> {
 
 impl<'s> Worktree<'s> {
     pub fn open(store: &'s Store, source: Option<TreeHash>) -> Result<Self, StoreError> {
-        let tree = source.map(|source| store.tree(source)).transpose()?.unwrap_or_default();
+        let tree = source.map(|source| store.trees.get(source)).transpose()?.unwrap_or_default();
         Ok(Self { store, staging: store.stage()?, tree, staged: HashMap::new(), undo: Vec::new() })
     }
 
@@ -56,7 +56,7 @@ impl<'s> Worktree<'s> {
     }
 
     pub fn read(&self, blob: &Blob) -> Result<Vec<u8>, StoreError> {
-        self.staged.get(&blob.hash).cloned().map_or_else(|| self.store.read_blob(blob), Ok)
+        self.staged.get(&blob.hash).cloned().map_or_else(|| self.store.blobs.read(blob), Ok)
     }
 
     pub fn stage(&mut self, content: Vec<u8>, mode: Mode) -> Result<Blob, StoreError> {

@@ -76,14 +76,14 @@ impl Settings {
     ) -> Result<Self, StepError> {
         require_ccache(store, derivation, base)?;
         let mut parts = toolchain.unwrap_or(base).to_string();
-        let inputs = derivation.inputs.values().map(|&it| store.tree(it));
+        let inputs = derivation.inputs.values().map(|&it| store.trees.get(it));
         let mut trees = inputs.collect::<Result<Vec<_>, _>>()?;
         parts.extend(trees.iter().flat_map(toolchain_files).map(|it| it.hash.to_string()));
         let source = match &derivation.patches[..] {
             [] => derivation.src,
             patches => Some(patch::apply(store, derivation.src, patches)?),
         };
-        trees.extend(source.map(|it| store.tree(it)).transpose()?);
+        trees.extend(source.map(|it| store.trees.get(it)).transpose()?);
         Ok(Self {
             toolchain: Key::of(parts.as_bytes()),
             context: context(store, derivation, source)?,
@@ -122,7 +122,7 @@ fn require_ccache(
     derivation: &Derivation<TreeHash>,
     base: TreeHash,
 ) -> Result<(), StepError> {
-    let base = store.tree(base)?;
+    let base = store.trees.get(base)?;
     let has_it = |tree: &Tree, folder: &str| {
         let path =
             TreePath::parse(format!("{folder}/ccache")).ok().and_then(|it| tree.resolve(&it));
@@ -132,7 +132,7 @@ fn require_ccache(
         let in_input = folder.strip_prefix("/in/").map(|it| it.split_once('/').unwrap_or((it, "")));
         let is_found =
             match in_input.and_then(|(name, rest)| Some((derivation.inputs.get(name)?, rest))) {
-                Some((&input, rest)) => has_it(&store.tree(input)?, rest),
+                Some((&input, rest)) => has_it(&store.trees.get(input)?, rest),
                 None => has_it(&base, folder),
             };
         if is_found {
@@ -173,7 +173,7 @@ fn assembler_includes(store: &Store, trees: &[Tree]) -> Result<String, StoreErro
         Vec::from_iter(files().filter(|(path, _)| is_assembler(path)).map(|(_, it)| it));
     let (mut names, mut hashes) = (HashSet::new(), String::new());
     while let Some(blob) = pending.pop() {
-        for found in INCLUDE.captures_iter(&store.read_blob(blob)?) {
+        for found in INCLUDE.captures_iter(&store.blobs.read(blob)?) {
             if names.insert(found[1].to_vec()) {
                 for (_, included) in files().filter(|(path, _)| *path.name() == found[1]) {
                     hashes += &format!(" {}", included.hash);
@@ -193,7 +193,7 @@ fn context(
 ) -> Result<Key, StepError> {
     let outline = |tree: TreeHash| {
         let mut hasher = blake3::Hasher::new();
-        for (path, entry) in store.tree(tree)?.iter() {
+        for (path, entry) in store.trees.get(tree)?.iter() {
             let ending = path.as_path().extension().unwrap_or_default();
             let is_source =
                 matches!(entry, Entry::File(_)) && SOURCE_ENDINGS.iter().any(|it| ending == *it);

@@ -1,22 +1,21 @@
 //! Turning what a build left on disk into a tree, without copying it.
 
 use std::fs::Metadata;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::fs::{self, At};
-use super::{Staging, StoreError};
-use crate::model::{Blob, Entry, Mode, Tree, TreePath};
-
-pub(super) const OPAQUE: &str = "user.overlay.opaque";
+use crate::model::{Entry, Mode, Tree, TreePath};
+use crate::store::error::StoreError;
+use crate::store::fs::{self, xattr};
+use crate::store::objects::staging::Staging;
 
 /// A folder that has been walked, and whose files have not been read yet.
 pub struct Scanned {
-    /// Has its folders and links.
+    /// Holds the folders and links so far.
     pub tree: Tree,
-    /// Each with where it lies.
+    /// Each file with its path on disk.
     files: Vec<(TreePath, PathBuf, Mode)>,
     /// Pipes and sockets, which a tree cannot hold.
     pub special_files: Vec<TreePath>,
@@ -27,7 +26,7 @@ impl Scanned {
         Self::walk(Tree::default(), folder, |_, _, _, _| Ok(Visit::Take))
     }
 
-    /// What an overlay of `upper` on `lower` shows, leaving alone the paths that `is_hidden` names.
+    /// What an overlay of `upper` on `lower` shows, ignoring changes to paths that `is_hidden` picks.
     pub fn overlay(
         lower: Tree,
         upper: &Path,
@@ -37,18 +36,18 @@ impl Scanned {
             if is_hidden(path) {
                 return Ok(Visit::Skip);
             }
-            if is_whiteout(metadata) {
+            if xattr::is_whiteout(metadata) {
                 tree.remove(path);
                 return Ok(Visit::Skip);
             }
-            if metadata.is_dir() && is_opaque(place)? {
+            if metadata.is_dir() && xattr::is_opaque(place)? {
                 tree.clear(path);
             }
             Ok(Visit::Take)
         })
     }
 
-    /// Drops the files that `is_unwanted` picks, given their paths and where they lie.
+    /// Drops the files that `is_unwanted` picks, given their paths in the tree and on disk.
     pub fn leave_out(&mut self, is_unwanted: impl Fn(&TreePath, &Path) -> bool) {
         for (path, ..) in self.files.extract_if(.., |(path, place, _)| is_unwanted(path, place)) {
             self.tree.remove(&path);
@@ -58,13 +57,13 @@ impl Scanned {
     fn walk(
         mut tree: Tree,
         folder: &Path,
-        look: impl Fn(&mut Tree, &TreePath, &Path, &Metadata) -> Result<Visit, StoreError>,
+        visit: impl Fn(&mut Tree, &TreePath, &Path, &Metadata) -> Result<Visit, StoreError>,
     ) -> Result<Self, StoreError> {
         let (mut files, mut special_files) = (Vec::new(), Vec::new());
         fs::set_mode(folder, 0o700)?;
         fs::walk(folder, |path, place, metadata| {
-            fs::open_up(place, metadata)?;
-            if look(&mut tree, path, place, metadata)? == Visit::Skip {
+            fs::make_accessible(place, metadata)?;
+            if visit(&mut tree, path, place, metadata)? == Visit::Skip {
                 return Ok(false);
             }
             let mode = Mode::new(metadata.mode());
@@ -83,27 +82,17 @@ impl Scanned {
         })?;
         Ok(Self { tree, files, special_files })
     }
-}
 
-impl Staging<'_> {
-    /// Like `adopt`, for one file that a build has written.
-    pub fn adopt_output(&self, place: PathBuf, mode: Mode) -> Result<Blob, StoreError> {
-        strip_attributes(&place).and_then(|()| self.adopt(place, mode))
-    }
-
-    /// Completes the tree with the files at or below `folder`.
-    pub fn adopt_all(
-        &self,
-        Scanned { mut tree, mut files, .. }: Scanned,
-        folder: &TreePath,
-    ) -> Result<Tree, StoreError> {
+    /// Completes the tree with the files at or below `folder`, which `staging` takes over.
+    pub fn into_tree(self, staging: &Staging<'_>, folder: &TreePath) -> Result<Tree, StoreError> {
+        let Self { mut tree, mut files, .. } = self;
         files.retain(|(path, ..)| path.starts_with(folder));
         // Not in the parallel part: two names of one inode would undo each other's modes.
-        files.iter().try_for_each(|(_, place, _)| strip_attributes(place))?;
+        files.iter().try_for_each(|(_, place, _)| xattr::strip(place))?;
         let files: Vec<_> = files
             .into_par_iter()
             .with_max_len(8)
-            .map(|(path, place, mode)| Ok((path, self.adopt(place, mode)?)))
+            .map(|(path, place, mode)| Ok((path, staging.adopt(place, mode)?)))
             .collect::<Result<_, StoreError>>()?;
         for (path, blob) in files {
             tree.insert(path, Entry::File(blob))?;
@@ -116,33 +105,4 @@ impl Staging<'_> {
 enum Visit {
     Take,
     Skip,
-}
-
-pub(super) fn is_whiteout(metadata: &Metadata) -> bool {
-    metadata.file_type().is_char_device() && metadata.rdev() == 0
-}
-
-/// Whether a folder was removed and made anew, and so hides the one below it.
-pub(super) fn is_opaque(folder: &Path) -> Result<bool, StoreError> {
-    let mut value = [0; 8];
-    match rustix::fs::lgetxattr(folder, OPAQUE, &mut value) {
-        Err(rustix::io::Errno::NODATA) => Ok(false),
-        length => Ok(value[..length.at("read the attributes of", folder)?] == *b"y"),
-    }
-}
-
-/// A manifest has no extended attributes, so a stored file must not carry any into later builds.
-pub(super) fn strip_attributes(file: &Path) -> Result<(), StoreError> {
-    let length = match rustix::fs::llistxattr(file, &mut [0u8; 0]) {
-        Ok(0) | Err(rustix::io::Errno::NOTSUP) => return Ok(()),
-        length => length.at("read the attributes of", file)?,
-    };
-    let mut names = vec![0; length];
-    rustix::fs::llistxattr(file, &mut names).at("read the attributes of", file)?;
-    fs::set_mode(file, 0o600)?;
-    names
-        .split(|&byte| byte == 0)
-        .filter(|name| name.starts_with(b"user.") || name.starts_with(b"system.posix_acl"))
-        .try_for_each(|name| rustix::fs::lremovexattr(file, name))
-        .at("remove the attributes of", file)
 }

@@ -1,4 +1,4 @@
-//! Adding a tree: its new files gather in a scratch folder, and are moved in together.
+//! Adding a tree: its new files are collected in a scratch folder, and are moved in together.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -9,14 +9,19 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
 
-use super::fs::{self, At};
-use super::locks::Gate;
-use super::{Area, Lease, Scratch, Store, StoreError, stored_mode};
-use crate::model::{Blob, BlobHash, Mode, Tree, TreeHash};
+use super::blobs::Blobs;
+use super::downloads::Downloads;
+use super::trees::Trees;
+use crate::model::{Blob, BlobHash, Mode, Sha256, Tree, TreeHash};
 use crate::runtime::Locked;
+use crate::store::error::StoreError;
+use crate::store::fs::{self, At, Scratch, xattr};
+use crate::store::layout::stored_mode;
 
 pub struct Staging<'s> {
-    pub(super) store: &'s Store,
+    blobs: &'s Blobs,
+    trees: &'s Trees,
+    downloads: &'s Downloads,
     folder: PathBuf,
     _own_folder: Option<Scratch>,
     next_name: AtomicU64,
@@ -31,70 +36,23 @@ struct Staged {
     is_hashed: bool,
 }
 
-impl Store {
-    pub fn stage(&self) -> Result<Staging<'_>, StoreError> {
-        let scratch = self.scratch()?;
-        Ok(self.staging(scratch.path().to_owned(), Some(scratch)))
+impl<'s> Staging<'s> {
+    pub(in crate::store) fn new(
+        blobs: &'s Blobs,
+        trees: &'s Trees,
+        downloads: &'s Downloads,
+        folder: &Path,
+    ) -> Self {
+        let (_own_folder, next_name, files, added_as_bytes) = Default::default();
+        let folder = folder.to_owned();
+        Self { blobs, trees, downloads, folder, _own_folder, next_name, files, added_as_bytes }
     }
 
-    /// In a folder that has no name which is a number.
-    pub fn stage_in<'s>(&'s self, scratch: &'s Scratch) -> Staging<'s> {
-        self.staging(scratch.path().to_owned(), None)
+    /// Keeps `folder` until this is dropped.
+    pub(in crate::store) fn owning(self, folder: Scratch) -> Self {
+        Self { _own_folder: Some(folder), ..self }
     }
 
-    fn staging(&self, folder: PathBuf, _own_folder: Option<Scratch>) -> Staging<'_> {
-        let (next_name, files, added_as_bytes) = Default::default();
-        Staging { store: self, folder, _own_folder, next_name, files, added_as_bytes }
-    }
-
-    /// Adds a tree whose files all come from trees that this store has handed out.
-    pub fn add_tree(&self, tree: &Tree) -> Result<TreeHash, StoreError> {
-        self.commit(tree, &[])
-    }
-
-    /// Whether the store has `tree` with all its files. If so, `gc` now leaves it alone.
-    pub fn hold_if_whole(&self, tree: &Tree) -> Result<bool, StoreError> {
-        let (hash, _gate) = (tree.hash(), Gate::shared(&self.root)?);
-        let is_whole = self.tree(hash).is_ok() && tree.files().all(|(_, it)| self.has_blob(it));
-        self.session.lease(is_whole.then_some(Lease::Tree(hash))).map(|()| is_whole)
-    }
-
-    fn commit(&self, tree: &Tree, files: &[Staged]) -> Result<TreeHash, StoreError> {
-        let manifest = tree.encode();
-        let hash = TreeHash::of(&manifest);
-        self.session.will_write()?;
-        let _gate = Gate::shared(&self.root)?;
-        self.session.lease([Lease::Tree(hash)])?;
-        files.par_iter().try_for_each(|staged| self.move_in(staged))?;
-        let path = self.path(Area::Trees, hash);
-        if fs::read_if_present(&path)?.as_ref() != Some(&manifest) {
-            self.write(&path, &manifest)?;
-        }
-        Ok(hash)
-    }
-
-    fn move_in(
-        &self,
-        Staged { blob, place: staged, is_hashed }: &Staged,
-    ) -> Result<(), StoreError> {
-        let path = self.blob_path(blob);
-        if self.has_blob(blob) {
-            return Ok(());
-        }
-        std::fs::rename(staged, &path)
-            .or_else(|_| {
-                path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-                std::fs::rename(staged, &path)
-            })
-            .at("write", &path)?;
-        if *is_hashed {
-            self.note_sound(blob);
-        }
-        Ok(())
-    }
-}
-
-impl Staging<'_> {
     /// A name in the scratch folder that is not in use.
     pub fn fresh_path(&self) -> PathBuf {
         self.folder.join(self.next_name.fetch_add(1, Ordering::Relaxed).to_string())
@@ -112,7 +70,7 @@ impl Staging<'_> {
             let path = self.fresh_path();
             let mut file = File::create_new(&path).at("create", &path)?;
             file.write_all(bytes).at("write", &path)?;
-            seal(&path, mode)?;
+            normalise(&path, mode)?;
             self.added_as_bytes.locked().insert(self.keep(blob, path));
         }
         Ok(blob)
@@ -120,7 +78,7 @@ impl Staging<'_> {
 
     /// Takes over a file in one of the store's scratch folders, without copying it.
     pub fn adopt(&self, path: PathBuf, mode: Mode) -> Result<Blob, StoreError> {
-        seal(&path, mode)?;
+        normalise(&path, mode)?;
         let (hash, size) = fs::hash_file(&path)?;
         Ok(self.keep(Blob { hash, size, mode }, path))
     }
@@ -135,10 +93,25 @@ impl Staging<'_> {
         self.adopt(copy, mode)
     }
 
-    /// Holds on to the store's own copy of a file, if it has one.
+    /// Like `adopt`, for a file that a build has written.
+    pub fn adopt_output(&self, path: PathBuf, mode: Mode) -> Result<Blob, StoreError> {
+        xattr::strip(&path).and_then(|()| self.adopt(path, mode))
+    }
+
+    /// A hard link to the earlier download with this checksum, which has just been checked.
+    pub fn earlier_download(&self, sha256: Sha256) -> Result<Option<PathBuf>, StoreError> {
+        let link = self.fresh_path();
+        Ok(self.downloads.link_to(sha256, &link)?.then_some(link))
+    }
+
+    pub fn keep_download(&self, file: &Path, sha256: Sha256) -> Result<(), StoreError> {
+        self.downloads.add(file, sha256)
+    }
+
+    /// Stages a hard link to the stored file, which `gc` cannot take away. False if none is stored.
     pub fn reuse(&self, blob: &Blob) -> bool {
         let path = self.fresh_path();
-        let is_linked = std::fs::hard_link(self.store.blob_path(blob), &path).is_ok()
+        let is_linked = std::fs::hard_link(self.blobs.path(blob), &path).is_ok()
             && path.metadata().is_ok_and(|metadata| fs::looks_intact(&metadata, blob));
         if is_linked {
             self.files.locked().push(Staged { blob: *blob, place: path, is_hashed: false });
@@ -146,11 +119,12 @@ impl Staging<'_> {
         is_linked
     }
 
-    /// Adds `tree`, whose files were staged here or come from trees that the store has handed
-    /// out. It is not durable until a record names it.
+    /// Adds `tree`, whose files were staged here or come from trees that this session has leased.
+    /// The tree is not durable until a record names it.
     pub fn commit(self, tree: &Tree) -> Result<TreeHash, StoreError> {
         let files = self.files.locked();
-        self.store.commit(tree, &files)
+        let move_in = |it: &Staged| self.blobs.move_in(&it.blob, &it.place, it.is_hashed);
+        self.trees.add_with(tree, || files.par_iter().try_for_each(move_in))
     }
 
     fn keep(&self, blob: Blob, place: PathBuf) -> Blob {
@@ -159,7 +133,8 @@ impl Staging<'_> {
     }
 }
 
-fn seal(path: &Path, mode: Mode) -> Result<(), StoreError> {
+/// Gives a file the mode and the time that it has in the store.
+fn normalise(path: &Path, mode: Mode) -> Result<(), StoreError> {
     fs::set_mode(path, stored_mode(mode).bits())?;
     fs::set_fixed_time(path)
 }
@@ -176,7 +151,7 @@ pub struct BlobWriter<'a> {
 impl BlobWriter<'_> {
     pub fn finish(mut self) -> Result<Blob, StoreError> {
         self.file.flush().at("write", &self.path)?;
-        seal(&self.path, self.mode)?;
+        normalise(&self.path, self.mode)?;
         let (hash, size) = (self.hasher.finalize().into(), self.hasher.count());
         Ok(self.staging.keep(Blob { hash, size, mode: self.mode }, self.path))
     }

@@ -5,10 +5,20 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use super::fs::{self, At};
-use super::locks::Gate;
-use super::{Area, History, Lease, Store, StoreError};
+use super::removal::remove_all;
 use crate::model::{Key, TreeHash};
+use crate::store::dir::StoreDir;
+use crate::store::error::StoreError;
+use crate::store::folders::audit::tree_of_audit_file;
+use crate::store::fs::{self, At};
+use crate::store::layout::Area;
+use crate::store::locks::GcLock;
+use crate::store::objects::trees::Trees;
+use crate::store::session::{self, Lease};
+use crate::store::state::clones::Clones;
+use crate::store::state::history::History;
+use crate::store::state::results::Results;
+use crate::store::state::saved_work::SavedWork;
 
 #[derive(Debug, serde::Serialize)]
 pub struct Collected {
@@ -29,41 +39,70 @@ struct Needed {
     saved: HashSet<Key>,
 }
 
-impl Store {
-    pub fn collect_garbage(&self, dry_run: bool) -> Result<Collected, StoreError> {
-        let gate = Gate::exclusive(&self.root)?;
+pub struct Collector<'s> {
+    pub(in crate::store) dir: &'s StoreDir,
+    pub(in crate::store) trees: &'s Trees,
+    pub(in crate::store) results: &'s Results,
+    pub(in crate::store) saved_work: &'s SavedWork,
+    pub(in crate::store) clones: &'s Clones,
+}
+
+impl Collector<'_> {
+    pub fn collect(&self, dry_run: bool) -> Result<Collected, StoreError> {
+        let gc_lock = GcLock::exclusive(&self.dir.root)?;
         let garbage = self.garbage(&self.needed([])?)?;
         let steps =
-            garbage.iter().filter(|path| path.starts_with(self.area(Area::Records))).count();
-        let collected = Collected { steps, bytes: room_freed_by(&garbage)? };
+            garbage.iter().filter(|path| path.starts_with(self.dir.area(Area::Records))).count();
+        let collected = Collected { steps, bytes: space_freed_by(&garbage)? };
         if !dry_run {
-            self.remove_all(&garbage, gate)?;
+            remove_all(self.dir, &garbage, gc_lock)?;
         }
         Ok(collected)
     }
 
+    /// Removes the folders of killed processes, after syncing or dropping what they wrote.
+    pub(in crate::store) fn clear_dead_sessions(&self) -> Result<(), StoreError> {
+        for name in self.dir.list(Area::Sessions)? {
+            let path = self.dir.path(Area::Sessions, &name);
+            let Ok(folder) = std::fs::File::open(&path) else { continue };
+            if !path.is_dir() || folder.try_lock().is_err() {
+                continue;
+            }
+            if session::is_of_this_boot(&name) {
+                self.dir.session.sync()?;
+            } else {
+                self.remove_unrecorded()?;
+            }
+            // A killed build's processes may still be exiting; the next run tries again.
+            let _ = fs::remove(&path);
+        }
+        Ok(())
+    }
+
     /// After a crash of the machine, only what a record names is known to have reached the disk.
-    pub(super) fn drop_unrecorded(&self) -> Result<(), StoreError> {
-        let gate = Gate::exclusive(&self.root)?;
+    fn remove_unrecorded(&self) -> Result<(), StoreError> {
+        let gc_lock = GcLock::exclusive(&self.dir.root)?;
         let recorded =
-            [fs::list(&self.area(Area::Records))?, fs::list(&self.area(Area::Notes))?].concat();
+            [self.dir.list(Area::Records)?, self.dir.list(Area::RemoteRecords)?].concat();
         let needed = self.needed(recorded.iter().filter_map(|name| name.parse().ok()))?;
-        self.remove_all(&self.garbage(&needed)?, gate)
+        remove_all(self.dir, &self.garbage(&needed)?, gc_lock)
     }
 
     fn needed(&self, also: impl IntoIterator<Item = Key>) -> Result<Needed, StoreError> {
         let mut needed = Needed { keys: also.into_iter().collect(), ..Needed::default() };
-        for lease in self.leases()? {
+        for lease in session::all_leases(&self.dir.area(Area::Sessions))? {
             match lease {
                 Lease::Key(key) => {
                     needed.keys.insert(key);
-                    needed.in_use.extend(self.read_record(key)?.map(|record| record.tree));
+                    needed.in_use.extend(
+                        self.dir.read_record(Area::Records, key)?.map(|record| record.tree),
+                    );
                 }
                 Lease::Tree(tree) => drop(needed.in_use.insert(tree)),
             }
         }
-        for name in fs::list(&self.area(Area::Roots))? {
-            if let Some(root) = self.living_root(&name)? {
+        for name in self.dir.list(Area::Roots)? {
+            if let Some(root) = self.results.live_root(&name)? {
                 needed.linked.insert(root.latest.tree);
                 for kept in root.other_tracks.into_values().chain([root.latest]) {
                     needed.keys.extend(kept.keys);
@@ -72,45 +111,47 @@ impl Store {
                 needed.roots.insert(name);
             }
         }
-        let saved = self.living_saved_work()?;
-        needed.keys.extend(self.steps_behind(&saved)?);
+        let saved = self.saved_work.live()?;
+        needed.keys.extend(self.saved_work.dependencies_of(&saved)?);
         needed.saved.extend(saved.iter().map(|saved| saved.key));
         needed.trees.extend(saved.iter().map(|saved| saved.tree));
         for &key in &needed.keys {
-            needed.trees.extend(self.read_record(key)?.map(|record| record.tree));
+            needed
+                .trees
+                .extend(self.dir.read_record(Area::Records, key)?.map(|record| record.tree));
         }
         needed.trees.extend(needed.in_use.iter().chain(&needed.linked));
         Ok(needed)
     }
 
-    /// What names something comes before what it names, so that a `gc` that is killed half-way
-    /// leaves nothing dangling.
+    /// Each file is listed before the files that it refers to, so that a `gc` that is killed
+    /// half-way leaves no dangling reference.
     fn garbage(&self, needed: &Needed) -> Result<Vec<PathBuf>, StoreError> {
         let Needed { keys, trees, in_use, linked, roots, saved } = needed;
         let mut garbage = self.unneeded(Area::Roots, |name: &String| roots.contains(name))?;
         garbage.extend(self.unneeded(Area::Records, |key| keys.contains(key))?);
-        garbage.extend(self.unneeded(Area::Notes, |key| keys.contains(key))?);
+        garbage.extend(self.unneeded(Area::RemoteRecords, |key| keys.contains(key))?);
         garbage.extend(self.unneeded(Area::Saved, |key| saved.contains(key))?);
         garbage.extend(self.unneeded(Area::Logs, |key| keys.contains(key))?);
         garbage.extend(self.unneeded(Area::History, |name: &String| {
-            let history = self.read_json::<History>(Area::History, name).ok().flatten();
+            let history = self.dir.read_json::<History>(Area::History, name).ok().flatten();
             history
                 .is_some_and(|it| it.keys().any(|key| keys.contains(&key) || saved.contains(&key)))
         })?);
         garbage.extend(self.unneeded(Area::Checkouts, |tree| in_use.contains(tree))?);
         let keeps_folder = |tree: &TreeHash| linked.contains(tree) || in_use.contains(tree);
         garbage.extend(self.unneeded(Area::Results, keeps_folder)?);
-        garbage.extend(self.unneeded(Area::Audits, |mark: &String| {
-            Self::tree_of_mark(mark).as_ref().is_some_and(keeps_folder)
+        garbage.extend(self.unneeded(Area::Audits, |name: &String| {
+            tree_of_audit_file(name).as_ref().is_some_and(keeps_folder)
         })?);
         garbage.extend(self.unneeded(Area::Trees, |tree| trees.contains(tree))?);
 
         let mut blobs = HashSet::new();
-        for &tree in trees.iter().filter(|&&tree| self.has_tree(tree)) {
-            blobs.extend(self.tree(tree)?.files().map(|(_, blob)| self.blob_path(blob)));
+        for &tree in trees.iter().filter(|&&tree| self.trees.contains(tree)) {
+            blobs.extend(self.trees.get(tree)?.files().map(|(_, blob)| self.dir.blob_path(blob)));
         }
         let mut kept_inodes = HashSet::new();
-        fs::walk(&self.area(Area::Blobs), |_, place, metadata| {
+        fs::walk(&self.dir.area(Area::Blobs), |_, place, metadata| {
             if blobs.contains(place) {
                 kept_inodes.insert(metadata.ino());
             } else if !metadata.is_dir() {
@@ -119,11 +160,11 @@ impl Store {
             Ok(true)
         })?;
         garbage.extend(self.unneeded(Area::Downloads, |name: &String| {
-            let metadata = self.path(Area::Downloads, name).metadata();
+            let metadata = self.dir.path(Area::Downloads, name).metadata();
             metadata.is_ok_and(|metadata| kept_inodes.contains(&metadata.ino()))
         })?);
-        garbage.extend(self.idle_clones()?);
-        garbage.extend(self.unneeded(Area::Workshops, |_: &String| false)?);
+        garbage.extend(self.clones.idle()?);
+        garbage.extend(self.unneeded(Area::BuildDirs, |_: &String| false)?);
         garbage.extend(self.unneeded(Area::Receipts, |_: &String| false)?);
         Ok(garbage)
     }
@@ -134,35 +175,15 @@ impl Store {
         is_needed: impl Fn(&T) -> bool,
     ) -> Result<Vec<PathBuf>, StoreError> {
         // On a full disk, an older store may not have got its new folders.
-        let folder = self.area(area);
+        let folder = self.dir.area(area);
         let mut names = if folder.exists() { fs::list(&folder)? } else { Vec::new() };
         names.retain(|name| !name.parse().is_ok_and(|parsed| is_needed(&parsed)));
-        Ok(names.iter().map(|name| self.path(area, name)).collect())
-    }
-
-    /// Moves everything aside first, so that others wait for renames and not for deletion.
-    pub(super) fn remove_all(&self, paths: &[PathBuf], gate: Gate) -> Result<(), StoreError> {
-        // On a full disk there may be no room for the folder or its entries.
-        let bin = self.scratch().ok();
-        let mut has_synced = false;
-        for (number, path) in paths.iter().enumerate() {
-            if !has_synced && path.starts_with(self.area(Area::Trees)) {
-                // A crash must not bring back a record whose tree is gone.
-                self.session.sync()?;
-                has_synced = true;
-            }
-            let aside = bin.as_ref().map(|bin| bin.join(number.to_string()));
-            if aside.is_none_or(|aside| std::fs::rename(path, aside).is_err()) {
-                fs::remove(path)?;
-            }
-        }
-        drop(gate);
-        Ok(())
+        Ok(names.iter().map(|name| self.dir.path(area, name)).collect())
     }
 }
 
 /// The disk space of the files whose every hard link is among `paths` or inside them.
-fn room_freed_by(paths: &[PathBuf]) -> Result<u64, StoreError> {
+fn space_freed_by(paths: &[PathBuf]) -> Result<u64, StoreError> {
     let mut links_left: HashMap<u64, u64> = HashMap::new();
     let mut bytes = 0;
     let mut count = |metadata: &std::fs::Metadata| {

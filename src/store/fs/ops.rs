@@ -1,19 +1,22 @@
-//! File operations whose errors name their path.
+//! Wrappers around single file operations, and walking a folder.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
+use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::sys::stat::{UtimensatFlags, fstatat, utimensat};
+use nix::sys::statvfs::statvfs;
+use nix::sys::time::TimeSpec;
 
-use super::{Draft, StoreError};
 use crate::model::{Blob, BlobHash, FIXED_TIME, Sha256, Sha256Writer, TreePath};
+use crate::store::error::StoreError;
 
-pub const DRAFT_PREFIX: &str = ".rdrv";
-pub const FIXED_TIMESPEC: Timespec = Timespec { tv_sec: FIXED_TIME as i64, tv_nsec: 0 };
+pub const FIXED_TIMESPEC: TimeSpec = TimeSpec::new(FIXED_TIME as i64, 0);
 
 pub trait At<T> {
     /// Completes "cannot {action} {path}".
@@ -32,7 +35,7 @@ impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
     }
 }
 
-/// A writer whose errors carry its path, which an outer [`At`] then leaves as it is.
+/// A writer whose errors carry its path, which an outer [`At`] does not replace.
 pub struct NamedWriter<'a, W> {
     pub writer: W,
     pub path: &'a Path,
@@ -71,8 +74,11 @@ pub fn list(folder: &Path) -> Result<Vec<String>, StoreError> {
     Ok(names)
 }
 
-/// Visits all that is in `root`, each folder before its content, and follows no link. A folder is
+/// Visits everything in `root`, each folder before its content, and follows no link. A folder is
 /// entered if `visit` returns true.
+///
+/// walkdir opens a folder before it yields it. Here `visit` comes first, so that it can make
+/// readable a folder that a build left with mode 0.
 pub fn walk(
     root: &Path,
     mut visit: impl FnMut(&TreePath, &Path, &Metadata) -> Result<bool, StoreError>,
@@ -103,8 +109,8 @@ pub fn create_link(target: &[u8], path: &Path) -> Result<(), StoreError> {
 }
 
 /// The bytes that a user may still write on the disk of `path`.
-pub fn free_room(path: &Path) -> io::Result<u64> {
-    Ok(rustix::fs::statvfs(path).map(|it| it.f_bavail.saturating_mul(it.f_frsize))?)
+pub fn free_space(path: &Path) -> io::Result<u64> {
+    Ok(statvfs(path).map(|disk| disk.blocks_available().saturating_mul(disk.fragment_size()))?)
 }
 
 /// Large enough for BLAKE3 to use its widest instructions, and no larger than a small file needs.
@@ -142,6 +148,24 @@ pub fn looks_intact(metadata: &Metadata, blob: &Blob) -> bool {
     metadata.is_file() && metadata.len() == blob.size && metadata.mtime() == i64::from(FIXED_TIME)
 }
 
+/// A hash of a file's inode number, size, mtime and ctime. Zero if `stat` fails.
+///
+/// No program can change a file and keep its ctime, so the same stamp means the same content.
+pub type Stamp = u64;
+
+/// `path` is relative to `folder`, or absolute.
+pub fn stamp_at(folder: impl AsFd, path: &Path) -> Stamp {
+    fstatat(folder, path, AtFlags::AT_SYMLINK_NOFOLLOW).map_or(0, |it| {
+        let fields =
+            [it.st_ino.cast_signed(), it.st_size, it.st_mtime, it.st_ctime, it.st_ctime_nsec];
+        BlobHash::of(fields.map(i64::to_le_bytes).as_flattened()).number()
+    })
+}
+
+pub fn stamp(path: &Path) -> Stamp {
+    stamp_at(AT_FDCWD, path)
+}
+
 /// Creates a folder with exactly this mode, whatever the umask.
 pub fn create_folder(path: &Path, mode: u32) -> Result<(), StoreError> {
     fs::create_dir(path).at("create", path)?;
@@ -156,21 +180,16 @@ pub fn set_fixed_time(path: &Path) -> Result<(), StoreError> {
     set_time(path, FIXED_TIMESPEC)
 }
 
-pub fn set_time(path: &Path, time: Timespec) -> Result<(), StoreError> {
-    let times = Timestamps { last_access: time, last_modification: time };
-    rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW).at("set the time of", path)
+pub fn set_time(path: &Path, time: TimeSpec) -> Result<(), StoreError> {
+    utimensat(AT_FDCWD, path, &time, &time, UtimensatFlags::NoFollowSymlink)
+        .at("set the time of", path)
 }
 
 pub fn open_lock_file(path: &Path) -> Result<File, StoreError> {
     File::options().read(true).write(true).create(true).truncate(false).open(path).at("open", path)
 }
 
-/// Replaces a file so that a crash leaves either the old content or the new.
-pub fn write_durably(path: &Path, bytes: &[u8]) -> Result<(), StoreError> {
-    Draft::of(path)?.finish_with(bytes)
-}
-
-/// Removes a file or a folder, if it exists, also where a build has taken away permissions.
+/// Removes a file or a folder, if it exists, even if a build has taken away its permissions.
 pub fn remove(path: &Path) -> Result<(), StoreError> {
     let attempt = || match fs::symlink_metadata(path) {
         Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
@@ -181,7 +200,7 @@ pub fn remove(path: &Path) -> Result<(), StoreError> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied && path.is_dir() => {
             set_mode(path, 0o700)?;
-            walk(path, |_, place, metadata| open_up(place, metadata).map(|()| true))?;
+            walk(path, |_, place, metadata| make_accessible(place, metadata).map(|()| true))?;
             attempt().at("remove", path)
         }
         result => result.at("remove", path),
@@ -189,7 +208,7 @@ pub fn remove(path: &Path) -> Result<(), StoreError> {
 }
 
 /// Gives a folder's owner back the rights to list and change it.
-pub fn open_up(place: &Path, metadata: &Metadata) -> Result<(), StoreError> {
+pub fn make_accessible(place: &Path, metadata: &Metadata) -> Result<(), StoreError> {
     if metadata.is_dir() && metadata.mode() & 0o700 != 0o700 {
         set_mode(place, 0o700)
     } else {

@@ -1,0 +1,5 @@
+//! Garbage collection, crash recovery and verification.
+
+pub mod gc;
+mod removal;
+pub mod verify;

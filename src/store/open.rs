@@ -1,0 +1,155 @@
+//! Opening a store, and putting its parts together.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::dir::StoreDir;
+use super::error::StoreError;
+use super::folders::audit::Auditor;
+use super::folders::checkouts::Checkouts;
+use super::folders::sharing::Sharing;
+use super::folders::writer::TreeWriter;
+use super::format;
+use super::fs::Scratch;
+use super::integrity::gc::Collector;
+use super::integrity::verify::Verifier;
+use super::layout::{self, Area};
+use super::locks::StepLocks;
+use super::objects::blobs::Blobs;
+use super::objects::downloads::Downloads;
+use super::objects::staging::Staging;
+use super::objects::trees::Trees;
+use super::session::Session;
+use super::state::build_dirs::BuildDirs;
+use super::state::clones::Clones;
+use super::state::history::Histories;
+use super::state::receipts::Receipts;
+use super::state::records::Records;
+use super::state::remote_records::RemoteRecords;
+use super::state::results::Results;
+use super::state::saved_work::SavedWork;
+use super::state::scans::Scans;
+use crate::model::Key;
+
+/// An open store. Whatever its parts return is safe from `gc` until the store is dropped.
+pub struct Store {
+    pub blobs: Blobs,
+    pub trees: Trees,
+    pub downloads: Downloads,
+    pub checkouts: Checkouts,
+    pub records: Records,
+    pub remote_records: RemoteRecords,
+    pub saved_work: SavedWork,
+    pub history: Histories,
+    pub results: Results,
+    pub receipts: Receipts,
+    pub build_dirs: BuildDirs,
+    pub clones: Clones,
+    pub scans: Scans,
+    pub step_locks: StepLocks,
+    auditor: Auditor,
+    dir: Arc<StoreDir>,
+}
+
+impl Store {
+    /// Opens the store in `folder`, creating it if need be, and cleans up after dead processes.
+    pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        let root = format::create_or_check(folder)?;
+        format::create_areas(&root)?;
+        let session = Session::begin(&root.join(Area::Sessions.name()))?;
+        Self::with_session(root, session)
+    }
+
+    /// Opens the store only to remove things, which must work even if no file can be created.
+    pub fn open_for_gc(folder: &Path) -> Result<Self, StoreError> {
+        match Self::open(folder) {
+            Err(error) if error.is_full_disk() => {
+                let root = format::create_or_check(folder)?;
+                let session = Session::without_folder(&root.join(Area::Sessions.name()))?;
+                Self::with_session(root, session)
+            }
+            opened => opened,
+        }
+    }
+
+    /// Makes checkouts hold copies, as they do on a kernel without overlay redirects.
+    pub fn with_copied_checkouts(self) -> Self {
+        Self::from_parts(self.dir, self.step_locks, Sharing::Copy)
+    }
+
+    fn with_session(root: PathBuf, session: Session) -> Result<Self, StoreError> {
+        let step_locks = StepLocks::open(&root)?;
+        let dir = Arc::new(StoreDir { root, session });
+        let store = Self::from_parts(dir, step_locks, Sharing::for_sandboxes());
+        store.gc().clear_dead_sessions()?;
+        Ok(store)
+    }
+
+    fn from_parts(dir: Arc<StoreDir>, step_locks: StepLocks, sharing: Sharing) -> Self {
+        let blobs = Blobs::new(dir.clone());
+        let trees = Trees::new(dir.clone(), blobs.clone());
+        let auditor = Auditor::new(dir.clone(), blobs.clone(), sharing);
+        let writer = TreeWriter::new(dir.clone(), blobs.clone(), auditor.clone());
+        let saved_work = SavedWork::new(dir.clone());
+        let results = Results::new(dir.clone(), trees.clone(), writer.clone(), auditor.clone());
+        Self {
+            downloads: Downloads::new(dir.clone()),
+            checkouts: Checkouts::new(dir.clone(), trees.clone(), writer, auditor.clone(), sharing),
+            records: Records::new(dir.clone(), trees.clone(), saved_work.clone()),
+            remote_records: RemoteRecords::new(dir.clone()),
+            history: Histories::new(dir.clone()),
+            receipts: Receipts::new(dir.clone(), results.clone()),
+            build_dirs: BuildDirs::new(dir.clone()),
+            clones: Clones::new(dir.clone()),
+            scans: Scans::new(dir.clone()),
+            blobs,
+            trees,
+            saved_work,
+            results,
+            step_locks,
+            auditor,
+            dir,
+        }
+    }
+
+    pub fn is_at(folder: &Path) -> bool {
+        layout::is_store(folder)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.dir.root
+    }
+
+    pub fn log_path(&self, key: Key) -> PathBuf {
+        self.dir.path(Area::Logs, key)
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.dir.session
+    }
+
+    /// A temporary folder on the store's file system.
+    pub fn scratch(&self) -> Result<Scratch, StoreError> {
+        self.dir.session.scratch()
+    }
+
+    /// Starts adding a tree that has new files.
+    pub fn stage(&self) -> Result<Staging<'_>, StoreError> {
+        let scratch = self.scratch()?;
+        Ok(Staging::new(&self.blobs, &self.trees, &self.downloads, scratch.path()).owning(scratch))
+    }
+
+    /// Like `stage`, in a folder that exists. No name in that folder may be a number.
+    pub fn stage_in<'s>(&'s self, scratch: &'s Scratch) -> Staging<'s> {
+        Staging::new(&self.blobs, &self.trees, &self.downloads, scratch.path())
+    }
+
+    pub fn gc(&self) -> Collector<'_> {
+        let Self { dir, trees, results, saved_work, clones, .. } = self;
+        Collector { dir, trees, results, saved_work, clones }
+    }
+
+    pub fn verifier(&self) -> Verifier<'_> {
+        Verifier { dir: &self.dir, trees: &self.trees, auditor: &self.auditor }
+    }
+}
