@@ -47,7 +47,7 @@ struct Extras {
 
 impl FrozenStep {
     pub fn of(step: &Step, tree: Option<TreeHash>, project: &Path) -> Self {
-        let (private, public) = (step.privacy.is_ingredient(), step.privacy.is_public);
+        let (private, public) = (step.privacy.has_private_definition(), step.privacy.is_public);
         let mut extras = Extras { private, public, ..Extras::default() };
         match &step.action {
             Action::Source(source) => {

@@ -47,8 +47,8 @@ pub fn gather(
     }
     hide_tokens(pinner, staging, &mut project)?;
     // A graph with something private is only frozen on request. It then needs these too.
-    let with_private = graph.private_ingredient().is_some();
-    for (_, step) in graph.iter().filter(|(_, step)| step.privacy.is_ingredient()) {
+    let with_private = graph.private_definition().is_some();
+    for (_, step) in graph.iter().filter(|(_, step)| step.privacy.has_private_definition()) {
         let Action::Derivation(build) = &step.action else { continue };
         for Patch { file, text, .. } in &build.patches {
             project

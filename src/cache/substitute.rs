@@ -15,7 +15,7 @@ use super::entry::{Content, Entry};
 use super::error::{CacheError, Flaw};
 use super::pack::{LARGEST_COMPRESSED, Pack, Piece, packs_of};
 use super::{Caches, Remote};
-use crate::model::limits::MOST_BYTES;
+use crate::model::limits::MAX_BYTES;
 use crate::model::{Blob, BlobHash, ByteSize, Task, Tree, TreeHash};
 use crate::runtime::Locked;
 use crate::store::fs::At;
@@ -108,8 +108,8 @@ pub(super) fn manifest(remote: &Remote<'_>, hash: TreeHash) -> Result<Tree, Cach
     let read = open().and_then(|mut reader| reader.read_to_end(&mut bytes));
     match read.ok().and_then(|_| Tree::decode(&bytes).ok()) {
         None => Err(Flaw::Unsafe(name.to_string()).into()),
-        Some(tree) if tree.size() > MOST_BYTES => {
-            Err(Flaw::TooLarge(name.to_string(), ByteSize(MOST_BYTES)).into())
+        Some(tree) if tree.size() > MAX_BYTES => {
+            Err(Flaw::TooLarge(name.to_string(), ByteSize(MAX_BYTES)).into())
         }
         Some(tree) => Ok(tree),
     }

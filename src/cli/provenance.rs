@@ -28,7 +28,7 @@ pub fn attachments(
     let lock = match work.origin {
         Origin::Recipes(pinner, _) => pinner.used_lock(with_private).into_bytes(),
         // A bundle does not tell which step each pin is for.
-        Origin::Bundle(_) if !with_private && graph.private_ingredient().is_some() => Vec::new(),
+        Origin::Bundle(_) if !with_private && graph.private_definition().is_some() => Vec::new(),
         Origin::Bundle(bundle) => bundle.lock(work.store())?,
     };
     let mut documents = vec![

@@ -221,7 +221,7 @@ impl Work<'_> {
         let graph = self.context.graph;
         let own = self.targets.iter().find(|(_, root)| *root == step);
         let needing =
-            || self.targets.iter().find(|(_, root)| graph.rests_on(*root, |it| *it == step));
+            || self.targets.iter().find(|(_, root)| graph.depends_on(*root, |it| *it == step));
         let target = own.or_else(needing)?.0.to_string();
         let mut words = vec![*verb.first()?, &target];
         if own.is_none() {

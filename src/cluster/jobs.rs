@@ -72,7 +72,7 @@ pub fn jobs(
     let job = |Group { steps, needs }| {
         let costly = steps.iter().copied().find(|&id| is_costly(id));
         let inputs =
-            steps.iter().flat_map(|&id| graph.materials(id)).filter(|id| !steps.contains(id));
+            steps.iter().flat_map(|&id| graph.file_inputs(id)).filter(|id| !steps.contains(id));
         // These add no files of their own.
         let is_light = |id: &StepId| {
             graph[*id].action.only_rearranges() || matches!(graph[*id].action, Action::Image(_))

@@ -76,7 +76,7 @@ impl<'a> Submitter<'a> {
         for &place in places {
             self.context.reporter.check_cancelled()?;
             let job = &mut run.jobs[place];
-            job.steps.retain(|&id| !graph.rests_on(id, has_failed));
+            job.steps.retain(|&id| !graph.depends_on(id, has_failed));
             if job.steps.is_empty() {
                 continue;
             }

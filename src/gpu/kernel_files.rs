@@ -132,7 +132,7 @@ mod tests {
         let parts = [for_arch(&tree, None, true), for_arch(&tree, Some(&arch), false)];
         assert_eq!(parts[1], Tree::sketch(&["k/gfx900/a.co"]));
         let whole = Tree::sketch(&["lib/a.so", "k/gfx900/a.co", "k/index", "empty/"]);
-        assert_eq!(Tree::stack(&parts).unwrap(), whole);
+        assert_eq!(crate::model::stack_trees(&parts).unwrap(), whole);
         assert_eq!(for_arch(&tree, Some(&arch), true), whole);
     }
 }

@@ -106,6 +106,6 @@ mod tests {
         ]);
         let parts = split(&after.changes_since(&before, |_| true), 10);
         assert_eq!(parts.iter().map(Tree::size).collect::<Vec<_>>(), [8, 4, 12]);
-        assert_eq!(Tree::stack(&[vec![before], parts].concat()).unwrap(), after);
+        assert_eq!(crate::model::stack_trees(&[vec![before], parts].concat()).unwrap(), after);
     }
 }

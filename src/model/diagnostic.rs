@@ -27,11 +27,11 @@ pub struct Location {
     pub text: String,
 }
 
-/// The candidate that `typed` is most likely a slip for.
+/// The candidate that `typed` is most likely a typo of.
 pub fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     let fold = |text: &str| text.to_lowercase().replace('-', "_");
     let typed = fold(typed);
-    let most_edits = (typed.chars().count() / 3).max(1);
+    let max_edits = (typed.chars().count() / 3).max(1);
     candidates
         .into_iter()
         .map(|candidate| {
@@ -39,12 +39,12 @@ pub fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = 
             let shared = typed.chars().zip(folded.chars()).take_while(|(a, b)| a == b).count();
             (strsim::damerau_levenshtein(&typed, &folded), std::cmp::Reverse(shared), candidate)
         })
-        .filter(|(edits, ..)| *edits <= most_edits)
+        .filter(|(edits, ..)| *edits <= max_edits)
         .min_by_key(|(edits, shared, _)| (*edits, *shared))
         .map(|(.., candidate)| candidate)
 }
 
-/// A hint for an unknown name: the nearest known one, or else all of them.
+/// A hint for an unknown name: the nearest known name, or else the list of names.
 pub fn did_you_mean<S: AsRef<str>>(typed: &str, plural: &str, known: &[S]) -> String {
     let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
     match nearest(typed, &known) {
@@ -59,7 +59,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn slips_get_the_nearest_name_and_strangers_get_the_list() {
+    fn a_typo_gets_the_nearest_name_and_any_other_word_gets_the_list() {
         let known = ["final", "rocm_version"];
         assert_eq!(did_you_mean("fianl", "targets", &known), "did you mean `final`?");
         assert_eq!(did_you_mean("ROCM-VERSION", "targets", &known), "did you mean `rocm_version`?");

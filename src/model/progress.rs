@@ -6,13 +6,13 @@ use super::{Compiles, Diagnostic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Activity {
-    /// Asking a question for the lock.
+    /// Resolving a source to a pin for the lock.
     Lock,
     Fetch,
     Build,
     /// Making a tree from trees, inside rdrv.
     Assemble,
-    /// For another process.
+    /// Waiting for another process.
     Wait,
     /// Stopping a build and keeping its work. Ctrl-C waits for this.
     Save,
@@ -43,7 +43,7 @@ pub trait Task: Sync {
     /// One line of its output.
     fn output(&self, line: &str);
 
-    /// How its compiler cache has done so far.
+    /// The compiler cache's hits and misses so far.
     fn compiles(&self, _: Compiles) {}
     /// Marks it as having succeeded.
     fn done(&self);

@@ -32,7 +32,7 @@ pub fn redact_with_digest(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// Whether a query's parameter of this name is likely to hold one.
+/// Whether a query's parameter of this name is likely to hold a credential.
 pub fn is_credential(name: &str) -> bool {
     let name = name.to_lowercase();
     CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
@@ -72,7 +72,7 @@ fn without_query(rest: &str, is_secret: impl Fn(&str) -> bool) -> String {
         // A recipe fills these in.
         Some((_, "" | "%s" | "{}")) => pair.to_owned(),
         Some((name, _)) if is_secret(name) => format!("{name}={HIDDEN}"),
-        // It may be an address itself.
+        // The value may itself be an address.
         Some((name, value)) => format!("{name}={}", redact(value)),
         None if is_secret("") && !pair.is_empty() => HIDDEN.to_owned(),
         None => pair.to_owned(),
@@ -85,7 +85,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn passwords_and_tokens_go_and_the_rest_stays() {
+    fn only_passwords_and_tokens_are_hidden() {
         for (text, expected) in [
             ("get `https://me:pw@h/a`: no", "get `https://***@h/a`: no"),
             ("https://TOKEN@h:8/@scope", "https://***@h:8/@scope"),

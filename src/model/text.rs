@@ -1,4 +1,9 @@
-//! Types that are stored as the text that they are typed as.
+//! Values that are stored as text.
+
+/// The number in a format file's one line, such as `rdrv store 1`.
+pub fn format_number(line: &[u8], prefix: &str) -> Option<u32> {
+    str::from_utf8(line).ok()?.trim().strip_prefix(prefix)?.parse().ok()
+}
 
 /// Implements serde for a type through its `Display` and `FromStr`, so that flags, recipes and
 /// stored files share one parser.

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::encoding::Coding;
 use super::{Net, NetError, Request, Silence, shown, successful};
-use crate::model::limits::{Excess, MOST_BYTES};
+use crate::model::limits::{LimitExceeded, MAX_BYTES};
 use crate::model::{Sha256, Sha256Writer, Task};
 use crate::store::StoreError;
 use crate::store::fs::{self, At};
@@ -140,8 +140,8 @@ impl<'a> Download<'a> {
     ) -> Result<(), NetError> {
         let mut buffer = vec![0; 256 << 10];
         while let count @ 1.. = read(&mut buffer)? {
-            if total.unwrap_or(0).max(self.file.size()) > MOST_BYTES {
-                return Err(StoreError::from(Excess::Bytes).into());
+            if total.unwrap_or(0).max(self.file.size()) > MAX_BYTES {
+                return Err(StoreError::from(LimitExceeded::Bytes).into());
             }
             self.file.write_all(&buffer[..count]).at("write", self.path)?;
             self.task.bytes(self.file.size(), total);

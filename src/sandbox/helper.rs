@@ -11,7 +11,7 @@ use rustix::thread::UnshareFlags;
 use super::error::{During, SetupError, Stage};
 use super::network::Counters;
 use super::signals::Forwarder;
-use super::spec::{Ending, Isolation, Reply, Report};
+use super::spec::{ExitReport, Isolation, Reply, Report};
 use super::{Sandbox, channel, confine, init, kernel};
 
 /// `parent` is the id of the rdrv at the other end of its input.
@@ -66,7 +66,7 @@ fn run(
     sandbox: &Sandbox,
     streams: Vec<OwnedFd>,
     parent: i32,
-) -> Result<Option<Ending>, SetupError> {
+) -> Result<Option<ExitReport>, SetupError> {
     let (mut report, reporter) = io::pipe().during(Stage::Start, "make a pipe")?;
     let Some(init) = kernel::fork_init().during(Stage::Namespaces, "create its namespaces")? else {
         drop(report);

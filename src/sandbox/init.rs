@@ -10,11 +10,11 @@ use rustix::thread::CpuSet;
 
 use super::error::{During, SetupError, Stage};
 use super::signals::Forwarder;
-use super::spec::{Ending, Isolation, Program, Spec};
+use super::spec::{ExitReport, Isolation, Program, Spec};
 use super::terminal::Terminal;
 use super::{Sandbox, kernel, limits, mounts};
 
-pub fn run(Sandbox { folder, spec }: &Sandbox) -> Result<Ending, SetupError> {
+pub fn run(Sandbox { folder, spec }: &Sandbox) -> Result<ExitReport, SetupError> {
     std::env::set_current_dir(folder).during(Stage::Start, "enter its folder")?;
     rustix::process::umask(0o022.into());
     if spec.isolation == Isolation::Build {
@@ -28,7 +28,7 @@ pub fn run(Sandbox { folder, spec }: &Sandbox) -> Result<Ending, SetupError> {
     std::env::set_current_dir(&spec.workdir)
         .during(Stage::Start, format_args!("enter `{}`", spec.workdir.display()))?;
 
-    let mut ending = Ending::default();
+    let mut ending = ExitReport::default();
     for (index, program) in spec.programs.iter().enumerate() {
         let status = run_program(spec, program, &mut signals)
             .during(Stage::Program, format_args!("run `{}`", program.name.display()))?;

@@ -36,7 +36,7 @@ pub use error::{SandboxError, Stage};
 pub use helper::main as helper_main;
 pub use pool::Helpers;
 pub use running::Running;
-pub use spec::{Ending, Isolation, Mount, Program, Spec};
+pub use spec::{ExitReport, Isolation, Mount, Program, Spec};
 
 use self::pool::Helper;
 use crate::store::{Scratch, Store, fs};
@@ -69,7 +69,7 @@ impl Sandbox {
     }
 
     /// Runs on the user's own input and output, passing signals on.
-    pub fn run_attached(&self) -> Result<Ending, SandboxError> {
+    pub fn run_attached(&self) -> Result<ExitReport, SandboxError> {
         let run = || {
             let mut signals = signals::Forwarder::new()?;
             let mut helper = Helper::start(self)?;

@@ -10,7 +10,7 @@ use rustix::thread::CpuSet;
 
 use super::memory::{self, Census};
 use super::pool::Helper;
-use super::{Ending, Helpers, Sandbox, SandboxError, signals};
+use super::{ExitReport, Helpers, Sandbox, SandboxError, signals};
 
 const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
@@ -102,7 +102,7 @@ impl Running<'_> {
         self.cores = [std::mem::take(&mut self.cores[1]), cores];
     }
 
-    pub fn wait(mut self) -> Result<Ending, SandboxError> {
+    pub fn wait(mut self) -> Result<ExitReport, SandboxError> {
         let reply = self.helper.reply()?;
         // A signal that is still on its way would reach the next build.
         if reply.can_go_on && !self.was_signalled {

@@ -91,7 +91,7 @@ impl Program {
 
 /// How the programs ended.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Ending {
+pub struct ExitReport {
     /// The index of the last one that ran.
     pub program: usize,
     /// Its exit status, or 128 plus the signal that ended it.
@@ -104,7 +104,7 @@ pub struct Ending {
     pub tried_network: bool,
 }
 
-pub(super) type Report = Result<Ending, SetupError>;
+pub(super) type Report = Result<ExitReport, SetupError>;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Reply {

@@ -6,7 +6,7 @@ use super::git::GitError;
 use super::oci::OciError;
 use super::wheels::WheelError;
 use crate::cache::ReleaseError;
-use crate::model::limits::Excess;
+use crate::model::limits::LimitExceeded;
 use crate::model::{Cancelled, Diagnostic, Sha256, TreeError};
 use crate::net::NetError;
 use crate::sandbox::SandboxError;
@@ -48,8 +48,8 @@ impl From<TreeError> for SourceError {
     }
 }
 
-impl From<Excess> for SourceError {
-    fn from(excess: Excess) -> Self {
+impl From<LimitExceeded> for SourceError {
+    fn from(excess: LimitExceeded) -> Self {
         Self::Store(excess.into())
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::{SourceError, Sources, oci};
-use crate::model::limits::{Excess, MOST_NAME_BYTES};
+use crate::model::limits::{LimitExceeded, MAX_NAME_BYTES};
 use crate::model::{Source, Task, TreeHash};
 use crate::runtime::Memo;
 use crate::sandbox::{Helpers, Isolation, Mount, Program, Sandbox, Spec, detach};
@@ -88,8 +88,8 @@ impl Sources<'_> {
         let status = loop {
             let ended = child.try_wait().map_err(missing)?;
             // A few git objects can stand for billions of files.
-            let is_endless = stdout.metadata().is_ok_and(|it| it.len() > MOST_NAME_BYTES);
-            if let Err(error) = if is_endless { Err(Excess::Names.into()) } else { tick() } {
+            let is_endless = stdout.metadata().is_ok_and(|it| it.len() > MAX_NAME_BYTES);
+            if let Err(error) = if is_endless { Err(LimitExceeded::Names.into()) } else { tick() } {
                 let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
                 let _ = child.wait();
                 return Err(error);

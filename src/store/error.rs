@@ -2,7 +2,7 @@ use std::io;
 use std::path::PathBuf;
 
 use super::layout::is_store;
-use crate::model::limits::Excess;
+use crate::model::limits::LimitExceeded;
 use crate::model::{Cancelled, Diagnostic, TreeError, TreePath};
 
 pub const FULL_STORE_HINT: &str =
@@ -18,14 +18,14 @@ pub enum StoreError {
     NewerFormat { store: PathBuf, found: u32, known: u32 },
     #[error("the store is damaged: `{}` is missing or does not match its hash", .0.display())]
     Damaged(PathBuf),
-    #[error("its files do not match their table of times")]
+    #[error("the saved files do not match their table of modification times")]
     MalformedWork,
     #[error("`{0}` is a socket, a pipe or a device, which a tree cannot hold")]
     SpecialFile(TreePath),
     #[error("`{}` is in the way: it is not a link that rdrv made", .0.display())]
     ResultInTheWay(PathBuf),
     #[error(transparent)]
-    Excess(#[from] Excess),
+    LimitExceeded(#[from] LimitExceeded),
     #[error(transparent)]
     Tree(#[from] TreeError),
     #[error(transparent)]
@@ -44,7 +44,7 @@ impl Diagnostic for StoreError {
             Self::Damaged(_) => "run `rdrv verify --repair`, then try again",
             Self::SpecialFile(_) => "remove it, or leave it out",
             Self::ResultInTheWay(_) => "move it away",
-            Self::Excess(excess) => return excess.hint(),
+            Self::LimitExceeded(limit) => return limit.hint(),
             Self::Io { .. } | Self::MalformedWork | Self::Tree(_) | Self::Cancelled(_) => {
                 return None;
             }
@@ -64,9 +64,9 @@ impl From<StoreError> for io::Error {
     }
 }
 
-impl From<Excess> for io::Error {
-    fn from(excess: Excess) -> Self {
-        StoreError::from(excess).into()
+impl From<LimitExceeded> for io::Error {
+    fn from(limit: LimitExceeded) -> Self {
+        StoreError::from(limit).into()
     }
 }
 

@@ -91,7 +91,7 @@ fn print_matrix(work: &Work<'_>, run: Option<&str>) -> Result<(), Failure> {
     let viable: Vec<_> = work
         .roots()
         .into_iter()
-        .filter(|&root| !graph.rests_on(root, |it| failed.contains(it)))
+        .filter(|&root| !graph.depends_on(root, |it| failed.contains(it)))
         .collect();
     let wanted = BTreeSet::from_iter(graph.closure(viable.iter().copied()));
     plan.retain(|id, _| wanted.contains(id));

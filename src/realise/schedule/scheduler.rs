@@ -147,7 +147,7 @@ impl<'a> Scheduler<'a> {
 
     /// For a job that has to run for its tree to be known.
     pub fn require(&mut self, job: Job) {
-        let (id, materials) = (job.id, self.graph.materials(job.id));
+        let (id, materials) = (job.id, self.graph.file_inputs(job.id));
         materials.iter().for_each(|&input| self.want(input));
         let is_missing = |input: &StepId| {
             !matches!(self.nodes[input].state, State::Ended(StepResult { tree: Some(_), .. }))

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read};
 
 use super::ArchiveError;
 use crate::model::ByteSize;
-use crate::model::limits::Excess;
+use crate::model::limits::LimitExceeded;
 
 const CAPACITY: usize = 64 << 10;
 const MAX_PADDING: u64 = 1 << 30;
@@ -65,7 +65,7 @@ impl<'a> Input<'a> {
             self.consume(count);
             size += count as u64;
             if size > MAX_PADDING {
-                return Err(Excess::Headers(ByteSize(MAX_PADDING)).into());
+                return Err(LimitExceeded::Headers(ByteSize(MAX_PADDING)).into());
             }
         }
         Ok(is_blank)

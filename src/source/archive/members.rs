@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
 
 use super::{ArchiveError, Unpacker};
-use crate::model::limits::Tally;
+use crate::model::limits::LimitCounter;
 use crate::model::{Entry, Mode, Tree, TreeError, TreePath};
 
 /// Files up to this size are hashed before they are written, so that repeats cost no disk.
@@ -63,7 +63,7 @@ impl Member {
 
 pub struct Members<'a> {
     unpacker: &'a Unpacker<'a>,
-    tally: Tally,
+    tally: LimitCounter,
     /// Each with the folders that `strip` took from its name.
     list: Vec<(TreePath, Member, TreePath)>,
     special: HashSet<TreePath>,

@@ -23,7 +23,7 @@ pub use self::members::Member;
 use self::members::Members;
 use self::tar::Ending;
 use super::SourceError;
-use crate::model::limits::{Excess, MOST_BYTES};
+use crate::model::limits::{LimitExceeded, MAX_BYTES};
 use crate::model::{Task, Tree, TreeHash, TreePath};
 use crate::store::fs::At;
 use crate::store::{Staging, Store};
@@ -113,8 +113,8 @@ impl Unpacker<'_> {
         while let count @ 1.. = io::copy(&mut input.by_ref().take(16 << 20), &mut file)? {
             self.task.check_cancelled()?;
             size += count;
-            if size > MOST_BYTES {
-                return Err(Excess::Bytes.into());
+            if size > MAX_BYTES {
+                return Err(LimitExceeded::Bytes.into());
             }
         }
         File::open(&path)

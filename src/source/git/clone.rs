@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use super::GitError;
 use super::remote::{Remote, may_pass};
-use crate::model::limits::Tally;
+use crate::model::limits::LimitCounter;
 use crate::model::{Blob, Commit, Mode, TreePath};
 use crate::runtime::Locked;
 use crate::source::SourceError;
@@ -120,7 +120,7 @@ impl<'a> Clone<'a> {
         &self,
         items: &[&Item],
         staging: &Staging<'_>,
-        tally: &Mutex<Tally>,
+        tally: &Mutex<LimitCounter>,
         mut on_small: impl FnMut(&Item, &[u8]),
     ) -> Result<Vec<Blob>, SourceError> {
         const SMALL: u64 = 4096;

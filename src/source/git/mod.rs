@@ -17,7 +17,7 @@ use self::clone::{Clone, Item};
 use self::lfs_config::LfsConfig;
 use self::remote::Remote;
 use super::{SourceError, Sources};
-use crate::model::limits::{DEEPEST_SUBMODULE, Excess, Tally};
+use crate::model::limits::{LimitCounter, LimitExceeded, MAX_SUBMODULE_DEPTH};
 use crate::model::{Commit, Entry, Mode, Task, Tree, TreeHash, TreePath};
 use crate::runtime::{Locked, parallel_map};
 use crate::store::Staging;
@@ -92,13 +92,13 @@ struct Export<'a> {
     options: Options,
     task: &'a dyn Task,
     /// Of the repository and all its submodules.
-    tally: Mutex<Tally>,
+    tally: Mutex<LimitCounter>,
 }
 
 impl Export<'_> {
     fn tree(&self, wanted: &Wanted, depth: usize) -> Result<Tree, SourceError> {
-        if depth > DEEPEST_SUBMODULE {
-            return Err(Excess::Submodules.into());
+        if depth > MAX_SUBMODULE_DEPTH {
+            return Err(LimitExceeded::Submodules.into());
         }
         let remote = Remote { sources: self.sources, address: &wanted.address, task: self.task };
         let clone = Clone::open(remote)?;

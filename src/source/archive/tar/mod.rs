@@ -15,7 +15,7 @@ use self::sparse::Map;
 use super::input::Input;
 use super::members::{Item, Members};
 use super::{ArchiveError, until_nul};
-use crate::model::limits::Excess;
+use crate::model::limits::LimitExceeded;
 use crate::model::{ByteSize, Mode};
 
 pub const BLOCK: usize = 512;
@@ -111,7 +111,7 @@ impl Reader<'_> {
     fn metadata(&mut self, size: u64) -> io::Result<Vec<u8>> {
         self.metadata_size = self.metadata_size.saturating_add(size);
         if self.metadata_size > MAX_METADATA {
-            return Err(Excess::Headers(ByteSize(MAX_METADATA)).into());
+            return Err(LimitExceeded::Headers(ByteSize(MAX_METADATA)).into());
         }
         self.input.read_vec(size)
     }

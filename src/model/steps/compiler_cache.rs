@@ -5,10 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Document, Key, Record};
+use crate::model::Record;
 
-const KIND: &str = "compiler_cache";
-/// Enough to go back and forth between two, while a nightly toolchain leaves no trail.
+/// Enough to switch between two toolchains, without piling up a cache for each nightly toolchain.
 const TOOLCHAINS_KEPT: usize = 2;
 
 /// A derivation's `compiler_cache` argument.
@@ -32,24 +31,14 @@ impl fmt::Display for Compiles {
     }
 }
 
-impl Document {
-    /// A ccache folder is no step, but it is kept under a record too.
-    pub fn of_compiler_cache(step: &str, toolchain: Key, is_private: bool) -> Self {
-        // Shortened, or `gc` would take it for an input to keep.
-        let toolchain = format!("{toolchain:.32}");
-        serde_json::json!({"kind": KIND, "private": is_private, "step": step, "toolchain": toolchain})
-            .into()
-    }
-}
-
 /// Picks out, for `gc`, the compiler caches of a step's older toolchains.
 #[derive(Default)]
 pub struct Superseded(HashMap<String, usize>);
 
 impl Superseded {
-    /// Ask about each record once, newest first.
+    /// Call this once for each record, newest first.
     pub fn includes(&mut self, record: &Record) -> bool {
-        record.document.json()["kind"] == KIND && {
+        record.document.is_compiler_cache() && {
             let seen = self.0.entry(record.name.clone()).or_default();
             *seen += 1;
             *seen > TOOLCHAINS_KEPT

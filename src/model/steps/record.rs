@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Document, Key, TreeHash};
+use crate::model::{Document, Key, TreeHash};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -21,15 +21,15 @@ pub struct Record {
 }
 
 impl Record {
-    /// Raised for a fix that changes few trees of a kind, where new keys would cost every user who
-    /// can no longer fetch a source. Since 1, `git` honours `.lfsconfig`.
+    /// Raised, in place of a version, for a fix that changes only a few trees. New keys would break
+    /// every user who can no longer fetch a source. Since 1, `git` honours `.lfsconfig`.
     pub const REVISION: u32 = 1;
 
     pub fn new(name: String, document: Document, tree: TreeHash, cost: Cost) -> Self {
         Self { name, key: document.key(), tree, document, cost, revision: Self::REVISION }
     }
 
-    /// Whether it should take the place of `other`, which has the same key.
+    /// Whether this record should replace `other`, which has the same key.
     pub fn supersedes(&self, other: &Self) -> bool {
         self.revision > other.revision && self.document.json()["kind"] == "git"
     }
@@ -41,7 +41,7 @@ pub struct Cost {
     pub milliseconds: u64,
     /// The most memory that a build's processes held together, in bytes.
     pub peak_memory: Option<u64>,
-    /// How many jobs it had then.
+    /// How many jobs the build ran at that peak.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub jobs: Option<NonZeroU64>,
     /// The size of its output.
@@ -57,10 +57,10 @@ impl Cost {
         Some(self.peak_memory? / self.jobs.unwrap_or(NonZeroU64::MIN))
     }
 
-    /// Of a build that went on where this one had stopped.
+    /// The total cost of this suspended build and of `rest`, the run that resumed it.
     pub fn and_then(self, rest: Self) -> Self {
-        let hungrier = if rest.memory_per_job() > self.memory_per_job() { rest } else { self };
-        let Self { peak_memory, jobs, .. } = hungrier;
+        let larger = if rest.memory_per_job() > self.memory_per_job() { rest } else { self };
+        let Self { peak_memory, jobs, .. } = larger;
         Self {
             milliseconds: self.milliseconds.saturating_add(rest.milliseconds),
             peak_memory,

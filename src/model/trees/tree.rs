@@ -1,68 +1,14 @@
 //! A tree: a sorted list of folders, files and links, without times or owners.
 
-use std::collections::BTreeMap;
-use std::fmt;
-
-use super::{BlobHash, Diagnostic, InvalidPath, TreePath};
-
-/// Permission bits and the sticky bit. Setuid and setgid are dropped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Mode(u16);
-
-impl Mode {
-    pub const FOLDER: Self = Self(0o755);
-    pub const FILE: Self = Self(0o644);
-    pub const PROGRAM: Self = Self(0o755);
-    pub const READ_ONLY: Self = Self(0o444);
-
-    pub fn new(bits: u32) -> Self {
-        Self((bits & 0o1777) as u16)
-    }
-
-    /// Keeps only whether the owner may execute, so that a checkout's umask changes nothing.
-    pub fn portable(bits: u32) -> Self {
-        if bits & 0o100 == 0 { Self::FILE } else { Self::PROGRAM }
-    }
-
-    pub fn bits(self) -> u32 {
-        self.0.into()
-    }
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:o}", self.0)
-    }
-}
-
-/// A file's content and mode: the unit that the store keeps once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Blob {
-    pub hash: BlobHash,
-    pub size: u64,
-    pub mode: Mode,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Entry {
-    Folder(Mode),
-    File(Blob),
-    Symlink(Box<[u8]>),
-}
-
-impl Entry {
-    pub fn is_folder(&self) -> bool {
-        matches!(self, Self::Folder(_))
-    }
-}
-
-pub(super) type Entries = BTreeMap<TreePath, Entry>;
+use super::entry::{Blob, Entries, Entry, Mode};
+use super::manifest::{self, DamagedManifest};
+use crate::model::{Diagnostic, InvalidPath, TreeHash, TreePath};
 
 /// Every entry's parent is a folder of the same tree; the root has no entry.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tree {
     pub(super) entries: Entries,
-    /// Present in a capture: what stood before at the paths of `entries`, and at those that the
+    /// Present in a capture: what was there before at the paths of `entries`, and at those that the
     /// step deleted. So a path that is here and not in `entries` is a deletion.
     pub(super) replaced: Option<Entries>,
 }
@@ -82,6 +28,21 @@ pub enum TreeError {
 impl Diagnostic for TreeError {}
 
 impl Tree {
+    pub fn hash(&self) -> TreeHash {
+        TreeHash::of(&self.encode())
+    }
+
+    /// The tree's manifest.
+    pub fn encode(&self) -> Vec<u8> {
+        manifest::encode(&self.entries, self.replaced.as_ref())
+    }
+
+    /// Accepts only a tree that is safe to check out: sorted, and with a folder above each entry.
+    pub fn decode(bytes: &[u8]) -> Result<Self, DamagedManifest> {
+        let (entries, replaced) = manifest::decode(bytes).ok_or(DamagedManifest)?;
+        Ok(Self { entries, replaced })
+    }
+
     pub fn get(&self, path: &TreePath) -> Option<&Entry> {
         self.entries.get(path)
     }
@@ -118,7 +79,7 @@ impl Tree {
             .take_while(move |(path, _)| path.starts_with(folder))
     }
 
-    /// Adds an entry and the folders above it. A file or link takes a folder's place whole.
+    /// Adds an entry and the folders above it. A file or link replaces a whole folder.
     pub fn insert(&mut self, path: TreePath, entry: Entry) -> Result<(), TreeError> {
         if path.is_root() {
             return if entry.is_folder() { Ok(()) } else { Err(TreeError::RootNotFolder) };
@@ -187,6 +148,60 @@ impl Tree {
             _ => None,
         })
     }
+
+    /// The entries and deletions that `keep` accepts, with the folders that hold them.
+    pub fn filter(&self, keep: impl Fn(&TreePath, &Entry) -> bool) -> Tree {
+        let kept = |entries: &Entries| -> Entries {
+            entries
+                .iter()
+                .filter(|(path, entry)| keep(path, self.get(path).unwrap_or(entry)))
+                .map(|(path, entry)| (path.clone(), entry.clone()))
+                .collect()
+        };
+        let before = self.replaced.as_ref();
+        self.with_parents(kept(&self.entries), before.map(kept), before.unwrap_or(&Entries::new()))
+    }
+
+    /// What changed from `before` to `self` at the paths that `is_captured` names, ready to be stacked.
+    pub fn changes_since(&self, before: &Tree, is_captured: impl Fn(&TreePath) -> bool) -> Tree {
+        let differing = |of: &Tree, from: &Tree| -> Entries {
+            of.iter()
+                .filter(|(path, entry)| is_captured(path) && from.get(path) != Some(entry))
+                .map(|(path, entry)| (path.clone(), entry.clone()))
+                .collect()
+        };
+        self.with_parents(differing(self, before), Some(differing(before, self)), &before.entries)
+    }
+
+    /// Completes a part of this tree with the folders that hold it. `before` has their old state.
+    fn with_parents(
+        &self,
+        mut entries: Entries,
+        mut replaced: Option<Entries>,
+        before: &Entries,
+    ) -> Tree {
+        let mut parents = Entries::new();
+        for path in entries.keys().chain(replaced.iter().flat_map(Entries::keys)) {
+            for parent in path.ancestors() {
+                match self.get(&parent) {
+                    Some(_) if parents.contains_key(&parent) => break,
+                    Some(folder @ Entry::Folder(_)) => parents.insert(parent, folder.clone()),
+                    _ => None,
+                };
+            }
+        }
+        if let Some(replaced) = &mut replaced {
+            replaced.extend(
+                parents.keys().filter_map(|path| Some((path.clone(), before.get(path)?.clone()))),
+            );
+        }
+        entries.append(&mut parents);
+        Tree { entries, replaced }
+    }
+
+    pub fn deletions(&self) -> impl Iterator<Item = &TreePath> {
+        self.replaced.iter().flat_map(Entries::keys).filter(|path| self.get(path).is_none())
+    }
 }
 
 #[cfg(test)]
@@ -201,7 +216,8 @@ impl Tree {
                 (*line, Entry::Folder(Mode::FOLDER))
             } else {
                 let (path, content) = line.split_once('=').unwrap_or((line, ""));
-                let (hash, size) = (BlobHash::of(content.as_bytes()), content.len() as u64);
+                let (hash, size) =
+                    (crate::model::BlobHash::of(content.as_bytes()), content.len() as u64);
                 (path, Entry::File(Blob { hash, size, mode: Mode::FILE }))
             };
             tree.insert(TreePath::parse(path).unwrap(), entry).unwrap();
@@ -212,6 +228,9 @@ impl Tree {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
+    use super::manifest::HEADER;
     use super::*;
 
     #[test]
@@ -223,7 +242,7 @@ mod tests {
     }
 
     #[test]
-    fn a_file_takes_a_folders_place_whole() {
+    fn a_file_replaces_a_whole_folder() {
         assert_eq!(Tree::sketch(&["a/b/c", "a.x", "a"]), Tree::sketch(&["a", "a.x"]));
     }
 
@@ -236,8 +255,45 @@ mod tests {
     }
 
     #[test]
-    fn setuid_goes_and_sticky_stays() {
+    fn setuid_is_dropped_and_sticky_is_kept() {
         assert_eq!(Mode::new(0o104755).bits(), 0o755);
         assert_eq!(Mode::new(0o43777).bits(), 0o1777);
+    }
+
+    #[test]
+    fn the_manifest_format_is_as_documented() {
+        let before = Tree::sketch(&["gone -> x"]);
+        let tree = Tree::sketch(&["bin/a="]).changes_since(&before, |_| true);
+        // The hash is BLAKE3's published vector for empty input.
+        let expected = "rdrv tree 1\0bin\0d 755\0bin/a\0\
+            f 644 0 af1349b9f5f9a1a6a0404dea36dcc9499bcb25c9adc112b7cc9a93cae41f3262\0\
+            /replaced\0gone\0l x\0";
+        assert_eq!(String::from_utf8(tree.encode()).unwrap(), expected);
+        assert_eq!(Tree::decode(expected.as_bytes()).unwrap(), tree);
+    }
+
+    #[test]
+    fn manifests_that_could_write_outside_their_tree_are_refused() {
+        for body in [
+            "../x\0d 755\0",
+            "/etc\0d 755\0",
+            "a\0l /etc\0a/b\0d 755\0",
+            "a\0l /etc\0a\0d 755\0",
+            "a/b\0d 755\0",
+            "\0l /etc\0",
+        ] {
+            assert!(Tree::decode(&[HEADER, body.as_bytes()].concat()).is_err(), "{body:?}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded())]
+
+        #[test]
+        fn what_decodes_survives_a_round_trip(body in "([ab/.]{0,3}\0(d 755|l a|f 644 1|)\0){0,4}") {
+            if let Ok(tree) = Tree::decode(&[HEADER, body.as_bytes()].concat()) {
+                prop_assert_eq!(tree.encode(), [HEADER, body.as_bytes()].concat());
+            }
+        }
     }
 }

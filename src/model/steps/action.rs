@@ -1,26 +1,13 @@
-//! Steps, and the documents whose hashes are their keys.
+//! What each kind of step does, and which of its arguments the key covers.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{
-    ArchSet, ByteSize, CompilerCacheArgument, Key, Patch, PatchPattern, Privacy, Selection, Source,
-    StepId, TreeHash, TreePath, UrlLayout,
+use crate::model::{
+    ArchSet, ByteSize, CompilerCacheArgument, Document, Patch, PatchPattern, Selection, Source,
+    TreePath,
 };
-
-#[derive(Clone, Debug)]
-pub struct Step {
-    /// Unique in its graph. Not part of the key.
-    pub name: String,
-    /// The name without its arch, which the same step has for every arch.
-    pub stem: String,
-    pub action: Action<StepId>,
-    /// Its own part. Ask the graph whether it may leave the machine.
-    pub privacy: Privacy,
-}
 
 /// What a step does. `T` names each input: by step in a graph, by tree in a key.
 ///
@@ -76,7 +63,7 @@ pub struct Derivation<T> {
     pub patch_patterns: Vec<PatchPattern>,
     #[serde(skip)]
     pub memory_per_job: Option<ByteSize>,
-    /// The least room that its folders take.
+    /// The minimum disk space that its build directory needs.
     #[serde(skip)]
     pub disk: Option<ByteSize>,
     /// Whether a phase may be interrupted, and later run again on what it left.
@@ -103,9 +90,9 @@ pub struct Check<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Requirement {
-    /// To load, and to run on the image's arches.
+    /// It must load, and run on the image's arches.
     Gpu,
-    /// To load.
+    /// It must load.
     Cpu,
 }
 
@@ -125,7 +112,7 @@ pub struct Image<T> {
     pub env: BTreeMap<String, String>,
     pub labels: BTreeMap<String, String>,
     pub cmd: Vec<String>,
-    /// The first names it in its layout; with none it is `latest`.
+    /// The first tag names the image in its OCI layout. The default is `latest`.
     pub tags: Vec<String>,
     /// Lines for the summary.
     #[serde(skip)]
@@ -133,12 +120,12 @@ pub struct Image<T> {
 }
 
 impl<T> Derivation<T> {
-    /// The trees that its sandbox shows.
+    /// The trees that are mounted in its sandbox.
     pub fn mounted(&self) -> impl Iterator<Item = &T> {
         self.base.iter().chain(&self.src).chain(self.inputs.values())
     }
 
-    /// Whether its recipe says that it is no small matter.
+    /// Whether the recipe marks this as a large build.
     pub fn is_long(&self) -> bool {
         self.is_resumable || self.memory_per_job.is_some()
     }
@@ -156,14 +143,9 @@ impl<T> Action<T> {
     fn version(&self) -> u32 {
         match self {
             Self::Derivation(build) if !build.patches.is_empty() => 2,
-            Self::UnpackDebs { .. }
-            | Self::Source(
-                Source::Url { layout: UrlLayout::Unpacked { .. }, .. }
-                | Source::DebianTarball { .. }
-                | Source::Oci { .. },
-            ) => 2,
-            Self::Source(_)
-            | Self::Derivation(_)
+            Self::Source(source) => source.version(),
+            Self::UnpackDebs { .. } => 2,
+            Self::Derivation(_)
             | Self::Stack { .. }
             | Self::Select { .. }
             | Self::ForArch { .. }
@@ -190,7 +172,7 @@ impl<T> Action<T> {
         matches!(self, Self::Stack { .. } | Self::Select { .. } | Self::ForArch { .. })
     }
 
-    /// The same action with its inputs named another way; `None` if one has no such name.
+    /// The same action with its inputs named another way; `None` if `rename` fails for any input.
     pub fn try_map<'a, U>(
         &'a self,
         mut rename: impl FnMut(&'a T) -> Option<U>,
@@ -282,67 +264,9 @@ impl<T> Action<T> {
 
 impl<T: Serialize> Action<T> {
     pub fn document(&self) -> Document {
-        if let Self::Source(Source::Bundled { document, .. }) = self {
-            return document.clone();
+        match self {
+            Self::Source(source) => source.document(),
+            _ => Document::new(self, self.version()),
         }
-        let mut json = serde_json::to_value(self).expect("an action has only text as map keys");
-        json["version"] = self.version().into();
-        json.sort_all_objects();
-        json.into()
-    }
-}
-
-/// All that decides a step's output, as JSON with sorted keys.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(from = "Value")]
-pub struct Document(Arc<Value>);
-
-impl From<Value> for Document {
-    fn from(json: Value) -> Self {
-        Self(json.into())
-    }
-}
-
-impl Serialize for Document {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.json().serialize(serializer)
-    }
-}
-
-impl Document {
-    /// A frozen release is no step, but a cache holds it under a record too.
-    pub fn of_release(name: &str) -> Self {
-        serde_json::json!({"kind": "release", "name": name}).into()
-    }
-
-    pub fn version(&self) -> Option<u64> {
-        self.json()["version"].as_u64()
-    }
-
-    pub fn at_version(&self, version: u64) -> Self {
-        let mut json = self.json().clone();
-        json["version"] = version.into();
-        json.into()
-    }
-
-    pub fn key(&self) -> Key {
-        Key::of(&serde_json::to_vec(self).expect("JSON can be written as JSON"))
-    }
-
-    /// Every value that could be a tree's hash, and so the trees of all its inputs.
-    pub fn hashes(&self) -> Vec<TreeHash> {
-        let (mut hashes, mut pending) = (Vec::new(), vec![self.json()]);
-        while let Some(value) = pending.pop() {
-            match value {
-                Value::Array(items) => pending.extend(items),
-                Value::Object(members) => pending.extend(members.values()),
-                _ => hashes.extend(value.as_str().and_then(|text| text.parse::<TreeHash>().ok())),
-            }
-        }
-        hashes
-    }
-
-    pub fn json(&self) -> &Value {
-        &self.0
     }
 }

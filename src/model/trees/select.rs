@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::tree::Entries;
-use super::{Diagnostic, Entry, Mode, Patterns, Tree, TreeError, TreePath};
+use super::entry::Entries;
+use crate::model::{Diagnostic, Entry, Mode, Patterns, Tree, TreeError, TreePath};
 
 /// The arguments of `select`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -36,13 +36,13 @@ impl Diagnostic for SelectError {
     }
 }
 
-impl Tree {
-    pub fn select(&self, selection: &Selection) -> Result<Tree, SelectError> {
-        let Selection { under, paths, exclude, into, optional } = selection;
-        let folder = self.resolve(under).unwrap_or_else(|| under.clone());
-        let source = self.moved(|path| Ok(path.strip_prefix(&folder)))?;
+impl Selection {
+    pub fn apply(&self, tree: &Tree) -> Result<Tree, SelectError> {
+        let Self { under, paths, exclude, into, optional } = self;
+        let folder = tree.resolve(under).unwrap_or_else(|| under.clone());
+        let source = with_paths(tree, |path| Ok(path.strip_prefix(&folder)))?;
         if !optional {
-            if !folder.is_root() && !self.get(&folder).is_some_and(Entry::is_folder) {
+            if !folder.is_root() && !tree.get(&folder).is_some_and(Entry::is_folder) {
                 return Err(SelectError::NoFolder(under.clone()));
             }
             let known = source.entries.keys().chain(source.deletions());
@@ -53,41 +53,29 @@ impl Tree {
         let chosen = source.filter(|path, _| {
             paths.as_ref().is_none_or(|paths| paths.matches(path)) && !exclude.matches(path)
         });
-        let mut moved = chosen.moved(|path| Ok(Some(into.join(path.as_bytes())?)))?;
+        let mut moved = with_paths(&chosen, |path| Ok(Some(into.join(path.as_bytes())?)))?;
         let folders = into.ancestors().chain([into.clone()]).filter(|path| !path.is_root());
         moved.entries.extend(folders.map(|path| (path, Entry::Folder(Mode::FOLDER))));
         Ok(moved)
     }
+}
 
-    /// The entries and deletions that `keep` accepts, with the folders that hold them.
-    pub fn filter(&self, keep: impl Fn(&TreePath, &Entry) -> bool) -> Tree {
-        let kept = |entries: &Entries| -> Entries {
-            entries
-                .iter()
-                .filter(|(path, entry)| keep(path, self.get(path).unwrap_or(entry)))
-                .map(|(path, entry)| (path.clone(), entry.clone()))
-                .collect()
-        };
-        let before = self.replaced.as_ref();
-        self.with_parents(kept(&self.entries), before.map(kept), before.unwrap_or(&Entries::new()))
-    }
-
-    fn moved(
-        &self,
-        new_path: impl Fn(&TreePath) -> Result<Option<TreePath>, TreeError>,
-    ) -> Result<Tree, TreeError> {
-        let moved = |entries: &Entries| {
-            let mut result = Vec::with_capacity(entries.len());
-            for (path, entry) in entries {
-                if let Some(path) = new_path(path)?.filter(|path| !path.is_root()) {
-                    result.push((path, entry.clone()));
-                }
+/// `tree` with each path replaced by `new_path`, which may also drop the path.
+fn with_paths(
+    tree: &Tree,
+    new_path: impl Fn(&TreePath) -> Result<Option<TreePath>, TreeError>,
+) -> Result<Tree, TreeError> {
+    let moved = |entries: &Entries| {
+        let mut result = Vec::with_capacity(entries.len());
+        for (path, entry) in entries {
+            if let Some(path) = new_path(path)?.filter(|path| !path.is_root()) {
+                result.push((path, entry.clone()));
             }
-            Ok::<Entries, TreeError>(result.into_iter().collect())
-        };
-        let replaced = self.replaced.as_ref().map(moved).transpose()?;
-        Ok(Tree { entries: moved(&self.entries)?, replaced })
-    }
+        }
+        Ok::<Entries, TreeError>(result.into_iter().collect())
+    };
+    let replaced = tree.replaced.as_ref().map(moved).transpose()?;
+    Ok(Tree { entries: moved(&tree.entries)?, replaced })
 }
 
 #[cfg(test)]
@@ -105,7 +93,7 @@ mod tests {
     #[test]
     fn a_folder_brings_its_content_and_a_star_stays_in_one_name() {
         let paths = Some(patterns(&["/usr/bin/", "usr/lib/*.so"]));
-        let selected = sample().select(&Selection { paths, ..Selection::default() }).unwrap();
+        let selected = Selection { paths, ..Selection::default() }.apply(&sample()).unwrap();
         assert_eq!(selected, Tree::sketch(&["usr/bin/c", "usr/lib/a.so"]));
     }
 
@@ -118,7 +106,7 @@ mod tests {
             ..Selection::default()
         };
         let expected = Tree::sketch(&["opt/lib/a.so", "opt/lib/x/b.so"]);
-        assert_eq!(sample().select(&selection).unwrap(), expected);
+        assert_eq!(selection.apply(&sample()).unwrap(), expected);
     }
 
     #[test]
@@ -126,9 +114,9 @@ mod tests {
         let mut selection =
             Selection { paths: Some(patterns(&["usr/bni"])), ..Selection::default() };
         assert!(
-            matches!(sample().select(&selection), Err(SelectError::NoMatch(p)) if p == "usr/bni")
+            matches!(selection.apply(&sample()), Err(SelectError::NoMatch(p)) if p == "usr/bni")
         );
         selection.optional = true;
-        assert_eq!(sample().select(&selection).unwrap(), Tree::default());
+        assert_eq!(selection.apply(&sample()).unwrap(), Tree::default());
     }
 }

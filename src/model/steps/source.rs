@@ -1,4 +1,4 @@
-//! Sources, pinned. What is serialised is what the key covers: never an address.
+//! Pinned sources. The key covers the fields that are serialised, and never an address.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use url::Url;
 
-use super::{Action, Document, Key, Sha256, Tree, TreeHash, TreePath};
+use crate::model::{Document, Key, Sha256, Tree, TreeHash, TreePath};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -103,12 +103,12 @@ pub struct WheelFile {
     pub size: Option<u64>,
     #[serde(skip)]
     pub project: String,
-    /// `None` for the one that the user's pip has.
+    /// `None` for the index that the user's pip is configured with.
     #[serde(skip)]
     pub index: Option<Url>,
 }
 
-/// An extra that a recipe asks of a wheel, which may be in a set below.
+/// An extra that a recipe requests. Its wheel may be in a set that this set is installed on.
 #[derive(Clone, Debug, Serialize)]
 pub struct WheelExtra {
     pub extra: String,
@@ -135,14 +135,27 @@ impl fmt::Display for Commit {
     }
 }
 
-super::serde_as_text!(Commit);
+crate::model::serde_as_text!(Commit);
 
 impl Source {
     pub fn document(&self) -> Document {
-        Action::<TreeHash>::Source(self.clone()).document()
+        match self {
+            Self::Bundled { document, .. } => document.clone(),
+            _ => Document::new(self, self.version()),
+        }
     }
 
-    /// Names its pin in a lock. Unlike its key, it stays when rdrv raises the version of its kind.
+    /// Raise a version whenever a fix makes the same pin give another tree.
+    pub(super) fn version(&self) -> u32 {
+        match self {
+            Self::Url { layout: UrlLayout::Unpacked { .. }, .. }
+            | Self::DebianTarball { .. }
+            | Self::Oci { .. } => 2,
+            _ => 1,
+        }
+    }
+
+    /// Identifies the pin in a lock. Unlike the key, this hash does not depend on [`Self::version`].
     pub fn pin_hash(&self) -> Key {
         let pin = match self {
             Self::Wheels { files, .. } => {
@@ -153,8 +166,8 @@ impl Source {
         pin.document().at_version(1).key()
     }
 
-    /// The files that it downloads one by one, each with its size where the lock has that. `None`
-    /// where that is not known beforehand.
+    /// The files that it downloads one by one, each with its size if the lock has it. `None`
+    /// if the files are not known beforehand.
     pub fn downloads(&self) -> Option<Vec<(Sha256, Option<u64>)>> {
         let of_pin = |pin: &DebPin| (pin.sha256, Some(pin.size));
         Some(match self {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use globset::{Glob, GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
-use super::TreePath;
+use crate::model::TreePath;
 
 /// Glob patterns. `*` stays within one name, `**` spans folders, and a pattern that matches a
 /// folder matches all that is in it.

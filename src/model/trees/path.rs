@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 /// Linux's `NAME_MAX` and `PATH_MAX`: nothing longer could be checked out.
-const LONGEST_NAME: usize = 255;
-const LONGEST_PATH: usize = 4095;
+const MAX_NAME_LENGTH: usize = 255;
+const MAX_PATH_LENGTH: usize = 4095;
 
 /// A relative path that cannot leave its tree: names joined by `/`, none of them empty, `.` or
 /// `..`. The empty path is the root.
@@ -42,13 +42,15 @@ impl TreePath {
                 b"" | b"." => continue,
                 b".." => return refuse("holds `..`"),
                 _ if name.contains(&0) => return refuse("holds a NUL byte"),
-                _ if name.len() > LONGEST_NAME => return refuse("holds a name that is too long"),
+                _ if name.len() > MAX_NAME_LENGTH => {
+                    return refuse("holds a name that is too long");
+                }
                 _ if path.is_empty() => {}
                 _ => path.push(b'/'),
             }
             path.extend_from_slice(name);
         }
-        if path.len() > LONGEST_PATH {
+        if path.len() > MAX_PATH_LENGTH {
             return refuse("is too long");
         }
         Ok(Self(path.into()))
@@ -105,8 +107,8 @@ impl TreePath {
         Self(self.names().skip(count).collect::<Vec<_>>().join(&b'/').into())
     }
 
-    /// Goes along `path`, which may hold `..`, from the root. `link` gives the target of a path that
-    /// is a link. Returns where it ends and the links on the way; `None` for a loop.
+    /// Resolves `path`, which may hold `..`, from the root. `link` gives the target of a path that
+    /// is a link. Returns the final path and the links followed; `None` for a loop.
     pub fn follow(
         path: &[u8],
         link: impl Fn(&Self) -> Option<Box<[u8]>>,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlobHash, TreePath};
+use crate::model::{BlobHash, TreePath};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "Keyed", into = "Keyed")]
@@ -17,17 +17,17 @@ pub struct Patch {
     pub text: Arc<[u8]>,
 }
 
-/// A recipe's `FOLDER/*.ENDING`, which takes in a patch that is saved there.
+/// A recipe's `FOLDER/*.ENDING`, which also matches any patch that is saved there later.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PatchPattern {
     pub within: TreePath,
     /// Relative to the project.
     pub folder: TreePath,
-    /// With its dot.
+    /// Includes the dot.
     pub ending: String,
 }
 
-/// What a key covers of a patch.
+/// The part of a patch that a key covers.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 enum Keyed {

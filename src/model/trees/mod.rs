@@ -1,0 +1,9 @@
+//! Trees of files, and the operations that make a tree from other trees.
+
+pub mod entry;
+mod manifest;
+pub mod path;
+pub mod patterns;
+pub mod select;
+pub mod stack;
+pub mod tree;
