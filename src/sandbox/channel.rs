@@ -1,4 +1,6 @@
-//! The socket between rdrv and a helper: whole messages, and open files beside them.
+//! The socket between rdrv and a helper: whole messages, and open files with them.
+//!
+//! This uses rustix, which returns the received descriptors as `OwnedFd`s. nix would need `unsafe`.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -12,8 +14,8 @@ use rustix::net::{
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// For a sandbox's input, output and errors.
-const ROOM_FOR_FILES: usize = rustix::cmsg_space!(ScmRights(3));
+/// Space for a sandbox's stdin, stdout and stderr.
+const ANCILLARY_SIZE: usize = rustix::cmsg_space!(ScmRights(3));
 
 pub fn send(
     socket: BorrowedFd<'_>,
@@ -22,15 +24,15 @@ pub fn send(
 ) -> io::Result<()> {
     let body = rmp_serde::to_vec(message).map_err(io::Error::other)?;
     let bytes = [&body.len().to_ne_bytes()[..], &body].concat();
-    let mut room = [MaybeUninit::uninit(); ROOM_FOR_FILES];
-    let mut beside = SendAncillaryBuffer::new(&mut room);
-    beside.push(SendAncillaryMessage::ScmRights(files));
+    let mut space = [MaybeUninit::uninit(); ANCILLARY_SIZE];
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
+    ancillary.push(SendAncillaryMessage::ScmRights(files));
     let mut rest = &bytes[..];
     while !rest.is_empty() {
         let parts = [IoSlice::new(rest)];
-        let send = || rustix::net::sendmsg(socket, &parts, &mut beside, SendFlags::NOSIGNAL);
+        let send = || rustix::net::sendmsg(socket, &parts, &mut ancillary, SendFlags::NOSIGNAL);
         rest = &rest[retry_on_intr(send)?..];
-        beside.clear();
+        ancillary.clear();
     }
     Ok(())
 }
@@ -46,15 +48,16 @@ pub fn receive<T: DeserializeOwned>(socket: BorrowedFd<'_>) -> io::Result<(T, Ve
 
 fn fill(socket: BorrowedFd<'_>, mut rest: &mut [u8], files: &mut Vec<OwnedFd>) -> io::Result<()> {
     while !rest.is_empty() {
-        let mut room = [MaybeUninit::uninit(); ROOM_FOR_FILES];
-        let mut beside = RecvAncillaryBuffer::new(&mut room);
+        let mut space = [MaybeUninit::uninit(); ANCILLARY_SIZE];
+        let mut ancillary = RecvAncillaryBuffer::new(&mut space);
         let (mut parts, flags) = ([IoSliceMut::new(rest)], RecvFlags::CMSG_CLOEXEC);
         let count =
-            retry_on_intr(|| rustix::net::recvmsg(socket, &mut parts, &mut beside, flags))?.bytes;
+            retry_on_intr(|| rustix::net::recvmsg(socket, &mut parts, &mut ancillary, flags))?
+                .bytes;
         if count == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        for message in beside.drain() {
+        for message in ancillary.drain() {
             if let RecvAncillaryMessage::ScmRights(received) = message {
                 files.extend(received);
             }

@@ -13,8 +13,8 @@ pub enum SandboxError {
     Setup(#[from] SetupError),
     #[error("cannot run the sandbox's helper")]
     Helper(#[source] io::Error),
-    #[error("the sandbox ended without a word ({0})")]
-    Vanished(ExitStatus),
+    #[error("the sandbox exited without reporting a result ({0})")]
+    NoReport(ExitStatus),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -29,7 +29,7 @@ pub struct SetupError {
 }
 
 impl SetupError {
-    /// To less than the 4 KiB that the smallest pipe holds. Only an absurd path or word is cut.
+    /// Cuts the error to fit the 4 KiB of the smallest pipe. Only an absurdly long path or word is cut.
     pub(super) fn shortened(mut self) -> Self {
         for text in [&mut self.action, &mut self.cause] {
             text.truncate(text.floor_char_boundary(2000));
@@ -38,7 +38,7 @@ impl SetupError {
     }
 }
 
-/// The part of the set-up that failed, which decides the cure.
+/// The part of the set-up that failed, which decides the hint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stage {
     Namespaces,
@@ -46,12 +46,12 @@ pub enum Stage {
     Proc,
     Mount,
     Start,
-    /// All was set up, but a program could not be started.
+    /// The sandbox was set up, but a program could not be started.
     Program,
 }
 
 impl Stage {
-    pub fn cure(self) -> Option<&'static str> {
+    pub fn hint(self) -> Option<&'static str> {
         Some(match self {
             Self::Namespaces => {
                 "rdrv needs unprivileged user namespaces. On Ubuntu 24.04 and later, run `sudo \
@@ -82,8 +82,8 @@ impl SandboxError {
 impl Diagnostic for SandboxError {
     fn hint(&self) -> Option<String> {
         match self {
-            Self::Setup(error) => error.stage.cure().map(str::to_owned),
-            Self::Vanished(_) => Some("the disk may be full, or the host out of memory".to_owned()),
+            Self::Setup(error) => error.stage.hint().map(str::to_owned),
+            Self::NoReport(_) => Some("the disk may be full, or the host out of memory".to_owned()),
             Self::Store(error) => error.hint(),
             Self::Helper(_) => None,
         }
@@ -95,12 +95,12 @@ pub(super) trait During<T> {
     fn during(self, stage: Stage, action: impl Display) -> Result<T, SetupError>;
 }
 
-impl<T, E: Display> During<T> for Result<T, E> {
+impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
     fn during(self, stage: Stage, action: impl Display) -> Result<T, SetupError> {
         self.map_err(|cause| SetupError {
             stage,
             action: action.to_string(),
-            cause: cause.to_string(),
+            cause: cause.into().to_string(),
         })
     }
 }

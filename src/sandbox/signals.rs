@@ -1,15 +1,22 @@
-//! Passing signals down the chain from rdrv to the program.
+//! Forwarding signals from rdrv to the helper, to init, and to the program.
 
 use std::io;
 
-use rustix::process::{Pid, Signal};
+use nix::libc::SI_KERNEL;
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::{Pid, getpid};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGURG, SIGWINCH};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 /// Asks a sandbox to interrupt its program. It is ignored by default, so it can be sent again and
 /// again to processes that may not be listening yet.
-pub const INTERRUPT: Signal = Signal::URG;
+pub const INTERRUPT: Signal = Signal::SIGURG;
+
+/// Whether this process is the first of its PID namespace.
+pub fn is_init() -> bool {
+    getpid().as_raw() == 1
+}
 
 pub struct Forwarder {
     signals: SignalsInfo<WithRawSiginfo>,
@@ -23,7 +30,7 @@ impl Forwarder {
         Ok(Self { signals, has_interrupted: false })
     }
 
-    /// Passes signals on to `child` until `poll`, which is called after each one, has an answer.
+    /// Forwards signals to `child` until `poll`, which is called after each signal, returns a value.
     pub fn until<T>(
         &mut self,
         child: Pid,
@@ -37,16 +44,15 @@ impl Forwarder {
                 match signal.si_signo {
                     SIGCHLD | SIGWINCH => {}
                     // The terminal signals the whole process group, so the program has it already.
-                    SIGINT | SIGQUIT if signal.si_code == libc::SI_KERNEL => {}
-                    // As Ctrl-C does. A second one would cut short the cleaning up.
-                    SIGURG if rustix::process::getpid().is_init() => {
+                    SIGINT | SIGQUIT if signal.si_code == SI_KERNEL => {}
+                    // Sends SIGINT as Ctrl-C does, but once: a second would cut the program's clean-up short.
+                    SIGURG if is_init() => {
                         if !std::mem::replace(&mut self.has_interrupted, true) {
-                            rustix::process::kill_process_group(child, Signal::INT)?;
+                            killpg(child, Signal::SIGINT)?;
                         }
                     }
                     number => {
-                        let signal = Signal::from_named_raw(number).unwrap_or(Signal::TERM);
-                        rustix::process::kill_process(child, signal)?;
+                        kill(child, Signal::try_from(number)?)?;
                     }
                 }
             }

@@ -1,10 +1,19 @@
-//! What rdrv and its helper tell each other. Paths are `OsString`s, which serde carries whole.
+//! What rdrv and its helper tell each other. Paths are `OsString`s, which serde carries even if
+//! they are not UTF-8.
 
 use std::ffi::{OsStr, OsString};
 
+use nix::sched::CpuSet;
 use serde::{Deserialize, Serialize};
 
 use super::error::SetupError;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Request {
+    /// Holds the folders of each overlay `n`: `n.upper` and `n.work`.
+    pub folder: OsString,
+    pub spec: Spec,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spec {
@@ -21,8 +30,13 @@ pub struct Spec {
     pub programs: Vec<Program>,
     /// Whether the programs share the user's input and output.
     pub is_attached: bool,
-    /// The only cores that the programs run on; with none, all of rdrv's.
+    /// The only cores that the programs run on; if empty, all of rdrv's cores.
     pub cores: Vec<usize>,
+}
+
+pub(super) fn cpu_set(cores: &[usize]) -> nix::Result<CpuSet> {
+    let mut set = CpuSet::new();
+    cores.iter().try_for_each(|&core| set.set(core)).map(|()| set)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,7 +64,7 @@ pub enum Mount {
         layers: Vec<(String, OsString)>,
         target: OsString,
     },
-    /// A read-only folder in memory, of these names and texts.
+    /// A read-only folder in memory, with a file for each name and text.
     Texts {
         files: Vec<(String, String)>,
         target: OsString,
@@ -82,7 +96,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// `None` for no words.
+    /// `None` if `words` is empty.
     pub fn from_words(words: &[impl AsRef<OsStr>]) -> Option<Self> {
         let mut words = words.iter().map(|word| word.as_ref().to_owned());
         Some(Self { name: words.next()?, arguments: words.collect() })
@@ -92,7 +106,7 @@ impl Program {
 /// How the programs ended.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ExitReport {
-    /// The index of the last one that ran.
+    /// The index of the last program that ran.
     pub program: usize,
     /// Its exit status, or 128 plus the signal that ended it.
     pub status: u8,
@@ -109,6 +123,6 @@ pub(super) type Report = Result<ExitReport, SetupError>;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Reply {
     pub report: Report,
-    /// Whether the helper is as good as new.
-    pub can_go_on: bool,
+    /// Whether the helper can run another build, which would see no trace of this build.
+    pub is_reusable: bool,
 }

@@ -4,42 +4,43 @@
 
 use std::collections::HashMap;
 
-pub struct Census {
+pub struct ProcessTree {
     root: u32,
     /// For each process that has been seen, whether it descends from the root.
     known: HashMap<u32, bool>,
 }
 
-impl Census {
+impl ProcessTree {
     pub fn below(root: u32) -> Self {
         Self { root, known: HashMap::new() }
     }
 
-    pub fn memory(&mut self, doubted: u64) -> u64 {
-        let members = self.members();
+    /// Lists the processes again, and adds up their memory. See `Running::memory`.
+    pub fn memory(&mut self, recount_above: u64) -> u64 {
+        let descendants = self.descendants();
         let resident = |id: &u32| sum_of(*id, "status", &["RssAnon:", "RssShmem:"]).unwrap_or(0);
-        let total = members.iter().map(resident).sum();
-        if total <= doubted {
+        let total = descendants.iter().map(resident).sum();
+        if total <= recount_above {
             return total;
         }
         // After a fork, parent and child both count the pages that they share.
         let share = |id: &u32| sum_of(*id, "smaps_rollup", &["Pss_Anon:", "Pss_Shmem:"]);
-        members.iter().map(|id| share(id).unwrap_or_else(|| resident(id))).sum()
+        descendants.iter().map(|id| share(id).unwrap_or_else(|| resident(id))).sum()
     }
 
-    /// The threads of the processes that the last census found.
+    /// The threads of the processes that the last call of `memory` found.
     pub fn threads(&self) -> impl Iterator<Item = u32> {
-        let members = self.known.iter().filter(|(_, is_ours)| **is_ours);
-        members.flat_map(|(id, _)| numbers_in(format!("/proc/{id}/task")))
+        let descendants = self.known.iter().filter(|(_, is_ours)| **is_ours);
+        descendants.flat_map(|(id, _)| numbers_in(format!("/proc/{id}/task")))
     }
 
-    fn members(&mut self) -> Vec<u32> {
+    fn descendants(&mut self) -> Vec<u32> {
         let ids = numbers_in("/proc".to_owned());
         self.known = ids.filter_map(|id| Some((id, self.descends(id)?))).collect();
         self.known.iter().filter(|(_, is_ours)| **is_ours).map(|(id, _)| *id).collect()
     }
 
-    /// `None` if an ancestor has just ended. The next census finds the process's new parent.
+    /// `None` if an ancestor has just ended. The next scan finds the process's new parent.
     fn descends(&self, mut id: u32) -> Option<bool> {
         loop {
             if let Some(&is_ours) = self.known.get(&id) {
@@ -62,7 +63,7 @@ pub fn is_runnable(thread: u32) -> bool {
 /// A field of `/proc/ID/stat`, counted from the state.
 fn status_field(id: u32, number: usize) -> Option<String> {
     let stat = std::fs::read(format!("/proc/{id}/task/{id}/stat")).ok()?;
-    // The program's name comes before it, and may hold anything.
+    // The program's name comes before the state, and may hold anything.
     let fields = String::from_utf8_lossy(stat.rsplit(|&byte| byte == b')').next()?);
     fields.split_whitespace().nth(number).map(str::to_owned)
 }

@@ -2,17 +2,18 @@
 
 use std::io;
 
+use nix::libc;
 use rustix::thread::CapabilitySet;
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
 };
 
-use super::spec::Isolation;
+use crate::sandbox::spec::Isolation;
 
-/// What package installs and test suites need. None of it reaches past the sandbox's own mounts,
-/// processes and network.
-const KEPT: CapabilitySet = CapabilitySet::DAC_OVERRIDE
+/// The capabilities that package installs and test suites need. None reaches past the
+/// sandbox's own mounts, processes and network.
+const KEPT_CAPABILITIES: CapabilitySet = CapabilitySet::DAC_OVERRIDE
     .union(CapabilitySet::FOWNER)
     .union(CapabilitySet::FSETID)
     .union(CapabilitySet::KILL)
@@ -21,7 +22,7 @@ const KEPT: CapabilitySet = CapabilitySet::DAC_OVERRIDE
 
 /// The sandbox has one user, so these could only fail. They succeed without effect instead, which
 /// is all that `dpkg` and `tar` need.
-const PRETENDED: &[libc::c_long] = &[
+const FAKED: &[libc::c_long] = &[
     #[cfg(target_arch = "x86_64")]
     libc::SYS_chown,
     #[cfg(target_arch = "x86_64")]
@@ -43,6 +44,8 @@ const PRETENDED: &[libc::c_long] = &[
 const REFUSED: &[libc::c_long] =
     &[libc::SYS_add_key, libc::SYS_keyctl, libc::SYS_request_key, libc::SYS_syslog];
 
+/// Confines every program that the caller or its descendants start.
+///
 /// The caller keeps its own capabilities, and so does a fork of it until it starts a program.
 pub fn descendants(isolation: Isolation) -> io::Result<()> {
     bound_capabilities()?;
@@ -51,12 +54,12 @@ pub fn descendants(isolation: Isolation) -> io::Result<()> {
     filters.iter().try_for_each(|it| seccompiler::apply_filter(it).map_err(io::Error::other))
 }
 
-/// A new user namespace has none to inherit, so root's programs get just those of the bounding set.
+/// A new user namespace has no inheritable capabilities, so root's programs get just the bounding set.
 fn bound_capabilities() -> io::Result<()> {
     let every = (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit));
-    for capability in every.filter(|capability| !KEPT.contains(*capability)) {
+    for capability in every.filter(|capability| !KEPT_CAPABILITIES.contains(*capability)) {
         match rustix::thread::remove_capability_from_bounding_set(capability) {
-            // Past the last one that this kernel has.
+            // Past the last capability that this kernel has.
             Err(rustix::io::Errno::INVAL) => break,
             dropped => dropped?,
         }
@@ -77,5 +80,5 @@ fn filters(isolation: Isolation) -> Result<[BpfProgram; 2], seccompiler::Backend
         SeccompFilter::new(rules.into_iter().collect(), SeccompAction::Allow, answer, arch)?
             .try_into()
     };
-    Ok([compile(always(PRETENDED), 0)?, compile(refused, libc::EPERM as u32)?])
+    Ok([compile(always(FAKED), 0)?, compile(refused, libc::EPERM as u32)?])
 }

@@ -2,8 +2,8 @@
 
 #[derive(PartialEq)]
 pub struct Counters {
-    version_4: String,
-    version_6: String,
+    ipv4: String,
+    ipv6: String,
     sockets: Option<String>,
 }
 
@@ -11,9 +11,9 @@ impl Counters {
     pub fn read() -> Self {
         let read = |name| std::fs::read_to_string(format!("/proc/self/net/{name}"));
         Self {
-            version_4: read("snmp").unwrap_or_default(),
-            version_6: read("snmp6").unwrap_or_default(),
-            // Later lines count the whole machine's.
+            ipv4: read("snmp").unwrap_or_default(),
+            ipv6: read("snmp6").unwrap_or_default(),
+            // Later lines count the sockets of the whole machine.
             sockets: read("sockstat").ok().and_then(|text| Some(text.lines().next()?.to_owned())),
         }
     }
@@ -26,10 +26,10 @@ impl Counters {
     /// Whether a packet had no route, or found no one listening on loopback, which is where a
     /// resolver without configuration sends its queries.
     pub fn has_tried_to_leave(&self) -> bool {
-        let rows: Vec<&str> = self.version_4.lines().collect();
+        let rows: Vec<&str> = self.ipv4.lines().collect();
         let tables =
             rows.chunks_exact(2).flat_map(|pair| pair[0].split(' ').zip(pair[1].split(' ')));
-        let lists = self.version_6.lines().filter_map(|line| line.split_once(char::is_whitespace));
+        let lists = self.ipv6.lines().filter_map(|line| line.split_once(char::is_whitespace));
         tables.chain(lists).any(|(name, count)| {
             (name.ends_with("OutNoRoutes") || name.ends_with("NoPorts")) && count.trim() != "0"
         })

@@ -8,22 +8,27 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 
-use super::spec::{Isolation, Reply};
-use super::{HELPER_COMMAND, Sandbox, SandboxError, channel};
-use crate::runtime::Locked;
+use nix::unistd::Pid;
 
-/// Those that wait for another build. They end when this is dropped.
+use crate::runtime::Locked;
+use crate::sandbox::channel;
+use crate::sandbox::error::SandboxError;
+use crate::sandbox::spec::{Isolation, Reply, Request, Spec};
+
+/// The hidden subcommand that runs the helper.
+pub const HELPER_COMMAND: &str = "__sandbox";
+
+/// The idle helpers, which are killed when this is dropped.
 #[derive(Default)]
 pub struct Helpers(Mutex<Vec<Helper>>);
 
 impl Helpers {
-    pub(super) fn take(&self, sandbox: &Sandbox) -> io::Result<Helper> {
-        let idle =
-            || (sandbox.spec.isolation == Isolation::Build).then(|| self.0.locked().pop())?;
+    pub(super) fn take(&self, spec: &Spec) -> io::Result<Helper> {
+        let idle = || (spec.isolation == Isolation::Build).then(|| self.0.locked().pop())?;
         let is_alive = |it: &mut Helper| matches!(it.process.try_wait(), Ok(None));
         std::iter::from_fn(idle)
             .find_map(|mut it| is_alive(&mut it).then_some(it))
-            .map_or_else(|| Helper::start(sandbox), Ok)
+            .map_or_else(|| Helper::start(spec), Ok)
     }
 
     pub(super) fn give_back(&self, helper: Helper) {
@@ -31,32 +36,36 @@ impl Helpers {
     }
 }
 
-/// It is killed when dropped, and its sandbox with it.
+/// Dropping this kills the helper and its sandbox.
 pub(super) struct Helper {
     pub process: Child,
     socket: UnixStream,
 }
 
 impl Helper {
-    pub fn start(sandbox: &Sandbox) -> io::Result<Self> {
+    pub fn start(spec: &Spec) -> io::Result<Self> {
         let (socket, far_end) = UnixStream::pair()?;
         // Unlike a path, this still names the running program after an upgrade has replaced it.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("rdrv").arg(HELPER_COMMAND).arg(std::process::id().to_string());
         command.env_clear().current_dir("/");
         command.stdin(OwnedFd::from(far_end)).stdout(Stdio::null()).stderr(Stdio::null());
-        if !sandbox.spec.is_attached {
+        if !spec.is_attached {
             command.process_group(0);
         }
         Ok(Self { process: command.spawn()?, socket })
     }
 
-    pub fn ask(&self, sandbox: &Sandbox, streams: [BorrowedFd<'_>; 3]) -> io::Result<()> {
-        channel::send(self.socket.as_fd(), sandbox, &streams)
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.process.id().cast_signed())
     }
 
-    /// Has it end after its reply.
-    pub fn dismiss(&self) -> io::Result<()> {
+    pub fn send(&self, request: &Request, streams: [BorrowedFd<'_>; 3]) -> io::Result<()> {
+        channel::send(self.socket.as_fd(), request, &streams)
+    }
+
+    /// Makes the helper exit after its reply.
+    pub fn close_input(&self) -> io::Result<()> {
         self.socket.shutdown(Shutdown::Write)
     }
 
@@ -64,8 +73,8 @@ impl Helper {
         match channel::receive(self.socket.as_fd()) {
             Ok((reply, _)) => Ok(reply),
             Err(_) => {
-                let ended = self.dismiss().and_then(|()| self.process.wait());
-                Err(ended.map_or_else(SandboxError::Helper, SandboxError::Vanished))
+                let ended = self.close_input().and_then(|()| self.process.wait());
+                Err(ended.map_or_else(SandboxError::Helper, SandboxError::NoReport))
             }
         }
     }
@@ -73,7 +82,7 @@ impl Helper {
 
 impl Drop for Helper {
     fn drop(&mut self) {
-        // It may have ended by itself.
+        // The helper may have exited already.
         let _ = self.process.kill();
         let _ = self.process.wait();
     }

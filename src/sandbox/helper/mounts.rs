@@ -1,8 +1,8 @@
 //! Building the sandbox's file system.
 //!
-//! All that comes from the host is first taken as a detached mount. Only once the host's root is
-//! gone are mount points made and mounts attached, so a link in the new root cannot lead either
-//! of them out of it.
+//! Everything from the host is first taken as a detached mount. Only once the host's root is
+//! gone are mount points made and mounts attached, so a symlink in the new root cannot
+//! redirect a mount point or a mount to the host.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -10,15 +10,16 @@ use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, FileType, Mode, OFlags, Timestamps};
-use rustix::mount::{
-    FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags,
-    OpenTreeFlags, UnmountFlags,
-};
+use nix::fcntl::{AT_FDCWD, OFlag, open, openat};
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sys::stat::{Mode, SFlag, fstat, futimens};
+use nix::unistd::pivot_root;
+// nix does not wrap the new mount API.
+use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags};
 
-use super::error::{During, SetupError, Stage};
-use super::kernel;
-use super::spec::{Isolation, Mount, Spec};
+use crate::sandbox::error::{During, SetupError, Stage};
+use crate::sandbox::kernel;
+use crate::sandbox::spec::{Isolation, Mount, Spec};
 use crate::store::fs::FIXED_TIMESPEC;
 
 const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
@@ -53,8 +54,8 @@ struct Detached {
 }
 
 pub fn enter_root(spec: &Spec) -> Result<(), SetupError> {
-    let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
-    rustix::mount::mount_change("/", private)
+    let private = MsFlags::MS_PRIVATE | MsFlags::MS_REC;
+    mount(None::<&str>, "/", None::<&str>, private, None::<&str>)
         .during(Stage::Namespaces, "make its mounts private")?;
 
     let root = mount_writable(0, &spec.root, spec)?;
@@ -68,7 +69,7 @@ pub fn enter_root(spec: &Spec) -> Result<(), SetupError> {
                 bind(mount_writable(overlays, lower, spec)?, target, true)?
             }
             Mount::Views { layers, target } => bind(mount_views(layers, spec)?, target, true)?,
-            Mount::Texts { files, target } => texts(files, target)
+            Mount::Texts { files, target } => text_files(files, target)
                 .during(Stage::Mount, format_args!("mount `{}`", target.display()))?,
         });
     }
@@ -82,21 +83,21 @@ pub fn enter_root(spec: &Spec) -> Result<(), SetupError> {
             .during(Stage::Mount, format_args!("make `{link}`"))?;
     }
     if spec.isolation == Isolation::Build {
-        close_proc().during(Stage::Proc, "make /proc read-only")?;
+        lock_down_proc().during(Stage::Proc, "make /proc read-only")?;
     }
     Ok(())
 }
 
 fn mount_writable(number: usize, layers: &[OsString], spec: &Spec) -> Result<PathBuf, SetupError> {
-    // On top of its own work folder, which spares one.
+    // Mounted over its own work folder, which saves creating a mount point.
     let merged = PathBuf::from(format!("{number}.work"));
     // `volatile` skips every sync: the store syncs what it keeps, and the rest is thrown away.
     let options = format!(",upperdir={number}.upper,workdir={number}.work,volatile");
     mount_overlay(&merged, layers, spec, &options).map(|()| merged)
 }
 
-/// They are mounted here and not detached one by one, which would take a descriptor for each. Each
-/// is an overlay, and so a file system of its own, also where two show the same layer.
+/// The views are mounted in one folder, since detaching each would take a descriptor for each. Each
+/// view is an overlay, and so a file system of its own, even if two show the same layer.
 fn mount_views(layers: &[(String, OsString)], spec: &Spec) -> Result<&'static Path, SetupError> {
     let (folder, empty) = (Path::new("views"), "empty");
     let prepare = || {
@@ -122,19 +123,18 @@ fn mount_overlay(
     spec: &Spec,
     more_options: &str,
 ) -> Result<(), SetupError> {
-    // The options then hold no path of the user's, which could need escaping.
-    let open = |layer: &OsString| {
-        rustix::fs::open(layer, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+    // Layers are named by descriptor, so the options hold no user path that could need escaping.
+    let open_layer = |layer: &OsString| {
+        open(layer.as_os_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())
             .during(Stage::Mount, format_args!("open `{}`", layer.display()))
     };
-    let layers: Vec<_> = layers.iter().map(open).collect::<Result<_, _>>()?;
-    let data = spec.data_layer.as_ref().map(open).transpose()?;
+    let layers: Vec<_> = layers.iter().map(open_layer).collect::<Result<_, _>>()?;
+    let data = spec.data_layer.as_ref().map(open_layer).transpose()?;
     let name = |layer: &OwnedFd| format!("/proc/self/fd/{}", layer.as_raw_fd());
     let mut lower = Vec::from_iter(layers.iter().map(name)).join(":");
     lower.extend(data.iter().map(|data| format!("::{}", name(data))));
-    let options = std::ffi::CString::new(format!("lowerdir={lower},userxattr{more_options}"));
-    let options = options.during(Stage::Overlay, "mount an overlay")?;
-    rustix::mount::mount("overlay", target, "overlay", MountFlags::empty(), options.as_c_str())
+    let options = format!("lowerdir={lower},userxattr{more_options}");
+    mount(Some("overlay"), target, Some("overlay"), MsFlags::empty(), Some(options.as_str()))
         .during(Stage::Overlay, "mount an overlay")
 }
 
@@ -182,14 +182,14 @@ fn new_file_system(
     Ok(Detached { mount, target: target.as_ref().into() })
 }
 
-fn texts(files: &[(String, String)], target: &OsStr) -> io::Result<Detached> {
+fn text_files(files: &[(String, String)], target: &OsStr) -> io::Result<Detached> {
     let folder = new_file_system("tmpfs", target, &[("mode", "755")])?;
-    let times = Timestamps { last_access: FIXED_TIMESPEC, last_modification: FIXED_TIMESPEC };
+    let mode = Mode::from_bits_truncate(0o644);
     for (name, text) in files {
-        let flags = OFlags::CREATE | OFlags::WRONLY | OFlags::TRUNC | OFlags::CLOEXEC;
-        let mut file = File::from(rustix::fs::openat(&folder.mount, name, flags, 0o644.into())?);
+        let flags = OFlag::O_CREAT | OFlag::O_WRONLY | OFlag::O_TRUNC | OFlag::O_CLOEXEC;
+        let mut file = File::from(openat(&folder.mount, name.as_str(), flags, mode)?);
         file.write_all(text.as_bytes())?;
-        rustix::fs::futimens(&file, &times)?;
+        futimens(&file, &FIXED_TIMESPEC, &FIXED_TIMESPEC)?;
     }
     kernel::make_read_only(&folder.mount).map(|()| folder)
 }
@@ -204,7 +204,7 @@ fn bind(
         let flags = OpenTreeFlags::OPEN_TREE_CLONE
             | OpenTreeFlags::OPEN_TREE_CLOEXEC
             | OpenTreeFlags::AT_RECURSIVE;
-        let mount = rustix::mount::open_tree(CWD, source, flags)?;
+        let mount = rustix::mount::open_tree(AT_FDCWD, source, flags)?;
         if !is_writable {
             kernel::make_read_only(&mount)?;
         }
@@ -214,16 +214,16 @@ fn bind(
 }
 
 fn pivot_into(root: &Path) -> io::Result<()> {
-    rustix::process::chdir(root)?;
-    // This stacks the old root on the new one, so it needs no folder to be put in.
-    rustix::process::pivot_root(".", ".")?;
-    rustix::mount::unmount(".", UnmountFlags::DETACH)?;
-    Ok(rustix::process::chdir("/")?)
+    std::env::set_current_dir(root)?;
+    // This stacks the old root on the new root, so the old root needs no mount point.
+    pivot_root(".", ".")?;
+    umount2(".", MntFlags::MNT_DETACH)?;
+    std::env::set_current_dir("/")
 }
 
 fn attach(mount: &OwnedFd, target: &Path) -> io::Result<()> {
     if !target.exists() {
-        if FileType::from_raw_mode(rustix::fs::fstat(mount)?.st_mode).is_dir() {
+        if fstat(mount)?.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFDIR.bits() {
             std::fs::create_dir_all(target)?;
         } else {
             target.parent().map_or(Ok(()), std::fs::create_dir_all)?;
@@ -235,11 +235,11 @@ fn attach(mount: &OwnedFd, target: &Path) -> io::Result<()> {
         }
     }
     let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS;
-    Ok(rustix::mount::move_mount(mount, "", CWD, target, flags)?)
+    Ok(rustix::mount::move_mount(mount, "", AT_FDCWD, target, flags)?)
 }
 
 /// When rdrv runs as root, a build's user owns the host's files in `/proc`.
-fn close_proc() -> io::Result<()> {
+fn lock_down_proc() -> io::Result<()> {
     // A nested user namespace would give back the right to mount, say, the host's cgroups.
     std::fs::write("/proc/sys/user/max_user_namespaces", "0")?;
     kernel::make_read_only(File::open("/proc")?)

@@ -1,0 +1,9 @@
+//! The side that runs in the helper, and in each sandbox's init.
+
+mod confine;
+mod init;
+mod limits;
+mod mounts;
+mod network;
+pub mod serve;
+mod terminal;

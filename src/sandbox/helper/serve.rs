@@ -1,0 +1,139 @@
+//! The process that holds the namespaces, and starts one sandbox after another in them.
+
+use std::io::{self, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::ExitCode;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::Signal;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, getegid, geteuid, getppid, sethostname};
+use rustix::system::setdomainname;
+
+use super::network::Counters;
+use super::{confine, init};
+use crate::sandbox::error::{During, SetupError, Stage};
+use crate::sandbox::signals::Forwarder;
+use crate::sandbox::spec::{ExitReport, Isolation, Reply, Report, Request};
+use crate::sandbox::{channel, kernel};
+
+/// `parent` is the pid of the rdrv process at the other end of standard input.
+pub fn main(parent: i32) -> ExitCode {
+    // `serve` returns only once rdrv has hung up, or init was killed.
+    let _ = serve(parent);
+    ExitCode::FAILURE
+}
+
+fn serve(parent: i32) -> io::Result<()> {
+    kernel::close_inherited()?;
+    let socket = io::stdin();
+    let answer =
+        |report, is_reusable| channel::send(socket.as_fd(), &Reply { report, is_reusable }, &[]);
+    let (mut request, mut streams) = channel::receive::<Request>(socket.as_fd())?;
+    let isolation = request.spec.isolation;
+    if let Err(error) = set_up(isolation) {
+        return answer(Err(error), false);
+    }
+    let initial = Counters::read();
+    while let Some(mut report) = run(&request, streams, parent).transpose() {
+        let mut is_reusable = false;
+        if let (Ok(exit), Isolation::Build) = (&mut report, isolation) {
+            let network = Counters::read();
+            exit.tried_network = network.has_tried_to_leave();
+            // Otherwise the next build could find, say, a port that is still closing.
+            is_reusable = network.is_untouched_since(&initial);
+        }
+        answer(report, is_reusable)?;
+        (request, streams) = channel::receive(socket.as_fd())?;
+    }
+    Ok(())
+}
+
+fn set_up(isolation: Isolation) -> Result<(), SetupError> {
+    enter_namespaces(isolation)?;
+    confine::descendants(isolation).during(Stage::Start, "confine its programs")?;
+    // This signal is also sent when the rdrv thread that spawned the helper ends. So it does not
+    // kill the helper, and only makes it check its parent.
+    // Set last, because a change of credentials clears it.
+    set_pdeathsig(Signal::SIGCHLD).during(Stage::Start, "set its parent-death signal")
+}
+
+/// The process whose exit ended the wait.
+enum Exited {
+    Init,
+    Rdrv,
+}
+
+/// `None` if rdrv or the sandbox's first process was killed.
+fn run(
+    request: &Request,
+    streams: Vec<OwnedFd>,
+    parent: i32,
+) -> Result<Option<ExitReport>, SetupError> {
+    let (mut report, reporter) = io::pipe().during(Stage::Start, "make a pipe")?;
+    let Some(init) = kernel::fork_init().during(Stage::Namespaces, "create its namespaces")? else {
+        drop(report);
+        kernel::exit(become_init(request, streams, reporter).is_ok());
+    };
+    drop((streams, reporter));
+
+    let who_exited = || match waitpid(init, Some(WaitPidFlag::WNOHANG))? {
+        WaitStatus::StillAlive => Ok((getppid().as_raw() != parent).then_some(Exited::Rdrv)),
+        _ => Ok(Some(Exited::Init)),
+    };
+    let exited = Forwarder::new().and_then(|mut signals| signals.until(init, who_exited));
+    if let Exited::Rdrv = exited.during(Stage::Start, "wait for its first process")? {
+        return Ok(None);
+    }
+    let mut bytes = Vec::new();
+    report.read_to_end(&mut bytes).during(Stage::Start, "read the report of its first process")?;
+    rmp_serde::from_slice::<Report>(&bytes).ok().transpose()
+}
+
+fn become_init(
+    request: &Request,
+    streams: Vec<OwnedFd>,
+    mut reporter: PipeWriter,
+) -> io::Result<()> {
+    set_pdeathsig(Signal::SIGKILL)?;
+    // Init has no parent that it can see, so the pipe tells if the helper died first.
+    let mut watched = [PollFd::new(reporter.as_fd(), PollFlags::empty())];
+    if poll(&mut watched, PollTimeout::ZERO)? != 0 {
+        return Ok(());
+    }
+    // This also closes init's copy of the socket.
+    for (stream, replace) in streams.into_iter().zip([dup2_stdin, dup2_stdout, dup2_stderr]) {
+        replace(stream)?;
+    }
+    // The helper reads the pipe only after init has exited, so a report must fit into the pipe.
+    let report: Report = init::run(request).map_err(SetupError::shortened);
+    reporter.write_all(&rmp_serde::to_vec(&report).map_err(io::Error::other)?)
+}
+
+fn enter_namespaces(isolation: Isolation) -> Result<(), SetupError> {
+    let stage = Stage::Namespaces;
+    let (user, group) = (geteuid(), getegid());
+    let mut namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWUTS;
+    if isolation == Isolation::Build {
+        namespaces |= CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWCGROUP;
+    }
+    unshare(namespaces).during(stage, "create its namespaces")?;
+
+    // One user, who is root inside: that needs no sub-uids and no setuid helper.
+    for (file, text) in [
+        ("setgroups", "deny".to_owned()),
+        ("uid_map", format!("0 {user} 1")),
+        ("gid_map", format!("0 {group} 1")),
+    ] {
+        std::fs::write(format!("/proc/self/{file}"), text)
+            .during(stage, format_args!("write its {file}"))?;
+    }
+    if isolation == Isolation::Build {
+        kernel::bring_up_loopback().during(stage, "bring up its loopback interface")?;
+        sethostname("localhost").during(stage, "set its host name")?;
+        setdomainname(b"(none)").during(stage, "set its domain name")?;
+    }
+    Ok(())
+}
