@@ -121,10 +121,8 @@ impl Bundle {
         for (place, tree) in &self.places {
             project.graft(place, &store.trees.get(*tree)?).map_err(StoreError::from)?;
         }
-        let rest = store
-            .trees
-            .get(self.index)?
-            .select(&Selection { under: project_folder(), ..Selection::default() });
+        let rest = Selection { under: project_folder(), ..Selection::default() }
+            .apply(&store.trees.get(self.index)?);
         project.graft(&TreePath::root(), &rest.unwrap_or_default()).map_err(StoreError::from)?;
 
         let tops =

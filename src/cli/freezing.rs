@@ -57,7 +57,7 @@ impl Work<'_> {
         earlier: Option<(&str, &Earlier)>,
     ) -> Result<TreeHash, Failure> {
         let (graph, caches, sources) = (self.context.graph, self.context.caches, self.sources());
-        if let Some(origin) = graph.private_ingredient() {
+        if let Some(origin) = graph.private_definition() {
             return Err(Failure::bad_input(format!("{origin}, and so may not go into a cache"))
                 .hint("build on one machine, or write a bundle file with `rdrv freeze -o FILE --include-private`"));
         }

@@ -44,7 +44,7 @@ impl Cluster {
         work.context.caches.forget_answers();
         let has_failed =
             |id: &StepId| remote.get(id).is_some_and(|it| it.outcome == Outcome::Failed);
-        roots.retain(|&root| !graph.rests_on(root, has_failed));
+        roots.retain(|&root| !graph.depends_on(root, has_failed));
         let mut results = work.attempt(&roots)?;
         for id in graph.closure(work.roots()) {
             let skipped =

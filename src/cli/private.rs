@@ -27,7 +27,7 @@ impl Private {
 
     /// For a bundle file, which holds every source.
     pub fn check_graph(&self, work: &Work<'_>) -> Result<(), Failure> {
-        match work.context.graph.private_ingredient().filter(|_| !self.include_private) {
+        match work.context.graph.private_definition().filter(|_| !self.include_private) {
             Some(origin) => {
                 Err(Failure::bad_input(format!("{origin}, and so may not go into a bundle"))
                     .hint("add `--include-private`, and keep the file private"))

@@ -15,34 +15,34 @@ pub fn record_attempt(context: &Context<'_>, job: &Job) -> Result<(), StoreError
     if !matches!(job.action, Action::Derivation(_)) {
         return Ok(());
     }
-    store.set_history(
+    store.history.set(
         context.track,
         name,
-        &History { attempt: Some(job.key), ..store.history(context.track, name)? },
+        &History { attempt: Some(job.key), ..store.history.get(context.track, name)? },
     )
 }
 
 pub fn record_result(context: &Context<'_>, id: StepId, record: &Record) -> Result<(), StoreError> {
     let (document, cost) = (&record.document, Some(record.cost));
     let (store, step) = (context.sources.store, &context.graph[id]);
-    let old = store.history(context.track, &step.name)?;
+    let old = store.history.get(context.track, &step.name)?;
     let attempt = Some(record.key);
     if old.latest.as_ref() == Some(document) {
         let is_current = old.attempt == attempt && old.cost.is_some();
         return if is_current {
             Ok(())
         } else {
-            store.set_history(context.track, &step.name, &History { attempt, cost, ..old })
+            store.history.set(context.track, &step.name, &History { attempt, cost, ..old })
         };
     }
     let previous = baseline(context, step, old)?;
     let latest = Some(document.clone());
-    store.set_history(
+    store.history.set(
         ANY_TRACK,
         &step.stem,
         &History { latest: latest.clone(), ..History::default() },
     )?;
-    store.set_history(context.track, &step.name, &History { attempt, latest, previous, cost })
+    store.history.set(context.track, &step.name, &History { attempt, latest, previous, cost })
 }
 
 /// The document to compare a step with before it is made.
@@ -53,6 +53,6 @@ pub fn baseline(
 ) -> Result<Option<Document>, StoreError> {
     match own.latest {
         Some(latest) => Ok(Some(latest)),
-        None => Ok(context.sources.store.history(ANY_TRACK, &step.stem)?.latest),
+        None => Ok(context.sources.store.history.get(ANY_TRACK, &step.stem)?.latest),
     }
 }

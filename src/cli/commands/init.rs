@@ -51,7 +51,7 @@ fn thaw(options: &Options, ui: &Ui, folder: &Path) -> Result<(Vec<String>, Strin
         }
         // The link keeps them from `gc`.
         let keys = results.values().filter_map(|result| result.key).collect();
-        work.store().link_result(
+        work.store().results.link(
             &work.project.results.join("bundle"),
             bundle.index,
             keys,

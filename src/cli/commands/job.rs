@@ -156,12 +156,12 @@ fn next_wave(
     };
     let mut steps: Vec<_> = arguments.steps.iter().map(find).collect::<Result<_, _>>()?;
     steps.retain(|id| {
-        !progress.settled.contains(id) && !graph.rests_on(*id, |it| progress.failed.contains(it))
+        !progress.settled.contains(id) && !graph.depends_on(*id, |it| progress.failed.contains(it))
     });
     let plan = realise::plan(&work.context, &steps)?;
     // One that is in the store may have yet to be pushed.
     steps.retain(|id| !plan[id].is_cached);
-    let read = steps.iter().flat_map(|&id| graph.materials(id).into_iter().chain([id]));
+    let read = steps.iter().flat_map(|&id| graph.file_inputs(id).into_iter().chain([id]));
     let needed = read.filter_map(|id| plan.get(&id)?.key).collect();
     let ready = steps.iter().copied().find(|id| plan[id].status != Status::Maybe);
     Ok((ready.filter(|_| is_frugal).map_or(steps, |id| vec![id]), needed))
@@ -208,7 +208,7 @@ fn make(
     }
     progress.settled.extend(wave);
     // What is left to go wrong is the deadline, an upload, or a signal.
-    results.retain(|id, _| !graph.rests_on(*id, |it| progress.failed.contains(it)));
+    results.retain(|id, _| !graph.depends_on(*id, |it| progress.failed.contains(it)));
     work.check(
         &Vec::from_iter(wave.iter().copied().filter(|id| results.contains_key(id))),
         &results,

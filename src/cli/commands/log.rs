@@ -17,7 +17,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &StepOfTarget) -> Result<(), Fa
         let (id, _) = work.derivation(arguments.step.as_deref())?;
         let (store, name) = (work.store(), &work.context.graph[id].name);
         let current = realise::plan(&work.context, &[id])?[&id].key;
-        let last = store.history(work.context.track, name)?.attempt;
+        let last = store.history.get(work.context.track, name)?.attempt;
         let Some(key) = current.into_iter().chain(last).find(|&key| store.log_path(key).exists())
         else {
             let realise = work.options.command_line(&["realise", &arguments.target]);

@@ -11,7 +11,7 @@ use crate::cli::workspace::Workspace;
 use crate::image::{Layout, sbom};
 use crate::model::{Action, Compiles, Key, Outcome, Reporter, TreeHash};
 use crate::realise::{self, Context, StepResults};
-use crate::store::Holdings;
+use crate::store::ReceiptFiles;
 use crate::store::fs::{self, At};
 
 #[derive(clap::Args)]
@@ -102,17 +102,17 @@ impl Report {
                 None => work.attempt(&work.roots())?,
             };
             self.add_steps(work, &results);
-            let mut holdings = self.add_targets(work, &results, !arguments.no_link)?;
+            let mut receipt_files = self.add_targets(work, &results, !arguments.no_link)?;
             self.summary.extend(summary::held_back(work, results.keys().copied()));
             work.check(&work.roots(), &results)?;
             if is_repeatable {
                 let Context { graph, track, .. } = work.context;
                 for (&id, result) in &results {
                     result.key.inspect(|&key| {
-                        holdings.add_step(track, &graph[id].name, key, result.tree)
+                        receipt_files.add_step(track, &graph[id].name, key, result.tree)
                     });
                 }
-                workspace.keep_answer(work.store(), holdings, (&*self, &self.summary));
+                workspace.keep_answer(work.store(), receipt_files, (&*self, &self.summary));
             }
             Ok(())
         })
@@ -175,8 +175,8 @@ impl Report {
         work: &Work<'_>,
         results: &StepResults,
         with_links: bool,
-    ) -> Result<Holdings, Failure> {
-        let (graph, mut holdings) = (work.context.graph, Holdings::default());
+    ) -> Result<ReceiptFiles, Failure> {
+        let (graph, mut receipt_files) = (work.context.graph, ReceiptFiles::default());
         for (target, step) in work.targets {
             let Some(tree) = results[step].tree else { continue };
             if !with_links {
@@ -187,7 +187,7 @@ impl Report {
             let link = work.project.results.join(target.to_string());
             let keys = graph.closure([*step]).iter().filter_map(|id| results[id].key).collect();
             let is_image = matches!(graph[*step].action, Action::Image(_));
-            holdings.add_result(work.store().link_result_of_track(
+            receipt_files.add_result(work.store().results.link_for_track(
                 work.context.track,
                 &link,
                 tree,
@@ -219,7 +219,7 @@ impl Report {
                 &work.project.shown(&link),
             )?);
         }
-        Ok(holdings)
+        Ok(receipt_files)
     }
 
     fn tally(&self) -> String {

@@ -42,7 +42,7 @@ impl From<NodeIndex> for StepId {
 
 /// A step can only name steps that were added before it. So there is no cycle, and the order of
 /// [`StepId`]s is a build order.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Graph {
     /// An edge leads from each input to the step that takes it.
     steps: DiGraph<Step, ()>,
@@ -50,18 +50,14 @@ pub struct Graph {
     private_origins: Vec<Option<StepId>>,
 }
 
-impl Default for Graph {
-    fn default() -> Self {
-        Self { steps: DiGraph::new(), private_origins: Vec::new() }
-    }
-}
-
 impl Graph {
     pub fn add(&mut self, step: Step) -> StepId {
         let inputs = BTreeSet::from_iter(step.action.inputs().into_iter().copied());
         let id = StepId::from(self.steps.add_node(step));
         // petgraph lists a node's newest edge first, so `inputs` returns these in build order.
-        self.steps.extend_with_edges(inputs.iter().rev().map(|input| (input.node(), id.node())));
+        for input in inputs.iter().rev() {
+            self.steps.add_edge(input.node(), id.node(), ());
+        }
         self.private_origins.push(self.find_private_origin(id));
         id
     }

@@ -21,7 +21,7 @@ use crate::realise::job::Job;
 use crate::realise::resources::Share;
 use crate::realise::resume::{ALL_FOLDERS, BUILD_FOLDERS, KeptDirs, SavedWork};
 use crate::runtime::Locked;
-use crate::sandbox::{Ending, Helpers, Sandbox};
+use crate::sandbox::{ExitReport, Helpers, Sandbox};
 use crate::store::fs;
 
 /// A build that fails with less than this free is taken to have filled the disk.
@@ -144,11 +144,11 @@ impl Builder {
             })
         };
         match end {
-            BuildEnd::Ended(Ending { status: 0, .. }) if let Some(phases) = job.until => {
+            BuildEnd::Ended(ExitReport { status: 0, .. }) if let Some(phases) = job.until => {
                 kept_dirs.keep(&attempt, phases, ALL_FOLDERS)?;
                 Ok(Built::Stopped { reason: StopReason::Until, is_saved: true })
             }
-            BuildEnd::Ended(Ending { status: 0, .. }) => {
+            BuildEnd::Ended(ExitReport { status: 0, .. }) => {
                 let tree = take_output(context, name, &attempt, derivation.capture.as_ref());
                 if derivation.is_incremental {
                     kept_dirs.keep(&attempt, derivation.run.len(), BUILD_FOLDERS)?;
@@ -156,13 +156,13 @@ impl Builder {
                 let output = Built::Output(tree.inspect(|_| task.done())?, cost());
                 // A long build's folders are removed at once, since the next step may need the room.
                 if !derivation.is_long() {
-                    store.remove_soon(attempt);
+                    store.session().remove_in_background(attempt);
                 }
                 Ok(output)
             }
             BuildEnd::Ended(ending) => {
                 let (phase, log_end) = (before.phase + ending.program, log.into_last_lines());
-                let room = fs::free_room(store.root()).unwrap_or(u64::MAX);
+                let room = fs::free_space(store.root()).unwrap_or(u64::MAX);
                 let is_full = mentions_full_disk(&log_end) || room < MIN_FREE_DISK;
                 // Many arches may fail in one run, and must leave room for the rest.
                 let has_room = || !is_full && size_of(&attempt.folders()).1 < room;

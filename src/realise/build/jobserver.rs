@@ -96,14 +96,14 @@ impl JobServers {
     /// needs no sandbox to run `--version` in.
     fn support_in(store: &Store, tree: TreeHash) -> Result<Support, StoreError> {
         let support_of = |blob: &Blob, otherwise: Support| {
-            let program = store.read_blob(blob)?;
+            let program = store.blobs.read(blob)?;
             Ok(match memchr::memmem::find(&program, b"fifo:") {
                 _ if !program.starts_with(b"\x7fELF") => Support::NoTools,
                 Some(_) => Support::Yes,
                 None => otherwise,
             })
         };
-        store.tree(tree)?.files().try_fold(Support::NoTools, |support, (path, blob)| {
+        store.trees.get(tree)?.files().try_fold(Support::NoTools, |support, (path, blob)| {
             let found = match path.name() {
                 b"make" | b"gmake" | b"ninja" | b"ninja-build" => support_of(blob, Support::No),
                 b"cargo" if support == Support::NoTools => support_of(blob, Support::NoTools),

@@ -15,7 +15,7 @@ use crate::model::{Activity, Task};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::realise::resources::Overrun;
-use crate::sandbox::{Ending, Running};
+use crate::sandbox::{ExitReport, Running};
 use crate::store::StoreError;
 
 /// How long an interrupted build may take to clean up and end, unless a deadline leaves it more.
@@ -34,9 +34,9 @@ pub enum StopReason {
 }
 
 pub enum BuildEnd<'a> {
-    Ended(Ending),
+    Ended(ExitReport),
     /// It ended cleanly after SIGINT, so its folders can be saved. The task shows the saving.
-    Interrupted(Ending, StopReason, Box<dyn Task + 'a>),
+    Interrupted(ExitReport, StopReason, Box<dyn Task + 'a>),
     Killed(StopReason),
 }
 

@@ -24,14 +24,14 @@ pub fn take_output(
                 "`{name}` left the pipe or socket `/{path}`, which is no part of its output"
             ));
         }
-        staging.adopt_all(scanned, folder)
+        scanned.into_tree(&staging, folder)
     };
     let Some(named) = capture else {
         let tree = adopt(Scanned::folder(&build_dir.folders.join("out"))?, &TreePath::root())?;
         return Ok(staging.commit(&tree)?);
     };
 
-    let before = store.tree(build_dir.base)?;
+    let before = store.trees.get(build_dir.base)?;
     let is_mounted = |path: &TreePath| {
         MOUNT_POINTS.iter().any(|name| path.names().next() == Some(name.as_bytes()))
     };

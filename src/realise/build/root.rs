@@ -45,10 +45,11 @@ pub fn stack(store: &Store, trees: &[TreeHash]) -> Result<TreeHash, StepError> {
     if let [only] = trees {
         return Ok(*only);
     }
-    let trees: Vec<_> = trees.iter().map(|&tree| store.tree(tree)).collect::<Result<_, _>>()?;
-    let mut stacked = Tree::stack(&trees)?;
+    let trees: Vec<_> =
+        trees.iter().map(|&tree| store.trees.get(tree)).collect::<Result<_, _>>()?;
+    let mut stacked = crate::model::stack_trees(&trees)?;
     trees.iter().for_each(|below| bytecode::drop_outdated(store, below, &mut stacked));
-    Ok(store.add_tree(&stacked)?)
+    Ok(store.trees.add(&stacked)?)
 }
 
 /// An `/etc/hosts` that names `localhost`, unless the base's own does. Container images leave that

@@ -65,7 +65,7 @@ pub fn plan(
         {
             let planned = planned?;
             if planned.is_missing() {
-                wanted.extend(context.graph.materials(id));
+                wanted.extend(context.graph.file_inputs(id));
             }
             plan.insert(id, planned);
         }
@@ -129,7 +129,7 @@ fn plan_wanted(
 
 fn download_size(context: &Context<'_>, source: &Source, counted: &Counted) -> Option<u64> {
     let lacking = source.downloads()?.into_iter().filter(|&(sha256, _)| {
-        !context.sources.store.has_download(sha256) && counted.files.locked().insert(sha256)
+        !context.sources.store.downloads.contains(sha256) && counted.files.locked().insert(sha256)
     });
     lacking.map(|(_, size)| size).try_fold(0u64, |sum, size| Some(sum.saturating_add(size?)))
 }

@@ -32,7 +32,7 @@ pub fn why(
     plan: &BTreeMap<StepId, Planned>,
 ) -> Result<Vec<Reason>, StoreError> {
     let (step, status) = (&context.graph[id], plan[&id].status);
-    let history = context.sources.store.history(context.track, &step.name)?;
+    let history = context.sources.store.history.get(context.track, &step.name)?;
     let now = step.action.map(|input| plan[input].tree).document();
     let before = match status {
         Status::Present if history.latest.as_ref() == Some(&now) => history.previous,
@@ -111,8 +111,9 @@ fn changed_files(
     old: Option<&Value>,
     new: &Value,
 ) -> Option<Vec<String>> {
-    let load =
-        |hash: &Value| context.sources.store.tree(hash.as_str()?.parse::<TreeHash>().ok()?).ok();
+    let load = |hash: &Value| {
+        context.sources.store.trees.get(hash.as_str()?.parse::<TreeHash>().ok()?).ok()
+    };
     let old = load(old?)?;
     Some(match &context.graph[input].action {
         Action::Source(Source::Local { snapshot, .. }) => changed_paths(&old, &snapshot.tree),

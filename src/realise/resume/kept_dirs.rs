@@ -47,7 +47,7 @@ impl<'a> KeptDirs<'a> {
     /// Folders that were built from other inputs are removed. All input files have the same date, so
     /// Make would not notice the change.
     pub fn take(&self) -> Result<Option<Kept>, StoreError> {
-        let Some(folder) = self.store.take_workshop(&self.name)? else {
+        let Some(folder) = self.store.build_dirs.take(&self.name)? else {
             return Ok(None);
         };
         let state = fs::read_if_present(&folder.join(STATE))?;
@@ -80,8 +80,13 @@ impl<'a> KeptDirs<'a> {
             return Ok(());
         };
         let (store, manifest) = (self.store, build_dir.folders.join(MANIFEST));
-        let source = store.tree(source)?;
-        store.mirror((&mirrored, &source), &build_dir.folders.join(MIRROR), &sandbox.changes(1))?;
+        let source = store.trees.get(source)?;
+        crate::store::mirror(
+            &store.blobs,
+            (&mirrored, &source),
+            &build_dir.folders.join(MIRROR),
+            &sandbox.changes(1),
+        )?;
         std::fs::write(&manifest, source.encode()).at("write", &manifest)
     }
 
@@ -101,7 +106,7 @@ impl<'a> KeptDirs<'a> {
         }
         let (state, path) = (State { identity: self.identity(), phases_done }, folder.join(STATE));
         std::fs::write(&path, serde_json::to_vec(&state).at("write", &path)?).at("write", &path)?;
-        store.keep_workshop(&self.name, &folder)
+        store.build_dirs.keep(&self.name, &folder)
     }
 
     /// The step's key, with an edited source left out.
@@ -116,6 +121,6 @@ fn move_folder(from: &Path, to: &Path) -> Result<(), StoreError> {
     let Some(found) = fs::if_present(from.symlink_metadata()).at("read", from)? else {
         return Ok(());
     };
-    fs::open_up(from, &found)?;
+    fs::make_accessible(from, &found)?;
     std::fs::rename(from, to).at("move", from)
 }

@@ -40,10 +40,10 @@ impl<'a> SavedWork<'a> {
         let Self { context, job } = *self;
         let (store, log) = (context.sources.store, context.sources.store.log_path(job.key));
         let staging = store.stage()?;
-        let mut tree = staging.adopt_work(&build_dir.writable(sandbox))?;
+        let mut tree = crate::store::saved_dirs::save(&staging, &build_dir.writable(sandbox))?;
         let is_unchanged = match resumed {
             Some(Resumed { progress: before, tree: earlier }) if before.phase == progress.phase => {
-                folders(&store.tree(*earlier)?).eq(folders(&tree))
+                folders(&store.trees.get(*earlier)?).eq(folders(&tree))
             }
             _ => false,
         };
@@ -53,7 +53,7 @@ impl<'a> SavedWork<'a> {
         std::fs::copy(&log, &copy).at("copy", &log)?;
         tree.add_file(LOG, staging.adopt(copy, Mode::FILE)?)?;
         let saved = context.record(job, staging.commit(&tree)?, progress.cost);
-        store.add_saved_work(&saved).map(|()| Saved { record: saved, is_unchanged })
+        store.saved_work.add(&saved).map(|()| Saved { record: saved, is_unchanged })
     }
 
     pub fn push(&self, saved: &Record) {
@@ -77,7 +77,8 @@ impl<'a> SavedWork<'a> {
         Ok(context
             .sources
             .store
-            .saved_work(job.key)?
+            .saved_work
+            .get(job.key)?
             .iter()
             .chain(&cached)
             .map(|it| it.cost)
@@ -93,10 +94,10 @@ impl<'a> SavedWork<'a> {
         let (store, name) = (context.sources.store, &context.graph[job.id].name);
         let cached = context.caches.saved_work(job.key, name);
         if context.is_fresh && !job.is_retry {
-            store.drop_saved_work(job.key)?;
+            store.saved_work.remove(job.key)?;
         }
         let cached = cached.into_iter().filter(|_| !context.is_fresh).map(|it| (it, true));
-        let own = store.saved_work(job.key)?.map(|it| (it, false));
+        let own = store.saved_work.get(job.key)?.map(|it| (it, false));
         // Each is tried twice, since a cache can replace a file that the first attempt finds damaged in the store.
         let cached = cached.flat_map(|it| [it.clone(), it]);
         let mut candidates: Vec<_> = own.into_iter().chain(cached).collect();
@@ -113,8 +114,8 @@ impl<'a> SavedWork<'a> {
                     context
                         .reporter
                         .warn(&format!("not using the saved work of `{name}`: {damage}"));
-                    store.drop_saved_work(job.key)?;
-                    store.evict(&damage)?;
+                    store.saved_work.remove(job.key)?;
+                    store.blobs.evict(&damage)?;
                 }
                 restored => return restored.inspect(|_| task.done()).map(Some),
             }
@@ -129,15 +130,20 @@ impl<'a> SavedWork<'a> {
         task: &dyn Task,
     ) -> Result<Attempt, StepError> {
         let store = self.context.sources.store;
-        let tree = store.tree(saved.tree)?;
+        let tree = store.trees.get(saved.tree)?;
         let file = |name| tree.file(name).ok_or(StoreError::MalformedWork);
-        let progress = serde_json::from_slice(&store.read_blob(&file(PROGRESS)?)?);
+        let progress = serde_json::from_slice(&store.blobs.read(&file(PROGRESS)?)?);
         let attempt = prepare(Some(Resumed {
             progress: progress.map_err(|_| StoreError::MalformedWork)?,
             tree: saved.tree,
         }))?;
-        store.restore_work(&tree, &attempt.build_dir.writable(&attempt.sandbox), task)?;
-        store.copy_out(&file(LOG)?, &store.log_path(saved.key))?;
+        crate::store::saved_dirs::restore(
+            &store.blobs,
+            &tree,
+            &attempt.build_dir.writable(&attempt.sandbox),
+            task,
+        )?;
+        store.blobs.copy_out(&file(LOG)?, &store.log_path(saved.key))?;
         Ok(attempt)
     }
 }

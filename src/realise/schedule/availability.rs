@@ -31,7 +31,8 @@ impl Availability {
         prefer: Prefer,
     ) -> Result<Vec<Self>, StoreError> {
         let steps = Vec::from_iter(jobs.iter().map(|job| (job.key, &job.document)));
-        let stored = Vec::from_iter(jobs.iter().zip(context.sources.store.records(&steps)?));
+        let stored =
+            Vec::from_iter(jobs.iter().zip(context.sources.store.records.get_many(&steps)?));
         let look_up =
             |(job, record): &(&Job, Option<Record>)| Self::of(context, job, record.clone(), prefer);
         context.look_up(&stored, look_up).into_iter().collect()
@@ -47,7 +48,7 @@ impl Availability {
             return Ok(Self::Missing);
         }
         let is_current = |record: &Record| !is_outdated(context, job, record);
-        let note = context.sources.store.note(job.key)?.filter(is_current);
+        let note = context.sources.store.remote_records.get(job.key)?.filter(is_current);
         let local = match (stored.filter(is_current), note, &job.action) {
             (Some(record), Some(note), _) if note.tree != record.tree => Self::Cache(note),
             (Some(record), ..) => Self::Store(record),
@@ -86,7 +87,7 @@ impl Availability {
 /// honoured that file. A source with `paths` does not show whether its repository has one.
 pub fn is_outdated(context: &Context<'_>, job: &Job, record: &Record) -> bool {
     let Action::Source(Source::Git { paths, .. }) = &job.action else { return false };
-    let stored = || context.sources.store.tree(record.tree).ok();
+    let stored = || context.sources.store.trees.get(record.tree).ok();
     let tree = || stored().or_else(|| context.caches.manifest(record.tree));
     let has_config = |tree: Tree| tree.files().any(|(path, _)| path.name() == git::LFS_CONFIG);
     record.revision == 0 && (paths.is_some() || tree().is_some_and(has_config))

@@ -41,7 +41,7 @@ pub fn known_cost(context: &Context<'_>, id: StepId) -> Result<Option<Cost>, Sto
 }
 
 fn last_cost(context: &Context<'_>, id: StepId) -> Result<Option<Cost>, StoreError> {
-    Ok(context.sources.store.history(context.track, &context.graph[id].name)?.cost)
+    Ok(context.sources.store.history.get(context.track, &context.graph[id].name)?.cost)
 }
 
 fn memory_to_expect(cost: Cost) -> Option<u64> {

@@ -44,7 +44,7 @@ pub fn execute<'a>(
             && job.offered.is_none_or(|tree| tree == record.tree)
             && !is_outdated(context, job, record)
     };
-    if let Some(record) = store.record(job.key)?.filter(is_expected) {
+    if let Some(record) = store.records.get(job.key)?.filter(is_expected) {
         return Ok(Executed::Made { record, lock: None, outcome: Outcome::Present });
     }
     // A build may have waited hours for its turn, and another machine may have done it.
@@ -57,7 +57,7 @@ pub fn execute<'a>(
         return Ok(Executed::Made { record, lock, outcome: Outcome::Substituted });
     }
     if job.offered.is_some() {
-        store.drop_note(job.key)?;
+        store.remote_records.remove(job.key)?;
         return Ok(Executed::Withdrawn);
     }
 
@@ -66,7 +66,7 @@ pub fn execute<'a>(
         Built::Output(tree, cost) => (tree, cost),
         Built::Stopped { reason, is_saved } => return Ok(Executed::Stopped { reason, is_saved }),
     };
-    let cost = Cost { bytes: Some(store.tree(tree)?.size()), ..cost };
+    let cost = Cost { bytes: Some(store.trees.get(tree)?.size()), ..cost };
     let outcome = if job.action.is_source() { Outcome::Fetched } else { Outcome::Built };
     // If another machine has pushed a different tree meanwhile, use that: others build on it.
     let first = substitute(context, job, pushed_meanwhile().filter(|&first| first != tree))?;
@@ -88,7 +88,7 @@ fn substitute(
 fn lock<'a>(context: &Context<'a>, name: &str, key: Key) -> Result<StepLock<'a>, StepError> {
     let mut waiting = None;
     loop {
-        if let Some(lock) = context.sources.store.try_lock_step(key)? {
+        if let Some(lock) = context.sources.store.step_locks.try_lock(key)? {
             return Ok(lock);
         }
         let reason = || format!("for another rdrv to make {name}");
@@ -133,10 +133,10 @@ fn make_without_sandbox(
         Action::UnpackDebs { debs } => debian::unpack(store, *debs, task)?,
         Action::Stack { trees } => stack(store, trees)?,
         Action::Select { tree, selection } => {
-            store.add_tree(&store.tree(*tree)?.select(selection)?)?
+            store.trees.add(&selection.apply(&store.trees.get(*tree)?)?)?
         }
         Action::ForArch { tree, arch, shared } => {
-            store.add_tree(&gpu::for_arch(&store.tree(*tree)?, arch.as_ref(), *shared))?
+            store.trees.add(&gpu::for_arch(&store.trees.get(*tree)?, arch.as_ref(), *shared))?
         }
         Action::Layer { tree } => image::pack_layer(store, *tree, task)?,
         Action::Check(check) => inspect::check(store, check, task)??,

@@ -28,7 +28,7 @@ pub fn check_disk(context: &Context<'_>, steps: &[StepId]) -> Result<(), StepErr
     });
     let Some((needed, id)) = stated.max() else { return Ok(()) };
     let store = context.sources.store.root();
-    match ByteSize(fs::free_room(store).at("measure", store)?) {
+    match ByteSize(fs::free_space(store).at("measure", store)?) {
         free if free >= needed => Ok(()),
         free => Err(StepError::Disk {
             step: context.graph[id].name.clone(),

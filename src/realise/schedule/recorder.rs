@@ -20,7 +20,7 @@ impl<'scope, 's: 'scope> Recorder<'scope, 's> {
     pub fn start(scope: &'scope Scope<'scope, '_>, context: &'s Context<'s>) -> Self {
         Self {
             records: Queue::start(scope, |batch: &[(Record, _)]| {
-                context.sources.store.add_records(batch.iter().map(|(record, _)| record))
+                context.sources.store.records.add(batch.iter().map(|(record, _)| record))
             }),
             history: Queue::start(scope, |batch: &[(StepId, _)]| {
                 batch

@@ -175,7 +175,7 @@ impl<'env> Run<'_, 'env> {
                 self.accept(scheduler, &job, record, Outcome::Present)
             }
             (None, Availability::Cache(record)) => {
-                self.context.sources.store.add_note(&record)?;
+                self.context.sources.store.remote_records.add(&record)?;
                 self.recorder.add_to_history(job.id, record.clone());
                 let tree = record.tree;
                 self.upload(scheduler, &job, record, false);
@@ -285,7 +285,7 @@ impl<'env> Run<'_, 'env> {
 
 /// Copies the local sources that a step may read into the store now. Hours later they may have been edited.
 fn copy_local_sources(context: &Context<'_>, survey: &Survey) {
-    for id in BTreeSet::from_iter(survey.missing().flat_map(|id| context.graph.materials(id))) {
+    for id in BTreeSet::from_iter(survey.missing().flat_map(|id| context.graph.file_inputs(id))) {
         let step = &context.graph[id];
         if let Action::Source(source @ Source::Local { .. }) = &step.action
             && matches!(survey.found.get(&id), Some((_, Availability::Project(_))))

@@ -22,7 +22,7 @@ pub fn rebuild(
     let job = Job::new(id, Action::Derivation(derivation.clone()));
     match run_single(context, builder, id, derivation, None)? {
         Built::Output(tree, cost) => {
-            let bytes = Some(context.sources.store.tree(tree)?.size());
+            let bytes = Some(context.sources.store.trees.get(tree)?.size());
             Ok(context.record(&job, tree, Cost { bytes, ..cost }))
         }
         Built::Stopped { .. } => Err(Cancelled.into()),
@@ -31,8 +31,8 @@ pub fn rebuild(
 
 /// Replaces the record of its key, in the store and in the writable caches.
 pub fn replace(context: &Context<'_>, id: StepId, record: &Record) -> Result<(), StepError> {
-    context.sources.store.add_records([record])?;
-    context.sources.store.drop_note(record.key)?;
+    context.sources.store.records.add([record])?;
+    context.sources.store.remote_records.remove(record.key)?;
     if context.is_cacheable(id) {
         context.caches.replace(record);
     }

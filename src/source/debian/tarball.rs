@@ -79,7 +79,7 @@ pub fn fetch_tarball(
     let tops: Vec<_> = tree.iter().filter(|(path, _)| path.parent().is_root()).collect();
     let inner = match tops[..] {
         [(top, Entry::Folder(_))] => {
-            tree.select(&Selection { under: top.clone(), ..Selection::default() }).ok()
+            Selection { under: top.clone(), ..Selection::default() }.apply(&tree).ok()
         }
         _ => None,
     };

@@ -37,7 +37,7 @@ impl<'a> CompilerCache<'a> {
         let Some(wanted) = &derivation.compiler_cache else { return Ok(None) };
         let settings = Settings::of(store, derivation, base, wanted.toolchain)?;
         let entries = if may_load { load(context, id, &settings)? } else { Tree::default() };
-        let folder = store.dated_copy(&entries, FIXED_TIME)?;
+        let folder = store.checkouts.dated_copy(&entries, FIXED_TIME)?;
         let stats = Stats::in_folder(folder.path())?;
         Ok(Some(Self { context, id, settings, folder, stats }))
     }
@@ -68,7 +68,7 @@ impl<'a> CompilerCache<'a> {
         let next = |earlier: &Tree| {
             let tree = folder::next_generation(earlier, &used, coverage)?;
             let cost = Cost { bytes: Some(tree.size()), ..Cost::default() };
-            let tree = store.add_tree(&tree)?;
+            let tree = store.trees.add(&tree)?;
             Ok([&any_arch, &own].map(|slot| Record { tree, cost, ..slot.clone() }))
         };
         // A build that failed early must not hide the entries of another arch's whole build.
@@ -80,10 +80,10 @@ impl<'a> CompilerCache<'a> {
         // Ctrl-C waits for a task of this kind.
         let saving =
             reporter.check_cancelled().is_err().then(|| reporter.begin(Activity::Save, &name));
-        let [shared, ours] = next(&undamaged_files(self.context, store.saved_work(own.key)?)?)?;
-        store.add_saved_work(&ours)?;
-        if store.saved_work(shared.key)?.is_none_or(|theirs| may_replace(&shared, &theirs)) {
-            store.add_saved_work(&shared)?;
+        let [shared, ours] = next(&undamaged_files(self.context, store.saved_work.get(own.key)?)?)?;
+        store.saved_work.add(&ours)?;
+        if store.saved_work.get(shared.key)?.is_none_or(|theirs| may_replace(&shared, &theirs)) {
+            store.saved_work.add(&shared)?;
         }
         if !is_private && saving.is_none() {
             caches.push_compiles(&name, [any_arch.key, own.key], &next, &may_replace);
@@ -96,7 +96,7 @@ impl<'a> CompilerCache<'a> {
         let store = self.context.sources.store;
         let (staging, mut used) = (store.stage()?, Tree::default());
         fs::walk(self.folder.path(), |path, place, metadata| {
-            fs::open_up(place, metadata)?;
+            fs::make_accessible(place, metadata)?;
             if metadata.is_file()
                 && metadata.mtime() != i64::from(FIXED_TIME)
                 && folder::is_entry(path)
@@ -140,7 +140,7 @@ fn load(context: &Context<'_>, id: StepId, settings: &Settings) -> Result<Tree, 
                 );
             }
         }
-        let own = undamaged_files(context, sources.store.saved_work(slot.key)?)?;
+        let own = undamaged_files(context, sources.store.saved_work.get(slot.key)?)?;
         folder::add_entries(&own, &every_scope, &mut entries);
     }
     // An ordinary build that hits a private result has the same source, so it may share that
@@ -148,7 +148,7 @@ fn load(context: &Context<'_>, id: StepId, settings: &Settings) -> Result<Tree, 
     let scopes =
         if graph.private_work(id).is_some() { &every_scope[..] } else { &[Scope::Results] };
     for slot in slots(context, id, settings, true) {
-        let private = undamaged_files(context, sources.store.saved_work(slot.key)?)?;
+        let private = undamaged_files(context, sources.store.saved_work.get(slot.key)?)?;
         folder::add_entries(&private, scopes, &mut entries);
     }
     Ok(entries)
@@ -162,14 +162,14 @@ fn undamaged_files(context: &Context<'_>, record: Option<Record>) -> Result<Tree
     let warn = |damage: &StoreError| {
         let name = &record.name;
         context.reporter.warn(&format!("some {name} are damaged in the store, and are not used"));
-        store.evict(damage)
+        store.blobs.evict(damage)
     };
-    let mut tree = match store.tree(record.tree) {
+    let mut tree = match store.trees.get(record.tree) {
         Err(damage @ StoreError::Damaged(_)) => return warn(&damage).map(|()| Tree::default()),
         tree => tree?,
     };
     let damaged =
-        tree.files().filter_map(|(path, it)| Some((path.clone(), store.require_sound(it).err()?)));
+        tree.files().filter_map(|(path, it)| Some((path.clone(), store.blobs.verify(it).err()?)));
     for (path, damage) in Vec::from_iter(damaged) {
         warn(&damage)?;
         tree.remove(&path);
