@@ -2,21 +2,20 @@
 //!
 //! Only the index is signed. It holds the hashes of all the rest.
 
-use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::backend::{Address, Archive, Folder};
-use super::entry::{Entry, Slot};
+use super::backend::{Address, Archive};
+use super::client::Client;
 use super::error::CacheError;
-use super::push::is_complete;
-use super::{Caches, Remote};
-use crate::model::{BlobHash, Diagnostic, Document, Task, TreeHash};
+use super::format::{Entry, Slot};
+use super::remote::Remote;
+use super::transfer::download;
+use crate::model::{Diagnostic, Task, TreeHash};
 use crate::store::StoreError;
-use crate::store::fs::At;
 
 /// The name of the one release in a bundle file.
-const BUNDLED: &str = "bundle";
+pub(super) const BUNDLED: &str = "bundle";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReleaseError {
@@ -52,100 +51,59 @@ impl Diagnostic for ReleaseError {
 }
 
 pub struct Release<'a> {
-    /// As messages name it.
+    /// How messages name the release.
     pub what: String,
-    caches: &'a Caches<'a>,
-    pub(super) remote: &'a Remote<'a>,
+    pub(super) client: Client<'a>,
     pub(super) entry: Arc<Entry>,
 }
 
-impl Release<'_> {
+impl<'a> Release<'a> {
+    pub(super) fn find(client: &Client<'a>, name: &str) -> Option<Self> {
+        let slots = [Slot::release(name), Slot::temporary_release(name)];
+        let entry = slots.into_iter().find_map(|slot| client.entry(slot, name))?;
+        let what = format!("the release `{name}` in {}", client.remote.address);
+        Some(Self { what, client: client.clone(), entry })
+    }
+
+    /// The user has named the file, so it needs no signature.
+    pub(super) fn of_bundle(client: Client<'a>, shown: &str) -> Result<Self, ReleaseError> {
+        let what = format!("the bundle `{shown}`");
+        let entry = client.remote.raw_entry(Slot::release(BUNDLED)).map_err(failure_of(&what))?;
+        match entry {
+            Some(entry) if client.remote.is_complete(&entry).map_err(failure_of(&what))? => {
+                Ok(Self { what, client, entry: entry.into() })
+            }
+            _ => Err(ReleaseError::NotABundle(shown.to_owned())),
+        }
+    }
+
     pub fn index(&self) -> TreeHash {
         self.entry.record.tree
     }
 
-    /// Adds the index, or a tree that it names, to the store.
+    /// Adds the index, or a tree that the index names, to the store.
     pub fn unpack(&self, tree: TreeHash, task: &dyn Task) -> Result<(), ReleaseError> {
         let own: Vec<_> =
             self.entry.contents.iter().filter(|it| it.tree == tree).cloned().collect();
-        self.caches.download(self.remote, tree, &own, task).map_err(failure_of(&self.what))
+        download(&self.client, tree, &own, task).map_err(failure_of(&self.what))
     }
 }
 
-impl Remote<'_> {
-    pub fn of_bundle(path: &Path) -> Result<Self, ReleaseError> {
-        let archive = Archive::open(path)?
-            .map_err(|_| ReleaseError::NotABundle(path.display().to_string()))?;
-        Ok(Self::on(Box::new(archive), Address::Folder(path.to_owned()), false))
-    }
-
-    /// Whether it had one of that name. Its files go with the next `gc`.
-    pub fn forget_release(&self, name: &str, dry_run: bool) -> Result<bool, CacheError> {
-        let name = slot(name).name();
-        let is_there = self.ask(|backend| backend.stat(&name))?.is_some();
-        if is_there && !dry_run {
-            self.ask(|backend| backend.delete(&name))?;
-        }
-        Ok(is_there)
-    }
+/// A bundle file as a read-only cache.
+pub fn open_bundle_file(path: &Path) -> Result<Remote, ReleaseError> {
+    let archive =
+        Archive::open(path)?.map_err(|_| ReleaseError::NotABundle(path.display().to_string()))?;
+    Ok(Remote::on(Arc::new(archive), Address::Folder(path.to_owned()), false))
 }
 
-impl<'a> Caches<'a> {
-    /// The user has named the file, so it needs no signature.
-    pub fn open_bundle(
-        &'a self,
-        remote: &'a Remote<'a>,
-        shown: &str,
-    ) -> Result<Release<'a>, ReleaseError> {
-        let what = format!("the bundle `{shown}`");
-        let entry = remote.raw_entry(slot(BUNDLED)).map_err(failure_of(&what))?;
-        let is_whole = |entry: &Entry| is_complete(remote, entry).unwrap_or(false);
-        let entry =
-            entry.filter(is_whole).ok_or_else(|| ReleaseError::NotABundle(shown.to_owned()))?;
-        Ok(Release { what, caches: self, remote, entry: entry.into() })
+/// Returns whether the cache had a release of that name. The next `gc` removes its files.
+pub fn forget_release(remote: &Remote, name: &str, dry_run: bool) -> Result<bool, CacheError> {
+    let name = Slot::release(name).name();
+    let exists = remote.request(|backend| backend.stat(&name))?.is_some();
+    if exists && !dry_run {
+        remote.request(|backend| backend.delete(&name))?;
     }
-
-    pub fn find_release(&'a self, name: &str) -> Result<Release<'a>, ReleaseError> {
-        let release = |remote: &'a Remote<'a>| {
-            let what = format!("the release `{name}` in {}", remote.address);
-            Some(Release {
-                what,
-                caches: self,
-                remote,
-                entry: [slot(name), passing_slot(name)]
-                    .into_iter()
-                    .find_map(|it| self.entry(remote, it, name))?,
-            })
-        };
-        self.remotes.iter().find_map(release).ok_or_else(|| ReleaseError::Absent(name.to_owned()))
-    }
-
-    /// The first of `trees` is the index.
-    pub fn write_bundle(
-        &self,
-        trees: &[TreeHash],
-        to: &mut dyn Write,
-        task: &dyn Task,
-    ) -> Result<(), ReleaseError> {
-        let folder = self.store.scratch()?;
-        let remote = Remote::on(
-            Box::new(Folder(folder.path().into())),
-            Address::Folder(folder.path().into()),
-            true,
-        );
-        self.put_release(&remote, (BUNDLED, slot(BUNDLED)), (trees, &[]), task, Entry::unsigned)
-            .map_err(failure_of("the store's disk"))?;
-        Ok(Archive::write(folder.path(), to, task).at("write the bundle from", folder.path())?)
-    }
-}
-
-pub(super) fn slot(name: &str) -> Slot {
-    Slot::Release(BlobHash::of(name.as_bytes()))
-}
-
-/// For the graph of one run. Like saved work, it is of no use later, and `gc` takes it by age.
-pub(super) fn passing_slot(name: &str) -> Slot {
-    Slot::Saved(Document::of_release(name).key())
+    Ok(exists)
 }
 
 pub(super) fn failure_of(what: &str) -> impl FnOnce(CacheError) -> ReleaseError {

@@ -3,83 +3,138 @@
 use std::collections::{HashMap, HashSet};
 use std::error::Error;
 use std::mem::{Discriminant, discriminant};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use super::backend::{Address, Aws, Backend, Kind, Name};
-use super::entry::{Entry, LARGEST_ENTRY, Slot};
-use super::error::{CacheError, Flaw};
-use super::{FORMAT, PublicKey};
+use super::error::CacheError;
+use super::format::{Entry, FORMAT, Flaw, MAX_ENTRY_SIZE, PublicKey, Slot};
+use super::health::Health;
 use crate::model::{Diagnostic, Reporter, format_number};
 use crate::net::{Net, NetError};
-use crate::runtime::Locked;
+use crate::runtime::{CancelToken, Locked, check_interrupted, parallel_map};
 
 const FORMAT_PREFIX: &str = "rdrv cache ";
 
-/// Why a good record is of no use. It is a miss for the rest of the run.
+/// Why a correctly signed entry cannot be used. The entry is a miss for the rest of the run.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Doubt {
-    /// It never claimed to have any.
+pub(super) enum Rejection {
+    /// The entry is only a record.
     NoFiles,
+    /// The cache went down during the download. The entry itself may be sound.
+    Unreachable,
     Incomplete,
     Damaged,
-    /// The user has had it built again, and it came out differently.
+    /// The user has had the step built again, and the output differs.
     Outdated,
 }
 
-pub struct Remote<'a> {
+/// A handle to a cache. Clones share what is known about the cache.
+#[derive(Clone)]
+pub struct Remote {
     pub(super) address: Address,
     pub(super) is_writable: bool,
-    backend: Box<dyn Backend + 'a>,
-    /// Whether it has its format file, once asked. Everyone waits for that first request, so a
-    /// cache that hangs costs one time-out.
-    has_format: Mutex<Option<bool>>,
-    is_given_up: AtomicBool,
-    entries: Mutex<HashMap<Slot, Option<Arc<Entry>>>>,
-    doubts: Mutex<HashMap<Slot, Doubt>>,
-    complaints: Mutex<HashSet<Option<Discriminant<Flaw>>>>,
+    pub(super) cancel: CancelToken,
+    backend: Arc<dyn Backend>,
+    /// For the handle of one write: when the write began. Earlier failures do not stop it.
+    writing_since: Option<Instant>,
+    state: Arc<State>,
 }
 
-impl<'a> Remote<'a> {
+#[derive(Default)]
+struct State {
+    /// Whether the cache has its format file, once asked. Every thread waits for that first
+    /// request, so a cache that hangs costs one timeout.
+    has_format: Mutex<Option<bool>>,
+    health: Health,
+    entries: Mutex<HashMap<Slot, Option<Arc<Entry>>>>,
+    rejections: Mutex<HashMap<Slot, Rejection>>,
+    /// The kinds of warning given so far. `None` is for the cache as a whole.
+    warned: Mutex<HashSet<Option<Discriminant<Flaw>>>>,
+}
+
+impl Remote {
     /// Makes no request. The error says what is wrong with the address.
     pub fn new(
         address: Address,
         is_writable: bool,
-        net: &'a Net,
+        net: &Net,
         aws: &Aws,
     ) -> Result<Self, &'static str> {
         Ok(Self::on(address.open(net, aws)?, address, is_writable))
     }
 
-    pub(super) fn on(backend: Box<dyn Backend + 'a>, address: Address, is_writable: bool) -> Self {
-        let (has_format, is_given_up, entries, doubts, complaints) = Default::default();
-        Self { address, is_writable, backend, has_format, is_given_up, entries, doubts, complaints }
+    pub(super) fn on(backend: Arc<dyn Backend>, address: Address, is_writable: bool) -> Self {
+        let (cancel, state) = (CancelToken::Work, Arc::default());
+        Self { address, is_writable, cancel, backend, writing_since: None, state }
     }
 
-    /// Every request goes through here, so that none is made once the cache has been given up.
-    pub(super) fn ask<T>(
+    /// A handle for one write, which tries the cache even if it was down a moment ago.
+    pub(super) fn for_writing(&self, cancel: CancelToken) -> Self {
+        Self { writing_since: Some(Instant::now()), ..self.with_cancel(cancel) }
+    }
+
+    /// A handle for removing leases and markers, which still works for a moment after cancellation.
+    pub(super) fn for_cleanup(&self) -> Self {
+        Self { writing_since: None, ..self.with_cancel(CancelToken::Cleanup) }
+    }
+
+    fn with_cancel(&self, cancel: CancelToken) -> Self {
+        Self { cancel, backend: Arc::clone(&self.backend).with_cancel(cancel), ..self.clone() }
+    }
+
+    pub(super) fn health(&self) -> &Health {
+        &self.state.health
+    }
+
+    /// Whether this handle's requests fail without being sent.
+    pub(super) fn is_down(&self) -> bool {
+        match self.writing_since {
+            Some(start) => self.health().has_write_failed_since(start),
+            None => self.health().is_paused(),
+        }
+    }
+
+    /// Every request goes through here, so that none is sent while the cache is down.
+    pub(super) fn request<T>(
         &self,
-        request: impl FnOnce(&dyn Backend) -> Result<T, NetError>,
+        send: impl FnOnce(&dyn Backend) -> Result<T, NetError>,
     ) -> Result<T, CacheError> {
-        self.check_format()?;
-        request(&*self.backend).map_err(|error| {
-            self.is_given_up.fetch_or(error.is_outage(), Ordering::Relaxed);
-            error.into()
-        })
+        self.has_format()?;
+        self.watching_health(CacheError::is_outage, || Ok(send(&*self.backend)?))
     }
 
-    fn check_format(&self) -> Result<(), CacheError> {
-        let mut has_format = self.has_format.locked();
-        if self.is_given_up.load(Ordering::Relaxed) {
-            return Err(CacheError::GivenUp);
+    fn watching_health<T>(
+        &self,
+        is_outage: fn(&CacheError) -> bool,
+        send: impl FnOnce() -> Result<T, CacheError>,
+    ) -> Result<T, CacheError> {
+        self.cancel.check()?;
+        if self.is_down() {
+            return Err(CacheError::Down);
         }
-        if has_format.is_none() {
-            *has_format = Some(
-                self.read_format()
-                    .inspect_err(|_| self.is_given_up.store(true, Ordering::Relaxed))?,
-            );
+        let (start, result) = (Instant::now(), send());
+        // An upload is cancelled for stalling, so the uploads after it would stall too.
+        let has_stalled =
+            |error: &CacheError| error.is_cancelled() && self.cancel == CancelToken::Upload;
+        match &result {
+            Ok(_) => self.health().note_success(start),
+            Err(error) if is_outage(error) || has_stalled(error) => {
+                self.health().note_failure(start, self.writing_since.is_some());
+            }
+            Err(_) => {}
         }
-        Ok(())
+        result
+    }
+
+    pub(super) fn has_format(&self) -> Result<bool, CacheError> {
+        let mut has_format = self.state.has_format.locked();
+        if let Some(known) = *has_format {
+            return Ok(known);
+        }
+        // Whatever keeps us from reading this file makes the whole cache useless.
+        let found = self.watching_health(|error| !error.is_cancelled(), || self.read_format())?;
+        Ok(*has_format.insert(found))
     }
 
     fn read_format(&self) -> Result<bool, CacheError> {
@@ -91,90 +146,107 @@ impl<'a> Remote<'a> {
         }
     }
 
-    pub(super) fn has_format(&self) -> Result<bool, CacheError> {
-        self.check_format()?;
-        Ok(*self.has_format.locked() == Some(true))
-    }
-
     pub(super) fn write_format(&self) -> Result<(), CacheError> {
         if !self.has_format()? {
-            self.ask(|backend| {
+            self.request(|backend| {
                 backend.create(&format_name(), format!("{FORMAT_PREFIX}{FORMAT}\n").into())
             })?;
-            *self.has_format.locked() = Some(true);
+            *self.state.has_format.locked() = Some(true);
         }
         Ok(())
     }
 
-    /// As it is in the cache now, unchecked.
+    /// The entry as it is in the cache now, unchecked.
     pub(super) fn raw_entry(&self, slot: Slot) -> Result<Option<Entry>, CacheError> {
-        let bytes = self.ask(|backend| backend.get(&slot.name(), LARGEST_ENTRY))?;
+        let bytes = self.request(|backend| backend.get(&slot.name(), MAX_ENTRY_SIZE))?;
         Ok(bytes.map(|bytes| Entry::decode(&bytes)).transpose()?)
     }
 
-    /// A checked entry. A flaw is an error the first time, and a miss from then on.
+    /// Like `raw_entry`, with a malformed entry as a miss.
+    pub(super) fn readable_entry(&self, slot: Slot) -> Result<Option<Entry>, CacheError> {
+        match self.raw_entry(slot) {
+            Err(CacheError::Flaw(_)) => Ok(None),
+            entry => entry,
+        }
+    }
+
+    /// A checked entry, asked for once per run. A flaw is an error the first time, and a miss from then on.
     pub(super) fn entry(
         &self,
         slot: Slot,
         trusted: &[PublicKey],
     ) -> Result<Option<Arc<Entry>>, CacheError> {
-        if self.doubt_of(slot).is_some() {
+        if self.state.rejections.locked().contains_key(&slot) {
             return Ok(None);
         }
-        if let Some(known) = self.entries.locked().get(&slot) {
+        if let Some(known) = self.state.entries.locked().get(&slot) {
             return Ok(known.clone());
         }
         let checked = self.raw_entry(slot).and_then(|entry| {
             entry.iter().try_for_each(|entry| entry.check(slot, trusted))?;
             Ok(entry.map(Arc::new))
         });
-        self.entries.locked().insert(slot, checked.as_ref().ok().cloned().flatten());
+        if !checked.as_ref().is_err_and(|error| error.is_outage() || error.is_cancelled()) {
+            self.state.entries.locked().insert(slot, checked.as_ref().ok().cloned().flatten());
+        }
         checked
     }
 
-    /// Whether this run has found an entry there.
+    /// Whether the cache has every manifest and pack that `entry` names.
+    pub(super) fn is_complete(&self, entry: &Entry) -> Result<bool, CacheError> {
+        let objects = Vec::from_iter(entry.objects().collect::<HashSet<_>>());
+        let stats = parallel_map(&objects, |name| self.request(|backend| backend.stat(name)));
+        stats.into_iter().try_fold(true, |is_complete, stat| Ok(stat?.is_some() && is_complete))
+    }
+
+    /// Whether this run has found an entry in `slot`.
     pub(super) fn has_seen(&self, slot: Slot) -> bool {
-        matches!(self.entries.locked().get(&slot), Some(Some(_)))
+        matches!(self.state.entries.locked().get(&slot), Some(Some(_)))
     }
 
     pub(super) fn forget_miss(&self, slot: Slot) {
-        let mut entries = self.entries.locked();
+        let mut entries = self.state.entries.locked();
         if matches!(entries.get(&slot), Some(None)) {
             entries.remove(&slot);
         }
     }
 
     pub(super) fn forget_all(&self) {
-        self.entries.locked().clear();
-        self.doubts.locked().clear();
+        self.state.entries.locked().clear();
+        self.state.rejections.locked().clear();
     }
 
-    pub(super) fn doubt(&self, slot: Slot, doubt: Doubt) {
-        self.doubts.locked().insert(slot, doubt);
+    pub(super) fn reject(&self, slot: Slot, rejection: Rejection) {
+        self.state.rejections.locked().insert(slot, rejection);
     }
 
-    pub(super) fn doubt_of(&self, slot: Slot) -> Option<Doubt> {
-        self.doubts.locked().get(&slot).copied()
+    /// What is wrong with the entry itself, and so calls for replacing it. An outage is no such reason.
+    pub(super) fn rejection(&self, slot: Slot) -> Option<Rejection> {
+        self.state
+            .rejections
+            .locked()
+            .get(&slot)
+            .copied()
+            .filter(|it| *it != Rejection::Unreachable)
     }
 
     pub(super) fn has_failed(&self) -> bool {
-        self.complaints.locked().contains(&None)
+        self.state.warned.locked().contains(&None)
     }
 
     /// Warns once about the cache as a whole, and once about each kind of flaw in its entries.
-    pub(super) fn complain(&self, reporter: &dyn Reporter, step: &str, error: &CacheError) {
+    pub(super) fn warn(&self, reporter: &dyn Reporter, step: &str, error: &CacheError) {
         let address = &self.address;
         let (kind, message) = match error {
-            CacheError::GivenUp => return,
+            CacheError::Down => return,
+            _ if error.is_cancelled() || check_interrupted().is_err() => return,
             CacheError::Flaw(flaw) => {
                 (Some(discriminant(flaw)), format!("not using the entry for `{step}` in {address}"))
             }
-            _ if self.is_given_up.load(Ordering::Relaxed) => {
-                (None, format!("going on without the cache {address}"))
-            }
+            _ if self.is_down() => (None, format!("going on without the cache {address}")),
             _ => (None, format!("the cache {address} failed for `{step}`")),
         };
-        if reporter.check_cancelled().is_ok() && self.complaints.locked().insert(kind) {
+        if self.state.warned.locked().insert(kind) {
             let causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
             let hint = error.hint().map(|hint| format!(" ({hint})")).unwrap_or_default();
             reporter

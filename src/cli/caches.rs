@@ -14,12 +14,16 @@ use crate::recipe::Config;
 use crate::store::Store;
 
 pub const KEY_VARIABLE: &str = "RDRV_SIGNING_KEY";
+/// A Slurm job's `--push` and `--cache` with their passwords, one address a line. Other users can
+/// read a job's arguments, but not its environment.
+pub const JOB_PUSH_VARIABLE: &str = "RDRV_JOB_PUSH";
+pub const JOB_CACHES_VARIABLE: &str = "RDRV_JOB_CACHES";
 
 pub fn open<'a>(
     options: &Options,
     config: &Config,
     store: &'a Store,
-    net: &'a Net,
+    net: &Net,
     ui: &'a Ui,
 ) -> Result<Caches<'a>, Failure> {
     let mut addresses: Vec<&Address> = Vec::new();
@@ -49,11 +53,7 @@ pub fn open<'a>(
     Ok(Caches::new(remotes.collect::<Result<_, _>>()?, trusted, signer, store, ui))
 }
 
-pub fn remote<'a>(
-    address: &Address,
-    is_writable: bool,
-    net: &'a Net,
-) -> Result<Remote<'a>, Failure> {
+pub fn remote(address: &Address, is_writable: bool, net: &Net) -> Result<Remote, Failure> {
     Remote::new(address.clone(), is_writable, net, &host::aws()).map_err(|problem| {
         Failure::bad_input(format!("cannot use the cache {address}")).hint(problem)
     })

@@ -1,6 +1,7 @@
 //! The one form in which errors reach the user.
 
-use crate::model::{Diagnostic, Location};
+use crate::model::{Cancelled, Diagnostic, Location};
+use crate::runtime::Deadline;
 
 const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
@@ -31,6 +32,15 @@ impl Failure {
         Self { status: OUT_OF_TIME, ..Self::new(message) }
     }
 
+    /// Status 75 promises that another run gets further, which only a run with progress can.
+    pub fn without_progress(self) -> Self {
+        match self.status {
+            OUT_OF_TIME => Self { status: FAILED, ..self }
+                .hint("nothing was finished or saved, so allow more time, or check the network"),
+            _ => self,
+        }
+    }
+
     /// Hands on the exit status of a program that the user ran.
     pub fn unless_zero(status: u8) -> Result<(), Self> {
         if status == 0 { Ok(()) } else { Err(Self { status, ..Self::default() }) }
@@ -50,6 +60,17 @@ impl Failure {
 impl<E: Diagnostic> From<E> for Failure {
     fn from(error: E) -> Self {
         let causes = std::iter::successors(error.source(), |cause| cause.source());
+        // Transparent wrappers hide the type of the innermost error, but not its message.
+        let innermost =
+            causes.clone().last().map_or_else(|| error.to_string(), ToString::to_string);
+        if innermost == Cancelled.to_string()
+            && Deadline::current().is_some_and(|it| it.is_past_cutoff())
+        {
+            return Self::out_of_time(match error.source() {
+                Some(_) => format!("stopped at the deadline: {error}"),
+                None => "stopped at the deadline".to_owned(),
+            });
+        }
         Self {
             status: if error.is_bad_input() { BAD_INPUT } else { FAILED },
             message: error.to_string(),

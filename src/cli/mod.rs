@@ -19,13 +19,13 @@ mod work;
 mod workspace;
 
 use std::process::ExitCode;
+use std::sync::atomic::Ordering;
 
 use clap::Parser;
 
 use self::options::Options;
 use self::ui::Ui;
-use crate::model::Reporter;
-use crate::sandbox;
+use crate::{runtime, sandbox};
 
 /// Starlark's parser and evaluator recurse as deep as a recipe nests.
 const STACK_SIZE: usize = 512 << 20;
@@ -64,14 +64,20 @@ pub fn main() -> ExitCode {
 fn run(cli @ Cli { command, options }: &Cli, stack_size: Option<usize>) -> ExitCode {
     sudden_exit::on_runaway_recipe(cli, stack_size);
     let ui = Ui::new(options);
+    // A job first has to ask Slurm for its time limit.
+    if !matches!(command, commands::Command::Job(_)) {
+        ui.set_deadline(options.deadline);
+    }
     // Fails only where the pool exists already, and then it has a thread per core.
     let _ = rayon::ThreadPoolBuilder::new()
         .num_threads(options.jobs.map_or(0, Into::into))
         .build_global();
     let status = match command.run(options, &ui).and_then(|()| ui.check_output()) {
         Ok(()) => 0,
-        Err(_) if ui.check_cancelled().is_err() => ui.show_interruption(),
+        Err(_) if runtime::check_interrupted().is_err() => ui.show_interruption(),
         Err(failure) => {
+            let has_advanced = ui.has_advanced.load(Ordering::Relaxed);
+            let failure = if has_advanced { failure } else { failure.without_progress() };
             ui.show_failure(&failure);
             failure.status
         }

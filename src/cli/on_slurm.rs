@@ -2,16 +2,17 @@
 
 use std::path::PathBuf;
 
-use super::caches::{KEY_VARIABLE, signing_key_text};
+use super::caches::{JOB_CACHES_VARIABLE, JOB_PUSH_VARIABLE, KEY_VARIABLE, signing_key_text};
 use super::failure::Failure;
 use super::host;
 use super::options::quoted;
 use super::ui::counted;
 use super::work::Work;
-use crate::cache::Keeping;
+use crate::cache::{Address, Keeping};
 use crate::cluster::{Slurm, Submitter, jobs};
 use crate::model::{Outcome, StepId};
 use crate::realise::{self, Status, StepResults};
+use crate::runtime::SaveGuard;
 use crate::store::fs::At;
 
 #[derive(clap::Args)]
@@ -97,16 +98,23 @@ impl Cluster {
             .tempdir_in(&here)
             .at("write in", &here)?;
         work.ui.status("Submitting", counted(jobs.len(), "job"));
+        let with_secrets = |caches: &[Address]| {
+            Vec::from_iter(caches.iter().map(Address::with_secrets)).join("\n")
+        };
         let submitter = Submitter {
             context,
             slurm: &slurm,
             script: &script,
-            secrets: &[(KEY_VARIABLE, signing_key_text(options)?.unwrap_or_default())],
+            secrets: &[
+                (KEY_VARIABLE, signing_key_text(options)?.unwrap_or_default()),
+                (JOB_PUSH_VARIABLE, with_secrets(&options.push)),
+                (JOB_CACHES_VARIABLE, with_secrets(&options.caches)),
+            ],
             folder: folder.path(),
             on_failure: &|step, failure| work.ui.show_failure(&work.explain_failure(step, failure)),
         };
         // Ctrl-C waits until the jobs have been cancelled.
-        let _delay = work.ui.interrupt.delay_exit();
+        let _guard = SaveGuard::new();
         Ok(submitter.run(jobs)?)
     }
 }

@@ -1,13 +1,14 @@
 //! Some targets, evaluated and ready to be planned or made.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 
 use super::failure::Failure;
 use super::options::Options;
 use super::ui::Ui;
 use crate::bundle::Bundle;
 use crate::cluster::StepFailure;
-use crate::model::{Action, Derivation, Image, Outcome, Reporter, StepId, TreeHash, did_you_mean};
+use crate::model::{Action, Derivation, Image, Outcome, StepId, TreeHash, did_you_mean};
 use crate::realise::{self, Builder, Context, StepError, StepResult, StepResults};
 use crate::recipe::{Evaluated, Pinner, Project, Target};
 use crate::store::Store;
@@ -95,7 +96,8 @@ impl Work<'_> {
 
     /// `Err` unless every root was made, and nothing failed.
     pub fn check(&self, roots: &[StepId], results: &StepResults) -> Result<(), Failure> {
-        self.ui.check_cancelled()?;
+        crate::runtime::check_interrupted()?;
+        self.ui.has_advanced.fetch_or(self.has_advanced(results), Ordering::Relaxed);
         let with_outcome = |outcome| {
             let found = results.iter().filter(|(_, result)| result.outcome == outcome);
             found.map(|(&id, _)| self.context.graph[id].name.as_str()).collect::<Vec<_>>()
@@ -103,7 +105,7 @@ impl Work<'_> {
         let (suspended, has_lost_uploads) =
             (with_outcome(Outcome::Suspended), self.context.caches.failed_uploads() > 0);
         let is_late =
-            !suspended.is_empty() || self.context.deadline.is_some_and(|it| it.has_come());
+            !suspended.is_empty() || self.context.deadline.is_some_and(|it| it.is_past_cutoff());
         match &with_outcome(Outcome::Failed)[..] {
             [] if roots.iter().any(|root| results[root].tree.is_none()) => {
                 Err(match (is_late, has_lost_uploads) {

@@ -12,12 +12,12 @@ use super::variables::Variables;
 use super::work::{Origin, Work};
 use super::{caches, host};
 use crate::bundle::Bundle;
-use crate::cache::{Caches, Remote};
+use crate::cache::{Caches, open_bundle_file};
 use crate::model::{Activity, Reporter, StepId};
 use crate::net::{Net, NetConfig};
-use crate::realise::{Context, Deadline};
+use crate::realise::Context;
 use crate::recipe::{Config, Pinner, Project, Recipes, Target};
-use crate::runtime::Memo;
+use crate::runtime::{Deadline, Memo};
 use crate::source::Sources;
 use crate::source::debian::{Apt, AptConfig};
 use crate::source::local::Reading;
@@ -61,14 +61,12 @@ impl<'a> Workspace<'a> {
     }
 
     pub fn net(&self) -> Result<Net, Failure> {
-        let interrupt = self.ui.interrupt.clone();
         Ok(Net::new(NetConfig {
             is_offline: self.options.offline,
             idle_timeout: host::idle_timeout()?,
             credentials: host::credential_files(),
             ca_bundles: host::ca_bundles(),
             mirrors: self.config.mirrors.clone(),
-            check_cancelled: Box::new(move || interrupt.check_cancelled()),
         }))
     }
 
@@ -176,7 +174,7 @@ impl<'a> Workspace<'a> {
     ) -> Result<T, Failure> {
         let (store, net, shown) = (self.store()?, self.net()?, from.display().to_string());
         let caches = caches::open(self.options, &self.config, &store, &net, self.ui)?;
-        let file = from.is_file().then(|| Remote::of_bundle(from)).transpose()?;
+        let file = from.is_file().then(|| open_bundle_file(from)).transpose()?;
         let release = match &file {
             Some(file) => caches.open_bundle(file, &shown),
             None => caches.find_release(&shown),
@@ -210,7 +208,7 @@ impl<'a> Workspace<'a> {
             track,
             limits: options.limits(jobs, *ui),
             keep_going: options.keep_going,
-            deadline: options.deadline.map(|time| Deadline::after(ui.started, time)),
+            deadline: Deadline::current(),
             is_fresh: options.fresh,
         };
         Work {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
+use std::io;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use super::Job;
 use crate::model::{Cancelled, Diagnostic};
+use crate::runtime::{self, CancelToken, retry};
 use crate::store::StoreError;
 
 pub type JobId = u64;
@@ -76,15 +76,12 @@ impl Slurm {
         options: Vec<String>,
         usual_partition: Option<String>,
     ) -> Result<Self, SlurmError> {
-        run(Command::new("sbatch").arg("--version"), "")?;
+        run(Command::new("sbatch").arg("--version"))?;
         let partition =
             partition_in(&options).or(usual_partition).map(|it| format!("--partition={it}"));
-        let nodes = run(
-            Command::new("sinfo")
-                .args(["--noheader", "--Node", "--format=%c %m %P"])
-                .args(&partition),
-            "",
-        )?;
+        let nodes = run(Command::new("sinfo")
+            .args(["--noheader", "--Node", "--format=%c %m %P"])
+            .args(&partition))?;
         // The default partition has a star.
         let usable = nodes.lines().filter(|line| {
             partition.is_some() || line.trim_end().ends_with('*') || !nodes.contains('*')
@@ -147,14 +144,16 @@ impl Slurm {
         sbatch.args(
             (!after.is_empty()).then(|| format!("--dependency=afterok:{}", joined(after, ":"))),
         );
-        let answer = run(sbatch.arg(output_option).envs(secrets.iter().cloned()), script)?;
+        sbatch.arg(output_option).envs(secrets.iter().cloned());
+        // A killed `sbatch` might leave a job whose id nobody knows.
+        let answer = run_with(&mut sbatch, script, (CancelToken::Never, CancelToken::Work))?;
         let id = answer.lines().last().and_then(|line| line.split(';').next()?.trim().parse().ok());
         id.ok_or_else(|| SlurmError::Refused { program: "sbatch".to_owned(), complaint: answer })
     }
 
     pub(super) fn release(&self, ids: &[JobId]) -> Result<(), SlurmError> {
         // One whose dependency has just failed is gone, and that is found out as any loss is.
-        run(Command::new("scontrol").args(["release", &joined(ids, ",")]), "").map(drop).or_else(
+        run(Command::new("scontrol").args(["release", &joined(ids, ",")])).map(drop).or_else(
             |error| match error {
                 SlurmError::Refused { ref complaint, .. } if complaint.contains("finished") => {
                     Ok(())
@@ -168,8 +167,9 @@ impl Slurm {
         if ids.is_empty() {
             return Ok(());
         }
-        let cancelled =
-            run(Command::new("scancel").arg("--quiet").args(ids.iter().map(JobId::to_string)), "");
+        let cancelled = run_to_end(
+            Command::new("scancel").arg("--quiet").args(ids.iter().map(JobId::to_string)),
+        );
         cancelled.map(drop).map_err(|error| SlurmError::Uncancelled {
             ids: joined(ids, " "),
             source: error.into(),
@@ -180,10 +180,13 @@ impl Slurm {
     pub(super) fn states(&self) -> Result<BTreeMap<JobId, State>, SlurmError> {
         let user = format!("--user={}", rustix::process::getuid().as_raw());
         let format = "--Format=JobID:24,State:24,exit_code:12,Reason:80";
-        let list = run(
-            Command::new("squeue").args(["--noheader", "--all", "--states=all", format, &user]),
-            "",
-        )?;
+        let list = run(Command::new("squeue").args([
+            "--noheader",
+            "--all",
+            "--states=all",
+            format,
+            &user,
+        ]))?;
         let read = |line: &str| {
             let mut words = line.split_whitespace();
             let id = words.next()?.parse().ok()?;
@@ -207,14 +210,13 @@ impl Slurm {
     /// For a job to call. `None` if it has no limit.
     pub fn time_left(id: &str) -> Result<Option<Duration>, SlurmError> {
         Ok(parse_time(
-            run(Command::new("squeue").args(["--noheader", "--format=%L", "--jobs", id]), "")?
-                .trim(),
+            run(Command::new("squeue").args(["--noheader", "--format=%L", "--jobs", id]))?.trim(),
         ))
     }
 
     /// For a job to call. Those that wait for it go on waiting.
     pub fn requeue(id: &str) -> Result<(), SlurmError> {
-        run(Command::new("scontrol").args(["requeue", id]), "").map(drop)
+        run_to_end(Command::new("scontrol").args(["requeue", id])).map(drop)
     }
 }
 
@@ -242,40 +244,47 @@ fn parse_time(text: &str) -> Option<Duration> {
         .map(Duration::from_secs)
 }
 
-/// A busy or restarting controller is asked again.
-fn run(command: &mut Command, input: &str) -> Result<String, SlurmError> {
-    const PASSING: [&str; 3] = ["timed out", "Unable to contact", "temporarily"];
-    for seconds in [1, 4, 15] {
-        match run_once(command, input) {
-            Err(SlurmError::Refused { complaint, .. })
-                if PASSING.iter().any(|it| complaint.contains(it)) =>
-            {
-                std::thread::sleep(Duration::from_secs(seconds))
-            }
-            result => return result,
-        }
-    }
-    run_once(command, input)
+/// For a command that can be cancelled without leaving a job behind.
+fn run(command: &mut Command) -> Result<String, SlurmError> {
+    run_with(command, "", (CancelToken::Work, CancelToken::Work))
 }
 
-fn run_once(command: &mut Command, input: &str) -> Result<String, SlurmError> {
+/// For a command that must take effect even after a signal or the deadline.
+fn run_to_end(command: &mut Command) -> Result<String, SlurmError> {
+    run_with(command, "", (CancelToken::Never, CancelToken::Never))
+}
+
+/// Retries while the controller is busy or restarting. The tokens are for the command and for the pauses.
+fn run_with(
+    command: &mut Command,
+    input: &str,
+    (cancel, cancel_pause): (CancelToken, CancelToken),
+) -> Result<String, SlurmError> {
+    const TRANSIENT_ERRORS: [&str; 3] = ["timed out", "Unable to contact", "temporarily"];
+    const PAUSES: [u64; 3] = [1, 4, 15];
+    retry(
+        cancel_pause,
+        || run_once(command, input, cancel),
+        |attempts, result| {
+            let Err(SlurmError::Refused { complaint, .. }) = result else { return None };
+            let is_transient = TRANSIENT_ERRORS.iter().any(|it| complaint.contains(it));
+            PAUSES
+                .get(attempts as usize - 1)
+                .filter(|_| is_transient)
+                .map(|&it| Duration::from_secs(it))
+        },
+    )
+}
+
+fn run_once(command: &mut Command, input: &str, cancel: CancelToken) -> Result<String, SlurmError> {
     let program = command.get_program().display().to_string();
-    // Ctrl-C must not end an `sbatch` whose job would then be unknown, or the `scancel` that follows.
-    command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     // These would hide jobs or nodes from us.
     for variable in
         ["SQUEUE_STATES", "SQUEUE_PARTITION", "SQUEUE_ACCOUNT", "SQUEUE_NAMES", "SINFO_PARTITION"]
     {
         command.env_remove(variable);
     }
-    let finish = |mut child: std::process::Child| {
-        // It may refuse before it has read anything, and then says why.
-        let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
-        child.wait_with_output()
-    };
-    let output = command
-        .spawn()
-        .and_then(finish)
+    let output = runtime::output(command, input.as_bytes(), cancel)?
         .map_err(|source| SlurmError::Absent { program: program.clone(), source })?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
     match output.status.success() {

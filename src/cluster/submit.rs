@@ -9,6 +9,7 @@ use super::slurm::{JobId, State};
 use super::{Event, Job, Slurm, SlurmError, StepFailure};
 use crate::model::{Activity, Outcome, StepId};
 use crate::realise::{Context, StepResult, StepResults};
+use crate::runtime::CancelToken;
 
 /// For a job that was killed, or whose node went down.
 const ATTEMPTS: usize = 3;
@@ -108,13 +109,14 @@ impl<'a> Submitter<'a> {
                 task.output(&format!("{left} of {} jobs left", run.jobs.len()));
             }
             task.check_cancelled()?;
-            std::thread::sleep(READING_PAUSE);
+            CancelToken::Work.sleep(READING_PAUSE)?;
             if Instant::now() >= next_question {
                 match self.slurm.states() {
                     Ok(states) => {
                         answered = Instant::now();
                         self.note(run, &states)?;
                     }
+                    Err(error @ SlurmError::Store(_)) => return Err(error),
                     Err(error) if answered.elapsed() > PATIENCE => return Err(error),
                     Err(error) => self.context.reporter.warn(&error.to_string()),
                 }

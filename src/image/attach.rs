@@ -23,7 +23,7 @@ pub struct Attachment {
 pub fn attach(
     layout: &Layout,
     attachments: &[Attachment],
-    registry: &Registry<'_>,
+    registry: &Registry,
 ) -> Result<(), ImageError> {
     let tag = layout.digest().replace(':', "-");
     let subject =
@@ -52,7 +52,7 @@ pub fn attach(
     Ok(registry.put_index(&tag, &canonical_json(&index).into())?)
 }
 
-fn put_blob(registry: &Registry<'_>, media_type: &str, content: &[u8]) -> Result<Value, NetError> {
+fn put_blob(registry: &Registry, media_type: &str, content: &[u8]) -> Result<Value, NetError> {
     let (digest, bytes) = (Sha256::of(content), Bytes::copy_from_slice(content));
     if !registry.has_blob(digest)? {
         registry.put_blob(

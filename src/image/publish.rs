@@ -15,7 +15,7 @@ use crate::store::Store;
 pub fn publish(
     store: &Store,
     layout: &Layout,
-    registry: &Registry<'_>,
+    registry: &Registry,
     tags: &[&str],
     task: &dyn Task,
 ) -> Result<u64, ImageError> {

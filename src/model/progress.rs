@@ -32,7 +32,7 @@ pub trait Reporter: Sync {
     /// What a recipe passed to `print`.
     fn print(&self, message: &str);
 
-    /// `Err` once the user has asked rdrv to stop.
+    /// `Err` after SIGINT, SIGTERM or SIGHUP, and from the deadline's cutoff on.
     fn check_cancelled(&self) -> Result<(), Cancelled>;
 }
 

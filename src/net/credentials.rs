@@ -1,14 +1,16 @@
 //! Credentials where users keep them. No type here can be printed.
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::header::HeaderValue;
 use serde::Deserialize;
+use url::Url;
 
 use super::NetError;
+use crate::runtime::{self, CancelToken};
 use crate::store::fs;
 
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";
@@ -23,11 +25,35 @@ pub struct CredentialFiles {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Login {
+pub struct Login {
     #[serde(rename = "Username")]
     pub user: String,
     #[serde(rename = "Secret")]
     pub password: String,
+}
+
+impl Login {
+    /// The value of an `Authorization` header.
+    pub fn header(&self) -> Option<HeaderValue> {
+        basic(format!("{}:{}", self.user, self.password).as_bytes())
+    }
+
+    /// The same for the login in an address, which need not be UTF-8.
+    pub(super) fn header_for_url(url: &Url) -> Option<HeaderValue> {
+        let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        let has_login = !url.username().is_empty() || url.password().is_some();
+        basic(&Vec::from_iter(percent_encoding::percent_decode_str(&pair))).filter(|_| has_login)
+    }
+}
+
+fn basic(pair: &[u8]) -> Option<HeaderValue> {
+    sensitive_header(format!("Basic {}", BASE64_STANDARD.encode(pair)))
+}
+
+pub(super) fn sensitive_header(text: String) -> Option<HeaderValue> {
+    let mut value = HeaderValue::try_from(text).ok()?;
+    value.set_sensitive(true);
+    Some(value)
 }
 
 #[derive(Default, Deserialize)]
@@ -53,9 +79,13 @@ impl CredentialFiles {
     }
 
     /// `host` includes any port.
-    pub(super) fn for_registry(&self, host: &str) -> Result<Option<Login>, NetError> {
+    pub(super) fn for_registry(
+        &self,
+        host: &str,
+        cancel: CancelToken,
+    ) -> Result<Option<Login>, NetError> {
         for path in &self.registry_configs {
-            if let Some(login) = from_docker_config(path, host)? {
+            if let Some(login) = from_docker_config(path, host, cancel)? {
                 return Ok(Some(login));
             }
         }
@@ -63,7 +93,11 @@ impl CredentialFiles {
     }
 }
 
-fn from_docker_config(path: &Path, host: &str) -> Result<Option<Login>, NetError> {
+fn from_docker_config(
+    path: &Path,
+    host: &str,
+    cancel: CancelToken,
+) -> Result<Option<Login>, NetError> {
     let Some(bytes) = fs::read_if_present(path)? else { return Ok(None) };
     let text = String::from_utf8_lossy(&bytes);
     // serde's own message may quote the value, which may be a secret.
@@ -77,7 +111,7 @@ fn from_docker_config(path: &Path, host: &str) -> Result<Option<Login>, NetError
     let server = if host == "docker.io" { DOCKER_HUB } else { host };
     let helper = config.cred_helpers.get(server).unwrap_or(&config.creds_store);
     if !helper.is_empty()
-        && let Some(login) = from_helper(helper, server)?
+        && let Some(login) = from_helper(helper, server, cancel)?
     {
         return Ok(Some(login));
     }
@@ -103,26 +137,15 @@ impl DockerAuth {
     }
 }
 
-fn from_helper(helper: &str, server: &str) -> Result<Option<Login>, NetError> {
+fn from_helper(helper: &str, server: &str, cancel: CancelToken) -> Result<Option<Login>, NetError> {
     let program = format!("docker-credential-{helper}");
     let failure = |problem: String| NetError::Credentials { from: program.clone(), problem };
-    let ask = || {
-        let mut command = Command::new(&program);
-        let mut child = command
-            .arg("get")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()?;
-        // A helper need not read the question.
-        let _ = child.stdin.take().map(|mut input| input.write_all(server.as_bytes()));
-        child.wait_with_output()
-    };
-    let output = ask().map_err(|error| failure(error.to_string()))?;
+    let output = runtime::output(Command::new(&program).arg("get"), server.as_bytes(), cancel)?;
+    let output = output.map_err(|error| failure(error.to_string()))?;
     match serde_json::from_slice(&output.stdout) {
         Ok(login) if output.status.success() => Ok(Some(login)),
         _ if String::from_utf8_lossy(&output.stdout).contains("credentials not found") => Ok(None),
-        _ => Err(failure(format!("it gave none ({})", output.status))),
+        _ => Err(failure(format!("the helper gave none ({})", output.status))),
     }
 }
 
@@ -137,13 +160,13 @@ fn parse_netrc(text: &str, host: &str) -> Option<Login> {
         }
     }
     let mut words = words.into_iter();
-    let (mut is_ours, mut user, mut password) = (false, None, None);
+    let (mut is_match, mut user, mut password) = (false, None, None);
     while let Some(word) = words.next() {
         match word.as_str() {
-            "machine" | "default" if is_ours => break,
-            "machine" => is_ours = words.next()?.eq_ignore_ascii_case(host),
-            "login" => user = words.next().filter(|_| is_ours),
-            "password" => password = words.next().filter(|_| is_ours),
+            "machine" | "default" if is_match => break,
+            "machine" => is_match = words.next()?.eq_ignore_ascii_case(host),
+            "login" => user = words.next().filter(|_| is_match),
+            "password" => password = words.next().filter(|_| is_match),
             _ => {}
         }
     }

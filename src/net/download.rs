@@ -4,13 +4,12 @@ use std::fs::File;
 use std::io::{BufReader, Read, Write};
 use std::path::Path;
 
-use reqwest::blocking::Response;
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Method, StatusCode, header};
 use url::Url;
 
 use super::encoding::Coding;
-use super::{Net, NetError, Request, Silence, shown, successful};
+use super::{Net, NetError, OnTimeout, Request, Response, shown};
 use crate::model::limits::{LimitExceeded, MAX_BYTES};
 use crate::model::{Sha256, Sha256Writer, Task};
 use crate::store::StoreError;
@@ -20,37 +19,35 @@ use crate::store::fs::{self, At};
 struct Download<'a> {
     path: &'a Path,
     file: Sha256Writer<File>,
-    /// The version of the resource that the file holds the start of, where the server names one.
+    /// For `If-Range`: the ETag or the date of what has been received so far.
     version: Option<HeaderValue>,
     codings: Vec<Coding>,
     task: &'a dyn Task,
 }
 
-impl Net {
-    /// Writes `url`, or its mirror, to `path` and returns its checksum. A transfer that breaks goes
-    /// on from where it was, if the server allows.
-    ///
-    /// `expected` is not enforced. It only settles whether a `Content-Encoding` is part of the file.
-    pub fn download(
-        &self,
-        url: &Url,
-        headers: &HeaderMap,
-        expected: Option<Sha256>,
-        path: &Path,
-        task: &dyn Task,
-    ) -> Result<Sha256, NetError> {
-        let url = &self.mirrors().rewrite_url(url)?;
-        let mut download = Download::start(path, task)?;
-        if url.scheme() == "file" {
-            let source = url.to_file_path().unwrap_or_else(|()| shown(url).into());
-            let mut file = File::open(&source).at("open", &source)?;
-            let size = file.metadata().at("read", &source)?.len();
-            download.append(Some(size), |buffer| Ok(file.read(buffer).at("read", &source)?))?;
-            return Ok(download.file.finish().1);
-        }
-        let sender = self.with_retries(Silence::Retry, || download.attempt(self, url, headers))?;
-        download.decode([url, &sender], expected)
+/// Writes `url`, or its mirror, to `path` and returns its checksum. A transfer that breaks is
+/// resumed, if the server allows.
+///
+/// `expected` is not enforced. It only settles whether a `Content-Encoding` is part of the file.
+pub fn download(
+    net: &Net,
+    url: &Url,
+    headers: &HeaderMap,
+    expected: Option<Sha256>,
+    path: &Path,
+    task: &dyn Task,
+) -> Result<Sha256, NetError> {
+    let url = &net.mirrors().rewrite_url(url)?;
+    let mut download = Download::start(path, task)?;
+    if url.scheme() == "file" {
+        let source = url.to_file_path().unwrap_or_else(|()| shown(url).into());
+        let mut file = File::open(&source).at("open", &source)?;
+        let size = file.metadata().at("read", &source)?.len();
+        download.append(Some(size), |buffer| Ok(file.read(buffer).at("read", &source)?))?;
+        return Ok(download.file.finish().1);
     }
+    let final_url = net.with_retries(OnTimeout::Retry, || download.attempt(net, url, headers))?;
+    download.decode([url, &final_url], expected)
 }
 
 impl<'a> Download<'a> {
@@ -75,10 +72,10 @@ impl<'a> Download<'a> {
         if resumption.is_some() && !is_rest && (is_partial(&response) || is_refused) {
             response = net.send(whole())?;
         }
-        let mut response = successful(response)?;
+        let mut response = response.successful()?;
         if !is_rest {
             if is_partial(&response) {
-                return Err(NetError::nonsense(url, "sent only a part of the file"));
+                return Err(NetError::bad_response(url, "sent only a part of the file"));
             }
             *self = Self::start(self.path, self.task)?;
             self.codings = Coding::all_in(response.headers());
@@ -86,7 +83,7 @@ impl<'a> Download<'a> {
         }
         let total = response.content_length().map(|rest| self.file.size().saturating_add(rest));
         self.append(total, |buffer| {
-            response.read(buffer).map_err(|error| NetError::cut_off(url, error))
+            response.read(buffer).map_err(|error| NetError::of_read(url, error))
         })?;
         Ok(response.url().clone())
     }

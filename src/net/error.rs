@@ -3,7 +3,7 @@ use std::time::Duration;
 use reqwest::StatusCode;
 use url::Url;
 
-use super::shown;
+use super::address::shown;
 use crate::model::{Cancelled, Diagnostic};
 use crate::store::StoreError;
 
@@ -16,13 +16,13 @@ pub enum NetError {
     #[error("`{url}` answered {status}")]
     Status { url: String, status: StatusCode, retry_after: Option<Duration> },
     #[error("`{url}` went silent")]
-    Silent { url: String },
+    Timeout { url: String },
     #[error("the transfer with `{url}` failed")]
     Transfer { url: String, source: Box<dyn std::error::Error + Send + Sync> },
-    #[error("`{url}` sent data that its `Content-Encoding` does not fit")]
+    #[error("`{url}` sent data that does not match its `Content-Encoding`")]
     Undecodable { url: String, source: std::io::Error },
     #[error("`{url}` {problem}")]
-    Nonsense { url: String, problem: &'static str },
+    BadResponse { url: String, problem: &'static str },
     #[error("the mirror of `{0}` is not an address")]
     BadMirror(String),
     #[error("cannot get credentials from `{from}`: {problem}")]
@@ -34,25 +34,27 @@ pub enum NetError {
 impl NetError {
     pub(super) fn transfer(url: &Url, error: reqwest::Error) -> Self {
         match error.is_timeout() {
-            true => Self::Silent { url: shown(url) },
+            true => Self::timeout(url),
             false => Self::Transfer { url: shown(url), source: Box::new(error.without_url()) },
         }
     }
 
+    pub(super) fn timeout(url: &Url) -> Self {
+        Self::Timeout { url: shown(url) }
+    }
+
     /// For an error from reading a response's body.
-    pub(super) fn cut_off(url: &Url, error: std::io::Error) -> Self {
-        match error.downcast::<reqwest::Error>() {
-            Ok(error) => Self::transfer(url, error),
-            Err(error) => Self::Transfer { url: shown(url), source: Box::new(error) },
-        }
+    pub(super) fn of_read(url: &Url, error: std::io::Error) -> Self {
+        let other = |error| Self::Transfer { url: shown(url), source: Box::new(error) };
+        error.downcast().unwrap_or_else(other)
     }
 
     pub(super) fn undecodable(url: &Url, source: std::io::Error) -> Self {
         Self::Undecodable { url: shown(url), source }
     }
 
-    pub fn nonsense(url: &Url, problem: &'static str) -> Self {
-        Self::Nonsense { url: shown(url), problem }
+    pub fn bad_response(url: &Url, problem: &'static str) -> Self {
+        Self::BadResponse { url: shown(url), problem }
     }
 
     pub fn status(&self) -> Option<StatusCode> {
@@ -62,9 +64,13 @@ impl NetError {
         }
     }
 
-    /// Whether the server or the way to it is in trouble, as opposed to refusing this request.
+    pub fn is_cancelled(&self) -> bool {
+        matches!(self, Self::Store(StoreError::Cancelled(_)))
+    }
+
+    /// Whether the server or the network is failing, as opposed to refusing this request.
     pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Silent { .. } | Self::Transfer { .. })
+        matches!(self, Self::Timeout { .. } | Self::Transfer { .. })
             || self.status().is_some_and(|status| {
                 status.is_server_error()
                     || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS]
@@ -74,8 +80,8 @@ impl NetError {
 }
 
 impl From<Cancelled> for NetError {
-    fn from(interrupted: Cancelled) -> Self {
-        Self::Store(interrupted.into())
+    fn from(cancelled: Cancelled) -> Self {
+        Self::Store(cancelled.into())
     }
 }
 
@@ -86,8 +92,8 @@ impl Diagnostic for NetError {
             Self::Client(_) => {
                 "install the system's CA certificates, or name a bundle in SSL_CERT_FILE"
             }
-            Self::BadMirror(_) => "check `[mirrors]`: each value replaces its prefix as it stands",
-            Self::Credentials { .. } => "mend it, or log in again",
+            Self::BadMirror(_) => "check `[mirrors]`: each value replaces its prefix literally",
+            Self::Credentials { .. } => "correct the file or the helper, or log in again",
             Self::Status { status: StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, .. } => {
                 "check your credentials: `docker login` for a registry, the AWS variables and s3:ListBucket for S3, ~/.netrc for other servers"
             }

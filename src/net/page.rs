@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use reqwest::{Method, header};
 use url::Url;
 
-use super::{Net, NetError, Request, Silence, is_same_server, read_body, unless_missing};
+use super::{Net, NetError, OnTimeout, Request, is_same_server};
 use crate::store::fs::{self, At};
 
-const LARGEST_PAGE: u64 = 256 << 20;
+const MAX_PAGE_SIZE: u64 = 256 << 20;
 
 pub struct Link {
     pub url: Url,
@@ -16,7 +16,7 @@ pub struct Link {
 }
 
 impl Link {
-    /// A folder's own page stands for the folder.
+    /// `folder/index.html` counts as `folder/`.
     fn path(&self) -> &str {
         self.url
             .path()
@@ -32,65 +32,63 @@ impl Link {
     }
 }
 
-impl Net {
-    /// The content of `url` or its mirror, with the address that gave it. `None` for "not found".
-    pub fn page(&self, url: &Url) -> Result<Option<(Url, String)>, NetError> {
-        let url = self.mirrors().rewrite_url(url)?;
-        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
-        if let Some(path) = url.to_file_path().ok().filter(|_| url.scheme() == "file") {
-            let file = if path.is_dir() { path.join("index.html") } else { path };
-            return Ok(fs::read_if_present(&file)?.map(|bytes| (url, text(bytes))));
-        }
-        self.with_retries(Silence::Retry, || {
-            let request = Request::new(Method::GET, url.clone())
-                .header(header::ACCEPT, "text/html, */*;q=0.1")
-                .header(header::CACHE_CONTROL, "max-age=0");
-            let Some(response) = unless_missing(self.send(request.with_netrc())?)? else {
-                return Ok(None);
-            };
-            // `send` takes the login out of the address, and the page's links need it too.
-            let address = with_login_of(&url, response.url().clone());
-            Ok(Some((address, text(read_body(response, LARGEST_PAGE)?))))
-        })
+/// The content of `url` or its mirror, with the address that gave it. `None` for "not found".
+pub fn get_page(net: &Net, url: &Url) -> Result<Option<(Url, String)>, NetError> {
+    let url = net.mirrors().rewrite_url(url)?;
+    let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+    if let Some(path) = url.to_file_path().ok().filter(|_| url.scheme() == "file") {
+        let file = if path.is_dir() { path.join("index.html") } else { path };
+        return Ok(fs::read_if_present(&file)?.map(|bytes| (url, text(bytes))));
     }
-
-    /// What a page links to, but for itself and the folders above it. Empty for "not found".
-    pub fn links(&self, url: &Url) -> Result<Vec<Link>, NetError> {
-        let Some((page, html)) = self.page(url)? else { return self.files_in(url) };
-        // Taken as a page with no links, a proxy's plain complaint would say that there is no such file.
-        let document =
-            tl::parse(&html, tl::ParserOptions::default()).ok().filter(|_| html.contains('<'));
-        let document = document.ok_or_else(|| NetError::nonsense(&page, "is not a web page"))?;
-        let base = attributes_of(&document, "base").find_map(|it| page.join(it.get("href")?).ok());
-        let base = base.map_or_else(|| page.clone(), |base| with_login_of(&page, base));
-        let links = attributes_of(&document, "a").filter_map(|attributes| {
-            Some(Link { url: base.join(attributes.get("href")?).ok()?, attributes })
-        });
-        let is_wanted = |link: &Link| {
-            let is_above = link.url.host() == page.host() && page.path().starts_with(link.path());
-            // A page from the network must not lead to this machine's files.
-            !is_above && (["http", "https"].contains(&link.url.scheme()) || page.scheme() == "file")
+    net.with_retries(OnTimeout::Retry, || {
+        let request = Request::new(Method::GET, url.clone())
+            .header(header::ACCEPT, "text/html, */*;q=0.1")
+            .header(header::CACHE_CONTROL, "max-age=0");
+        let Some(response) = net.send(request.with_netrc())?.unless_missing()? else {
+            return Ok(None);
         };
-        Ok(links.filter(is_wanted).collect())
-    }
+        // `send` takes the login out of the address, and the page's links need it too.
+        let address = with_login_of(&url, response.url().clone());
+        Ok(Some((address, text(response.body(MAX_PAGE_SIZE)?))))
+    })
+}
 
-    /// A folder of this machine needs no page.
-    fn files_in(&self, url: &Url) -> Result<Vec<Link>, NetError> {
-        let url = self.mirrors().rewrite_url(url)?;
-        let folder = url.to_file_path().ok().filter(|_| url.scheme() == "file");
-        // A project may be absent from an index. An absent index is a disk that is not mounted.
-        if let Some(index) = folder.as_ref().and_then(|it| it.parent()) {
-            index.metadata().at("open", index)?;
-        }
-        let mut links = Vec::new();
-        for folder in folder.iter().filter(|it| it.is_dir()) {
-            for entry in std::fs::read_dir(folder).at("list", folder)? {
-                let url = Url::from_file_path(entry.at("list", folder)?.path());
-                links.extend(url.map(|url| Link { url, attributes: BTreeMap::new() }));
-            }
-        }
-        Ok(links)
+/// What a page links to, except itself and the folders above it. Empty for "not found".
+pub fn get_links(net: &Net, url: &Url) -> Result<Vec<Link>, NetError> {
+    let Some((page, html)) = get_page(net, url)? else { return files_in(net, url) };
+    // A proxy's plain-text error must not pass for a page with no links.
+    let document =
+        tl::parse(&html, tl::ParserOptions::default()).ok().filter(|_| html.contains('<'));
+    let document = document.ok_or_else(|| NetError::bad_response(&page, "is not a web page"))?;
+    let base = attributes_of(&document, "base").find_map(|it| page.join(it.get("href")?).ok());
+    let base = base.map_or_else(|| page.clone(), |base| with_login_of(&page, base));
+    let links = attributes_of(&document, "a").filter_map(|attributes| {
+        Some(Link { url: base.join(attributes.get("href")?).ok()?, attributes })
+    });
+    let is_wanted = |link: &Link| {
+        let is_above = link.url.host() == page.host() && page.path().starts_with(link.path());
+        // A page from the network must not lead to this machine's files.
+        !is_above && (["http", "https"].contains(&link.url.scheme()) || page.scheme() == "file")
+    };
+    Ok(links.filter(is_wanted).collect())
+}
+
+/// A local folder is listed if it has no `index.html`.
+fn files_in(net: &Net, url: &Url) -> Result<Vec<Link>, NetError> {
+    let url = net.mirrors().rewrite_url(url)?;
+    let folder = url.to_file_path().ok().filter(|_| url.scheme() == "file");
+    // A project may be absent from an index. An absent index is a disk that is not mounted.
+    if let Some(index) = folder.as_ref().and_then(|it| it.parent()) {
+        index.metadata().at("open", index)?;
     }
+    let mut links = Vec::new();
+    for folder in folder.iter().filter(|it| it.is_dir()) {
+        for entry in std::fs::read_dir(folder).at("list", folder)? {
+            let url = Url::from_file_path(entry.at("list", folder)?.path());
+            links.extend(url.map(|url| Link { url, attributes: BTreeMap::new() }));
+        }
+    }
+    Ok(links)
 }
 
 /// `url` with the user and password of `other`, if both are on one server.

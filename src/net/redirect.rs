@@ -3,11 +3,11 @@
 //! The HTTP client's own policy compares each address only with the one before it, so a second
 //! redirect within another host gets the password back. It also passes on headers it does not know.
 
-use reqwest::blocking::Response;
 use reqwest::header::{self, HeaderMap};
 use url::Url;
 
-use super::NetError;
+use super::error::NetError;
+use super::response::Response;
 
 pub const MAX_REDIRECTS: usize = 10;
 /// The only headers that another server gets. Any other may be a token, as those of LFS are.
@@ -35,7 +35,7 @@ pub fn target(response: &Response) -> Result<Option<Url>, NetError> {
     };
     match response.url().join(&String::from_utf8_lossy(location.as_bytes())) {
         Ok(url) if ["http", "https"].contains(&url.scheme()) => Ok(Some(url)),
-        _ => Err(NetError::nonsense(response.url(), "redirects to something that is not HTTP")),
+        _ => Err(NetError::bad_response(response.url(), "redirects to something that is not HTTP")),
     }
 }
 

@@ -1,13 +1,12 @@
 //! What every part of a run needs: the graph, the store, the caches and the user's options.
 
-use super::deadline::{Deadline, Limited};
 use super::job::Job;
 use super::resources::Limits;
 use crate::cache::Caches;
 use crate::model::{
-    Action, Activity, Cost, Graph, PrivateOrigin, Record, Reporter, Source, StepId, TreeHash,
+    Action, Cost, Graph, PrivateOrigin, Record, Reporter, Source, StepId, TreeHash,
 };
-use crate::runtime::look_up_all;
+use crate::runtime::{Deadline, look_up_all};
 use crate::source::Sources;
 
 pub struct Context<'a> {
@@ -25,14 +24,9 @@ pub struct Context<'a> {
     pub is_fresh: bool,
 }
 
-impl<'a> Context<'a> {
-    /// Starts a task that the deadline cancels.
-    pub(super) fn begin(&self, activity: Activity, name: &str) -> Limited<'a> {
-        Limited(self.reporter.begin(activity, name), self.deadline)
-    }
-
+impl Context<'_> {
     pub(super) fn is_stopping(&self) -> bool {
-        self.reporter.check_cancelled().is_err() || self.deadline.is_some_and(|it| it.has_come())
+        self.reporter.check_cancelled().is_err()
     }
 
     /// Local sources are not cached, since whoever has the recipes has them too.

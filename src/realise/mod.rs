@@ -3,7 +3,6 @@
 mod build;
 mod container;
 mod context;
-mod deadline;
 mod error;
 mod explain;
 mod history;
@@ -15,7 +14,6 @@ mod schedule;
 pub use build::{Builder, Memory, SCRIPTS, ShellRequest, enter_shell};
 pub use container::Container;
 pub use context::Context;
-pub use deadline::Deadline;
 pub use error::StepError;
 pub use explain::{Planned, Reason, Status, changed_paths, plan, why};
 pub use resources::Limits;

@@ -180,7 +180,9 @@ impl<'a> Request<'a> {
                 // Some servers' own caches ignore every header, and serve a listing that is days old.
                 url.query_pairs_mut()
                     .append_pair("t", &jiff::Timestamp::now().as_second().to_string());
-                fact(BTreeSet::from_iter(sources.net.links(&url)?.iter().map(Link::name)))
+                fact(BTreeSet::from_iter(
+                    crate::net::get_links(sources.net, &url)?.iter().map(Link::name),
+                ))
             }
             Query::Versions { name, index, platform, sdist } => {
                 fact(wheels::versions(sources, index.as_ref(), name, (*platform, *sdist), task)?)

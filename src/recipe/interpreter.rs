@@ -59,7 +59,10 @@ pub fn explain(error: starlark::Error) -> Mistake {
             return mistake.clone().at(locations);
         }
         ErrorKind::Other(cause) if cause.to_string() == "Evaluation cancelled" => {
-            return too_much_time().at(locations);
+            return match crate::runtime::check_cancelled() {
+                Ok(()) => too_much_time().at(locations),
+                Err(cancelled) => Mistake::new(cancelled, "allow more time"),
+            };
         }
         ErrorKind::Other(cause) if cause.to_string().contains(" limit of ") => RUNAWAY_HINT,
         ErrorKind::Parser(_) => {

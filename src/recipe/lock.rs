@@ -86,7 +86,9 @@ impl Lock {
             std::fs::create_dir_all(folder)?;
             // On the folder, since the file is replaced. NFS allows no such lock: runs there race.
             let handle = File::open(folder)?;
-            let _ = handle.lock();
+            if crate::runtime::lock_exclusive(&handle).is_err() {
+                crate::runtime::check_cancelled()?;
+            }
             std::io::Result::Ok(handle)
         };
         Ok(reserve().at("write in", folder)?)

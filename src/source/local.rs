@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use super::{SourceError, own_outputs};
 use crate::model::{Blob, BlobHash, Entry, Mode, Snapshot, Task, Tree, TreeHash, TreePath};
+use crate::runtime::{CancelToken, Cancellable, check_cancelled};
 use crate::store::fs::{self, At};
 use crate::store::{Staging, Store, StoreError};
 
@@ -100,6 +101,7 @@ fn list(
         return Ok((place.parent().unwrap_or(place).to_owned(), tree, files));
     }
     fs::walk(place, |path, place, metadata| {
+        check_cancelled()?;
         let is_left_out = path.name() == b".git"
             || own_outputs::is_own(place, metadata)
             || leaves_out(path, place, metadata)?;
@@ -132,11 +134,7 @@ impl Found {
         let read = match (self.known_blob(), staging) {
             (Some(blob), _) if staging.is_none_or(|it| it.reuse(&blob)) => Ok(blob),
             (_, Some(staging)) => copy_in(staging, &self.place, self.mode(), u64::MAX),
-            (_, None) => fs::hash_file(&self.place).map(|(hash, size)| Blob {
-                hash,
-                size,
-                mode: self.mode(),
-            }),
+            (_, None) => hash(&self.place, self.mode()),
         };
         match read {
             Err(_) if self.place.try_exists().is_ok_and(|exists| !exists) => Ok(None),
@@ -145,10 +143,16 @@ impl Found {
     }
 }
 
+fn hash(place: &Path, mode: Mode) -> Result<Blob, StoreError> {
+    let (file, mut hasher) = (File::open(place).at("open", place)?, blake3::Hasher::new());
+    hasher.update_reader(Cancellable(file, CancelToken::Work)).at("read", place)?;
+    Ok(Blob { hash: hasher.finalize().into(), size: hasher.count(), mode })
+}
+
 fn copy_in(staging: &Staging<'_>, place: &Path, mode: Mode, most: u64) -> Result<Blob, StoreError> {
     let file = File::open(place).at("open", place)?;
     let size = file.metadata().at("read", place)?.len();
-    let file = io::Read::take(file, most);
+    let file = io::Read::take(Cancellable(file, CancelToken::Work), most);
     let mut copy = staging.writer(mode)?;
     io::copy(&mut io::BufReader::with_capacity(fs::buffer_size(size), file), &mut copy)
         .at("read", place)?;

@@ -2,16 +2,17 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::AsyncReadExt;
 
 use super::{SourceError, Sources, oci};
 use crate::model::limits::{LimitExceeded, MAX_NAME_BYTES};
 use crate::model::{Source, Task, TreeHash};
-use crate::runtime::Memo;
+use crate::runtime::{CancelToken, Memo, ProcessGroup};
 use crate::sandbox::{Helpers, Isolation, Mount, Program, Sandbox, Spec, detach};
 use crate::store::fs::{self, At};
 
@@ -20,6 +21,7 @@ const HOST_FILES: [&str; 2] = ["/etc/hosts", "/etc/resolv.conf"];
 const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
 const CERTIFICATES_ELSEWHERE: [&str; 3] =
     ["/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"];
+const TICK_INTERVAL: Duration = Duration::from_millis(20);
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub struct Tools {
@@ -47,11 +49,11 @@ impl Output {
     }
 }
 
-/// Called while a program runs. An error ends the program.
+/// Called while a program runs, inside `block_on`, so it must not wait. An error kills the program.
 pub(super) type Tick<'a> = &'a mut dyn FnMut() -> Result<(), SourceError>;
 
 impl Sources<'_> {
-    /// The current root of an image. It only helps to ask and to fetch, so no lock holds it.
+    /// The current root of an image. Its tools never affect a tree, so the lock does not pin it.
     pub(super) fn tool_image(
         &self,
         name: &'static str,
@@ -82,24 +84,21 @@ impl Sources<'_> {
         command.env("LC_ALL", "C").stdin(Stdio::from(File::open(&stdin).at("open", &stdin)?));
         let program = command.get_program().display().to_string();
         let missing = |source| SourceError::NoTool { program: program.clone(), source };
-        detach(command);
-        let mut child = command.stdout(out?).stderr(err?).spawn().map_err(missing)?;
-        let mut pause = Duration::from_millis(1);
-        let status = loop {
-            let ended = child.try_wait().map_err(missing)?;
-            // A few git objects can stand for billions of files.
-            let is_endless = stdout.metadata().is_ok_and(|it| it.len() > MAX_NAME_BYTES);
-            if let Err(error) = if is_endless { Err(LimitExceeded::Names.into()) } else { tick() } {
-                let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-                let _ = child.wait();
-                return Err(error);
+        detach(command.stdout(out?).stderr(err?));
+        let status = CancelToken::Work.block_on(async {
+            let mut group = ProcessGroup::spawn(command).map_err(missing)?;
+            loop {
+                let ended = tokio::time::timeout(TICK_INTERVAL, group.0.wait()).await;
+                // A few git objects can expand to billions of file names.
+                if stdout.metadata().is_ok_and(|it| it.len() > MAX_NAME_BYTES) {
+                    return Err(LimitExceeded::Names.into());
+                }
+                tick()?;
+                if let Ok(status) = ended {
+                    return status.map_err(missing);
+                }
             }
-            match ended {
-                Some(status) => break status,
-                None => std::thread::sleep(pause),
-            }
-            pause = (pause * 2).min(Duration::from_millis(20));
-        };
+        })??;
         collect(status.success(), scratch.path())
     }
 
@@ -156,13 +155,30 @@ impl Sources<'_> {
     }
 }
 
+/// The standard output of a program of the host, read as it is written. Dropping it kills the program.
+pub(super) struct Streamed(ProcessGroup);
+
+impl Streamed {
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        detach(command.stdout(Stdio::piped()).stderr(Stdio::null()));
+        CancelToken::Work.block_on(async { ProcessGroup::spawn(command) })?.map(Self)
+    }
+}
+
+impl Read for Streamed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(stdout) = &mut self.0.0.stdout else { return Ok(0) };
+        CancelToken::Work.block_on(stdout.read(buffer))?
+    }
+}
+
 fn collect(has_succeeded: bool, folder: &Path) -> Result<Output, SourceError> {
     let read = |name| fs::read_if_present(&folder.join(name)).map(Option::unwrap_or_default);
     let stderr = String::from_utf8_lossy(&read("stderr")?).into_owned();
     Ok(Output { has_succeeded, stdout: read("stdout")?, stderr })
 }
 
-/// A program's complaints as a message shows them.
+/// A program's error output as a message shows them.
 pub(super) fn indented<'a>(lines: impl Iterator<Item = &'a str>) -> String {
     const MOST_LINES: usize = 20;
     let lines = lines.filter(|line| !line.is_empty()).take(MOST_LINES);

@@ -73,7 +73,7 @@ fn download_expecting(
     task: &dyn Task,
 ) -> Result<(PathBuf, Sha256), SourceError> {
     let file = staging.fresh_path();
-    let sha256 = sources.net.download(url, &HeaderMap::new(), expected, &file, task)?;
+    let sha256 = crate::net::download(sources.net, url, &HeaderMap::new(), expected, &file, task)?;
     staging.keep_download(&file, sha256)?;
     Ok((file, sha256))
 }

@@ -12,6 +12,7 @@ use super::error::StoreError;
 use super::fs::{self, At};
 use super::layout::{GC_LOCK, STEP_LOCKS};
 use crate::model::Key;
+use crate::runtime;
 
 /// `gc` holds this lock exclusively. Others share it for the moment in which they look something
 /// up or add it, and then lease it. Builds do not hold it, so `gc` never waits for a build.
@@ -21,11 +22,11 @@ pub(super) struct GcLock {
 
 impl GcLock {
     pub fn shared(root: &Path) -> Result<Self, StoreError> {
-        Self::take(root, File::lock_shared)
+        Self::take(root, runtime::lock_shared)
     }
 
     pub fn exclusive(root: &Path) -> Result<Self, StoreError> {
-        Self::take(root, File::lock)
+        Self::take(root, runtime::lock_exclusive)
     }
 
     fn take(root: &Path, lock: fn(&File) -> io::Result<()>) -> Result<Self, StoreError> {
@@ -38,7 +39,9 @@ impl GcLock {
 
 /// Locks a folder exclusively until the returned file is closed.
 pub(super) fn lock_folder(path: &Path) -> Result<File, StoreError> {
-    File::open(path).and_then(|folder| folder.lock().map(|()| folder)).at("lock", path)
+    File::open(path)
+        .and_then(|folder| runtime::lock_exclusive(&folder).map(|()| folder))
+        .at("lock", path)
 }
 
 /// A lock for each key. Each is one byte of one file, so that there are no lock files to clean up

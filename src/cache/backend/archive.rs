@@ -5,13 +5,15 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
 
-use super::{Backend, Kind, Name, Stat};
+use super::storage::{Backend, Kind, Name, Stat};
 use crate::model::{FIXED_TIME, Task};
 use crate::net::NetError;
+use crate::runtime::CancelToken;
 use crate::store::StoreError;
 use crate::store::fs::{self, At};
 
@@ -68,6 +70,10 @@ impl Archive {
 }
 
 impl Backend for Archive {
+    fn with_cancel(self: Arc<Self>, _: CancelToken) -> Arc<dyn Backend> {
+        self
+    }
+
     fn get(&self, name: &Name, limit: u64) -> Result<Option<Vec<u8>>, NetError> {
         let read = |&(offset, size): &(u64, u64)| {
             // Too large to be right, so the part that is read fails its check.

@@ -2,42 +2,109 @@
 
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Backend, Kind, Name, Stat, is_hash};
+use super::storage::{Backend, Kind, Name, Stat, is_hash};
 use crate::net::NetError;
+use crate::runtime::{CancelToken, IdleClock};
 use crate::store::fs::{self, At};
 
-/// No write takes this long, so an older draft is a killed writer's.
-const OLDEST_DRAFT: Duration = Duration::from_secs(3600);
+/// No write takes this long, so an older temporary file was left by a writer that was killed.
+const MAX_TEMP_FILE_AGE: Duration = Duration::from_secs(3600);
 
-pub struct Folder(pub PathBuf);
+/// Bytes a second. A write cannot be watched, so it counts as moving for as long as this allows.
+const MIN_WRITE_RATE: f64 = (2 << 20) as f64;
+const MAX_SYNC_TIME: Duration = Duration::from_secs(2);
+
+pub struct Folder {
+    root: Root,
+    cancel: CancelToken,
+}
 
 impl Folder {
-    fn path(&self, name: &Name) -> PathBuf {
-        self.0.join(name.to_string())
+    pub fn new(path: &Path) -> Self {
+        Self { root: Root(path.into()), cancel: CancelToken::Work }
     }
 
-    fn draft(&self, name: &Name, content: &[u8]) -> Result<tempfile::NamedTempFile, NetError> {
-        let folder = self.0.join(name.kind.folder());
-        std::fs::create_dir_all(&folder).at("create", &folder)?;
-        // Its name is its own, since many machines may write here and share no locks.
-        let write = || {
-            let mode = std::fs::Permissions::from_mode(0o666);
-            let mut draft = tempfile::Builder::new()
-                .prefix(fs::TEMP_PREFIX)
-                .permissions(mode)
-                .tempfile_in(&folder)?;
-            draft.write_all(content).and_then(|()| draft.as_file().sync_all()).map(|()| draft)
-        };
-        Ok(write().at("write", &self.path(name))?)
+    /// On a thread of the runtime, which can be abandoned if a network file system hangs.
+    fn run<T: Send + 'static>(
+        &self,
+        bytes_to_write: usize,
+        work: impl FnOnce(Root) -> Result<T, NetError> + Send + 'static,
+    ) -> Result<T, NetError> {
+        let (root, idle) = (self.root.clone(), IdleClock::default());
+        idle.reset(MAX_SYNC_TIME + Duration::from_secs_f64(bytes_to_write as f64 / MIN_WRITE_RATE));
+        let done = async { tokio::task::spawn_blocking(move || work(root)).await };
+        self.cancel.block_on_transfer(&idle, done)?.at("use", &self.root.0)?
     }
 }
 
 impl Backend for Folder {
+    fn with_cancel(self: Arc<Self>, cancel: CancelToken) -> Arc<dyn Backend> {
+        Arc::new(Self { root: self.root.clone(), cancel })
+    }
+
+    fn get(&self, name: &Name, limit: u64) -> Result<Option<Vec<u8>>, NetError> {
+        let name = name.clone();
+        self.run(0, move |root| root.get(&name, limit))
+    }
+
+    fn stat(&self, name: &Name) -> Result<Option<Stat>, NetError> {
+        let name = name.clone();
+        self.run(0, move |root| root.stat(&name))
+    }
+
+    fn put(&self, name: &Name, content: Bytes) -> Result<(), NetError> {
+        let name = name.clone();
+        self.run(content.len(), move |root| root.put(&name, content))
+    }
+
+    fn create(&self, name: &Name, content: Bytes) -> Result<(), NetError> {
+        let name = name.clone();
+        self.run(content.len(), move |root| root.create(&name, content))
+    }
+
+    fn list(&self, kind: Kind) -> Result<Vec<(String, Option<Stat>)>, NetError> {
+        self.run(0, move |root| root.list(kind))
+    }
+
+    fn delete(&self, name: &Name) -> Result<(), NetError> {
+        let name = name.clone();
+        self.run(0, move |root| root.delete(&name))
+    }
+}
+
+/// The folder itself, with the blocking calls.
+#[derive(Clone)]
+struct Root(Arc<Path>);
+
+impl Root {
+    fn path(&self, name: &Name) -> PathBuf {
+        self.0.join(name.to_string())
+    }
+
+    fn temp_file(&self, name: &Name, content: &[u8]) -> Result<tempfile::NamedTempFile, NetError> {
+        let folder = self.0.join(name.kind.folder());
+        std::fs::create_dir_all(&folder).at("create", &folder)?;
+        // The name is random, since many machines may write here and share no locks.
+        let write = || {
+            let mode = std::fs::Permissions::from_mode(0o666);
+            let mut temp_file = tempfile::Builder::new()
+                .prefix(fs::TEMP_PREFIX)
+                .permissions(mode)
+                .tempfile_in(&folder)?;
+            temp_file
+                .write_all(content)
+                .and_then(|()| temp_file.as_file().sync_all())
+                .map(|()| temp_file)
+        };
+        Ok(write().at("write", &self.path(name))?)
+    }
+
     fn get(&self, name: &Name, limit: u64) -> Result<Option<Vec<u8>>, NetError> {
         let path = self.path(name);
         let read = |file: std::fs::File| {
@@ -61,12 +128,12 @@ impl Backend for Folder {
 
     fn put(&self, name: &Name, content: Bytes) -> Result<(), NetError> {
         let path = self.path(name);
-        Ok(self.draft(name, &content)?.persist(&path).map(drop).at("write", &path)?)
+        Ok(self.temp_file(name, &content)?.persist(&path).map(drop).at("write", &path)?)
     }
 
     fn create(&self, name: &Name, content: Bytes) -> Result<(), NetError> {
         let path = self.path(name);
-        match self.draft(name, &content)?.persist_noclobber(&path) {
+        match self.temp_file(name, &content)?.persist_noclobber(&path) {
             Err(refused) if refused.error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
             created => Ok(created.map(drop).at("write", &path)?),
         }
@@ -78,7 +145,7 @@ impl Backend for Folder {
         for id in if folder.exists() { fs::list(&folder)? } else { Vec::new() } {
             let Some(stat) = self.stat(&kind.named(&id))? else { continue };
             let is_abandoned = id.starts_with(fs::TEMP_PREFIX)
-                && stat.modified.elapsed().is_ok_and(|age| age > OLDEST_DRAFT);
+                && stat.modified.elapsed().is_ok_and(|age| age > MAX_TEMP_FILE_AGE);
             if is_hash(&id) || is_abandoned {
                 objects.push((id, Some(stat)));
             }

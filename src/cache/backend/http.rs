@@ -1,27 +1,28 @@
 //! A cache on a web server. Reading needs only GET; writing needs PUT, as WebDAV has it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::SystemTime;
 
+use crate::runtime::CancelToken;
 use bytes::Bytes;
-use reqwest::blocking::Response;
 use reqwest::header::{self, HeaderName};
 use reqwest::{Method, StatusCode};
 use url::Url;
 
-use super::{Backend, Kind, Name, Stat, is_hash};
-use crate::net::{Net, NetError, Request, Silence, read_body, successful, unless_missing};
+use super::storage::{Backend, Kind, Name, Stat, is_hash};
+use crate::net::{Net, NetError, OnTimeout, Request, Response};
 
-pub(super) const LARGEST_LISTING: u64 = 1 << 30;
+pub(super) const MAX_LISTING_SIZE: u64 = 1 << 30;
 
-pub struct Http<'a> {
-    net: &'a Net,
+pub struct Http {
+    net: Net,
     base: Url,
 }
 
-impl<'a> Http<'a> {
-    pub fn new(net: &'a Net, base: &Url) -> Self {
-        Self { net, base: base.clone() }
+impl Http {
+    pub fn new(net: &Net, base: &Url) -> Self {
+        Self { net: net.clone(), base: base.clone() }
     }
 
     fn request(&self, method: Method, path: impl ToString) -> Request<'static> {
@@ -31,9 +32,9 @@ impl<'a> Http<'a> {
     }
 
     fn write(&self, name: &Name, request: impl Fn() -> Request<'static>) -> Result<(), NetError> {
-        self.net.with_retries(Silence::GiveUp, || {
+        self.net.with_retries(OnTimeout::GiveUp, || {
             let mut response = self.net.send(request())?;
-            // Each of these is some server's word for a folder that does not exist yet.
+            // Servers differ in how they say that the folder does not exist yet.
             if [StatusCode::NOT_FOUND, StatusCode::CONFLICT, StatusCode::INTERNAL_SERVER_ERROR]
                 .contains(&response.status())
             {
@@ -47,13 +48,17 @@ impl<'a> Http<'a> {
     }
 }
 
-impl Backend for Http<'_> {
+impl Backend for Http {
+    fn with_cancel(self: Arc<Self>, cancel: CancelToken) -> Arc<dyn Backend> {
+        Arc::new(Self::new(&self.net.with_cancel(cancel), &self.base))
+    }
+
     fn get(&self, name: &Name, limit: u64) -> Result<Option<Vec<u8>>, NetError> {
-        get(self.net, || self.request(Method::GET, name), limit)
+        get(&self.net, || self.request(Method::GET, name), limit)
     }
 
     fn stat(&self, name: &Name) -> Result<Option<Stat>, NetError> {
-        stat(self.net, || self.request(Method::HEAD, name))
+        stat(&self.net, || self.request(Method::HEAD, name))
     }
 
     fn put(&self, name: &Name, content: Bytes) -> Result<(), NetError> {
@@ -68,15 +73,15 @@ impl Backend for Http<'_> {
         })
     }
 
-    /// From WebDAV's listing or else from an index page. In either, the hashes are the names.
+    /// From WebDAV's listing or else from an index page. In either, any word that is a hash names an object.
     fn list(&self, kind: Kind) -> Result<Vec<(String, Option<Stat>)>, NetError> {
         let folder = format!("{}/", kind.folder());
         let find = || {
             self.request(webdav("PROPFIND"), &folder).header(HeaderName::from_static("depth"), "1")
         };
-        let page = match get(self.net, find, LARGEST_LISTING) {
+        let page = match get(&self.net, find, MAX_LISTING_SIZE) {
             Err(error) if error.status().is_some() => {
-                get(self.net, || self.request(Method::GET, &folder), LARGEST_LISTING)?
+                get(&self.net, || self.request(Method::GET, &folder), MAX_LISTING_SIZE)?
             }
             page => page?,
         };
@@ -87,8 +92,8 @@ impl Backend for Http<'_> {
     }
 
     fn delete(&self, name: &Name) -> Result<(), NetError> {
-        self.net.with_retries(Silence::GiveUp, || {
-            unless_missing(self.net.send(self.request(Method::DELETE, name))?).map(drop)
+        self.net.with_retries(OnTimeout::GiveUp, || {
+            self.net.send(self.request(Method::DELETE, name))?.unless_missing().map(drop)
         })
     }
 }
@@ -102,8 +107,8 @@ pub(super) fn get(
     request: impl Fn() -> Request<'static>,
     limit: u64,
 ) -> Result<Option<Vec<u8>>, NetError> {
-    net.with_retries(Silence::GiveUp, || {
-        unless_missing(net.send(request())?)?.map(|it| read_body(it, limit)).transpose()
+    net.with_retries(OnTimeout::GiveUp, || {
+        net.send(request())?.unless_missing()?.map(|it| it.body(limit)).transpose()
     })
 }
 
@@ -111,9 +116,9 @@ pub(super) fn stat(
     net: &Net,
     request: impl Fn() -> Request<'static>,
 ) -> Result<Option<Stat>, NetError> {
-    let response = net.with_retries(Silence::GiveUp, || unless_missing(net.send(request())?))?;
+    let response = net.with_retries(OnTimeout::GiveUp, || net.send(request())?.unless_missing())?;
     Ok(response.map(|response| {
-        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+        let header = |name| response.header(name);
         Stat {
             size: header(header::CONTENT_LENGTH).and_then(|size| size.parse().ok()).unwrap_or(0),
             modified: header(header::LAST_MODIFIED)
@@ -128,6 +133,6 @@ pub(super) fn written(response: Response) -> Result<(), NetError> {
     if response.status() == StatusCode::PRECONDITION_FAILED {
         Ok(())
     } else {
-        successful(response).map(drop)
+        response.successful().map(drop)
     }
 }

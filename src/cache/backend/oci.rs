@@ -1,6 +1,7 @@
 //! A cache in a registry. Each object is an artifact with one layer, tagged `<kind>-<id>`.
 
 use std::io::Cursor;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
@@ -9,17 +10,18 @@ use bytes::Bytes;
 use oci_spec::image::{ANNOTATION_CREATED, ImageManifest};
 use serde_json::json;
 
-use super::{Backend, Kind, Name, Stat, is_hash};
+use super::storage::{Backend, Kind, Name, Stat, is_hash};
 use crate::model::Sha256;
-use crate::net::{MANIFEST, Net, NetError, Registry, RepositoryName, Silence};
+use crate::net::{MANIFEST, Net, NetError, OnTimeout, Registry, RepositoryName};
+use crate::runtime::CancelToken;
 
 const CONFIG: &[u8] = b"{}";
-/// A smaller object also stands in its manifest, so that reading a record takes one request.
-const LARGEST_INLINE: usize = 256 << 10;
+/// A smaller object is also embedded in its manifest, so that reading a record takes one request.
+const MAX_INLINE_SIZE: usize = 256 << 10;
 
-pub struct Oci<'a> {
-    registry: Registry<'a>,
-    has_config: AtomicBool,
+pub struct Oci {
+    registry: Registry,
+    has_config: Arc<AtomicBool>,
 }
 
 /// What a manifest says of its object.
@@ -29,12 +31,9 @@ struct Described {
     content: Option<Vec<u8>>,
 }
 
-impl<'a> Oci<'a> {
-    pub fn new(net: &'a Net, name: RepositoryName) -> Self {
-        Self {
-            registry: Registry::new(net, name, Silence::GiveUp),
-            has_config: AtomicBool::new(false),
-        }
+impl Oci {
+    pub fn new(net: &Net, name: RepositoryName) -> Self {
+        Self { registry: Registry::new(net, name, OnTimeout::GiveUp), has_config: Arc::default() }
     }
 
     /// A tag that some other tool has used counts as no object.
@@ -63,7 +62,14 @@ impl<'a> Oci<'a> {
     }
 }
 
-impl Backend for Oci<'_> {
+impl Backend for Oci {
+    fn with_cancel(self: Arc<Self>, cancel: CancelToken) -> Arc<dyn Backend> {
+        Arc::new(Self {
+            registry: self.registry.with_cancel(cancel),
+            has_config: self.has_config.clone(),
+        })
+    }
+
     fn get(&self, name: &Name, limit: u64) -> Result<Option<Vec<u8>>, NetError> {
         match self.describe(name)? {
             None => Ok(None),
@@ -87,7 +93,7 @@ impl Backend for Oci<'_> {
         self.has_config.store(true, Ordering::Relaxed);
         let digest = self.put_blob(&content)?;
         let mut layer = json!({"mediaType": "application/octet-stream", "digest": format!("sha256:{digest}"), "size": content.len()});
-        if content.len() <= LARGEST_INLINE {
+        if content.len() <= MAX_INLINE_SIZE {
             layer["data"] = BASE64_STANDARD.encode(&content).into();
         }
         let created = jiff::Timestamp::try_from(SystemTime::now()).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! A cache in an S3 bucket: `s3://BUCKET/PREFIX`, with `?endpoint=` and `&region=` if need be.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,9 +9,10 @@ use rusty_s3::actions::ListObjectsV2;
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use url::Url;
 
-use super::http::{self, LARGEST_LISTING};
-use super::{Backend, Kind, Name, Stat, is_hash};
-use crate::net::{self, Net, NetError, Request, Silence, unless_missing};
+use super::http::{self, MAX_LISTING_SIZE};
+use super::storage::{Backend, Kind, Name, Stat, is_hash};
+use crate::net::{self, Net, NetError, OnTimeout, Request};
+use crate::runtime::CancelToken;
 
 /// Each request is signed just before it is sent; this only has to cover a wrong clock.
 const VALIDITY: Duration = Duration::from_secs(900);
@@ -25,16 +27,17 @@ pub struct Aws {
     pub endpoint: Option<String>,
 }
 
-pub struct S3<'a> {
-    net: &'a Net,
+#[derive(Clone)]
+pub struct S3 {
+    net: Net,
     bucket: Bucket,
     /// Empty, or ends with a slash.
     prefix: String,
     credentials: Option<Credentials>,
 }
 
-impl<'a> S3<'a> {
-    pub fn new(net: &'a Net, address: &Url, aws: &Aws) -> Result<Self, &'static str> {
+impl S3 {
+    pub fn new(net: &Net, address: &Url, aws: &Aws) -> Result<Self, &'static str> {
         if !address.username().is_empty()
             || address.query_pairs().any(|(name, _)| name != "endpoint" && name != "region")
         {
@@ -52,7 +55,7 @@ impl<'a> S3<'a> {
         let name = address.host_str().unwrap_or_default().to_owned();
         let (endpoint, style) = match option("endpoint").or(aws.endpoint.clone()) {
             Some(endpoint) => (format!("{}/", endpoint.trim_end_matches('/')), UrlStyle::Path),
-            // Amazon's certificate covers one more name in front, so no bucket with a dot.
+            // Amazon's wildcard covers one label, and so no bucket whose name has a dot.
             None => (
                 format!("https://s3.{region}.amazonaws.com/"),
                 if name.contains('.') { UrlStyle::Path } else { UrlStyle::VirtualHost },
@@ -77,7 +80,7 @@ impl<'a> S3<'a> {
             .map(|part| format!("{part}/"))
             .collect();
         Ok(Self {
-            net,
+            net: net.clone(),
             bucket: bucket.ok_or("its endpoint is not an http:// or https:// address")?,
             prefix,
             credentials,
@@ -90,7 +93,7 @@ impl<'a> S3<'a> {
 
     fn write(&self, name: &Name, content: &Bytes, only_if_absent: bool) -> Result<(), NetError> {
         let object = self.object(name);
-        self.net.with_retries(Silence::GiveUp, || {
+        self.net.with_retries(OnTimeout::GiveUp, || {
             let mut action = self.bucket.put_object(self.credentials.as_ref(), &object);
             if only_if_absent {
                 action.headers_mut().insert("if-none-match", "*");
@@ -124,12 +127,16 @@ pub fn shown(address: &Url) -> String {
     net::shown(address) + if query.is_empty() { "" } else { "?" } + &query
 }
 
-impl Backend for S3<'_> {
+impl Backend for S3 {
+    fn with_cancel(self: Arc<Self>, cancel: CancelToken) -> Arc<dyn Backend> {
+        Arc::new(Self { net: self.net.with_cancel(cancel), ..Self::clone(&self) })
+    }
+
     fn get(&self, name: &Name, limit: u64) -> Result<Option<Vec<u8>>, NetError> {
         let url =
             || self.bucket.get_object(self.credentials.as_ref(), &self.object(name)).sign(VALIDITY);
-        match http::get(self.net, || Request::new(Method::GET, url()), limit) {
-            // So a public bucket answers for a missing object. A private one is told by its format file.
+        match http::get(&self.net, || Request::new(Method::GET, url()), limit) {
+            // A public bucket answers 403 for a missing object. A private bucket is detected by its format file.
             Err(error)
                 if error.status() == Some(StatusCode::FORBIDDEN)
                     && self.credentials.is_none()
@@ -145,7 +152,7 @@ impl Backend for S3<'_> {
         let url = || {
             self.bucket.head_object(self.credentials.as_ref(), &self.object(name)).sign(VALIDITY)
         };
-        http::stat(self.net, || Request::new(Method::HEAD, url()))
+        http::stat(&self.net, || Request::new(Method::HEAD, url()))
     }
 
     fn put(&self, name: &Name, content: Bytes) -> Result<(), NetError> {
@@ -163,15 +170,15 @@ impl Backend for S3<'_> {
         let mut objects = Vec::new();
         loop {
             let page = http::get(
-                self.net,
+                &self.net,
                 || Request::new(Method::GET, action.sign(VALIDITY)),
-                LARGEST_LISTING,
+                MAX_LISTING_SIZE,
             )?;
             let page = page.and_then(|page| {
                 ListObjectsV2::parse_response(&String::from_utf8_lossy(&page)).ok()
             });
             let page = page.ok_or_else(|| {
-                NetError::nonsense(self.bucket.base_url(), "gave no list of objects")
+                NetError::bad_response(self.bucket.base_url(), "gave no list of objects")
             })?;
             objects.extend(page.contents.into_iter().filter_map(|object| {
                 let key = percent_encoding::percent_decode_str(&object.key).decode_utf8_lossy();
@@ -196,8 +203,8 @@ impl Backend for S3<'_> {
         let url = || {
             self.bucket.delete_object(self.credentials.as_ref(), &self.object(name)).sign(VALIDITY)
         };
-        self.net.with_retries(Silence::GiveUp, || {
-            unless_missing(self.net.send(Request::new(Method::DELETE, url()))?).map(drop)
+        self.net.with_retries(OnTimeout::GiveUp, || {
+            self.net.send(Request::new(Method::DELETE, url()))?.unless_missing().map(drop)
         })
     }
 }

@@ -47,14 +47,16 @@ pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Fail
             );
             let remote = caches::remote(address, true, &net)?;
             if let Some(name) = &arguments.forget
-                && !remote.forget_release(name, arguments.dry_run)?
+                && !crate::cache::forget_release(&remote, name, arguments.dry_run)?
             {
                 return Err(Failure::bad_input(format!("{address} has no release `{name}`"))
                     .hint("check the name"));
             }
-            remote.collect_garbage(retention, arguments.dry_run, &*task).map_err(|error| {
-                Failure::from(error).within(format!("cannot collect the garbage of {address}"))
-            })?
+            crate::cache::collect_garbage(&remote, retention, arguments.dry_run, &*task).map_err(
+                |error| {
+                    Failure::from(error).within(format!("cannot collect the garbage of {address}"))
+                },
+            )?
         }
         _ => return Err(Failure::bad_input("`gc` takes one cache").hint("run it once for each")),
     };

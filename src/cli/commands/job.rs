@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::PathBuf;
 
+use crate::cli::caches::{JOB_CACHES_VARIABLE, JOB_PUSH_VARIABLE};
 use crate::cli::failure::{Failure, OUT_OF_TIME};
 use crate::cli::host;
 use crate::cli::options::Options;
@@ -53,6 +54,7 @@ pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Fail
         ui.start_relaying();
         fit_into_slurm(&mut options, ui, id)?;
     }
+    ui.set_deadline(options.deadline);
     let mut progress = Progress::default();
     let result = make_all(&Workspace::find(&options, ui)?, arguments, &mut progress);
     match (result, slurm_id) {
@@ -65,6 +67,11 @@ pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Fail
                 .ok_or_else(|| Failure::new("not every step of the job was made"))
         }
         (Err(failure), Some(id)) if failure.status == OUT_OF_TIME => {
+            if !progress.has_got_further {
+                return Err(Failure::new(
+                    "the time limit came before the job had any work to save",
+                ));
+            }
             if host::text("SLURM_RESTART_COUNT").and_then(|it| it.parse().ok())
                 >= Some(MOST_REQUEUES)
             {
@@ -86,6 +93,15 @@ fn fit_into_slurm(options: &mut Options, ui: &Ui, id: &str) -> Result<(), Failur
     let number = |variable| host::text(variable)?.parse::<u64>().ok();
     let left = Slurm::time_left(id)?.map(|left| left + ui.started.elapsed());
     options.deadline = left.into_iter().chain(options.deadline).min();
+    for (variable, caches) in
+        [(JOB_PUSH_VARIABLE, &mut options.push), (JOB_CACHES_VARIABLE, &mut options.caches)]
+    {
+        if let Some(text) = host::text(variable) {
+            let addresses = text.lines().map(str::parse).collect::<Result<_, _>>();
+            *caches = addresses
+                .map_err(|hint| Failure::bad_input(format!("invalid {variable}")).hint(hint))?;
+        }
+    }
     options.jobs = number("SLURM_CPUS_PER_TASK").and_then(|it| (it as usize).try_into().ok());
     options.memory =
         number("SLURM_MEM_PER_NODE").filter(|&it| it > 0).map(|it| ByteSize((it / 10 * 9) << 20));
@@ -122,11 +138,13 @@ fn make_all(
         let is_frugal = room < arguments.frugal_below.0;
         let has_to_free = is_frugal && !has_freed;
         let needed = workspace.with_work(&[], |work| {
-            let (wave, needed) = next_wave(work, arguments, progress, is_frugal)?;
+            let (wave, is_last, needed) = next_wave(work, arguments, progress, is_frugal)?;
             if !has_to_free && !wave.is_empty() {
                 make(work, &wave, arguments, progress)?;
             }
-            Ok((!wave.is_empty()).then_some(needed))
+            // Past the deadline, the graph could not be opened again just to find nothing left.
+            let is_done = wave.is_empty() || is_last && !has_to_free;
+            Ok((!is_done).then_some(needed))
         })?;
         let Some(needed) = needed else { return Ok(()) };
         if has_to_free {
@@ -138,13 +156,13 @@ fn make_all(
     }
 }
 
-/// The steps to make next, and the keys of all that the job has yet to read.
+/// The steps to make next, whether those are the last, and the keys of all that the job has yet to read.
 fn next_wave(
     work: &Work<'_>,
     arguments: &Arguments,
     progress: &Progress,
     is_frugal: bool,
-) -> Result<(Vec<StepId>, Vec<Key>), Failure> {
+) -> Result<(Vec<StepId>, bool, Vec<Key>), Failure> {
     let graph = work.context.graph;
     let find = |word: &String| {
         let found =
@@ -164,7 +182,9 @@ fn next_wave(
     let read = steps.iter().flat_map(|&id| graph.file_inputs(id).into_iter().chain([id]));
     let needed = read.filter_map(|id| plan.get(&id)?.key).collect();
     let ready = steps.iter().copied().find(|id| plan[id].status != Status::Maybe);
-    Ok((ready.filter(|_| is_frugal).map_or(steps, |id| vec![id]), needed))
+    let wave = ready.filter(|_| is_frugal).map_or_else(|| steps.clone(), |id| vec![id]);
+    let is_last = wave.len() == steps.len();
+    Ok((wave, is_last, needed))
 }
 
 fn make(
@@ -183,7 +203,7 @@ fn make(
     })?;
     progress.has_got_further |= work.has_advanced(&results);
     // The next job would fare no better.
-    if !progress.has_got_further && work.context.deadline.is_some_and(|it| it.has_come()) {
+    if !progress.has_got_further && work.context.deadline.is_some_and(|it| it.is_past_cutoff()) {
         let is_stuck = |id: &&StepId| results[*id].key.is_some() && results[*id].tree.is_none();
         for &id in Vec::from_iter(wave.iter().filter(is_stuck)) {
             let (message, hints) = (

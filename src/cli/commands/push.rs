@@ -7,7 +7,7 @@ use crate::cli::provenance;
 use crate::cli::workspace::Workspace;
 use crate::image::{Layout, attach, publish};
 use crate::model::{Activity, ByteSize, Reporter};
-use crate::net::{Registry, RepositoryName, Silence};
+use crate::net::{OnTimeout, Registry, RepositoryName};
 use crate::recipe::{RecipeError, checked_tag};
 
 #[derive(clap::Args)]
@@ -43,7 +43,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
         // One arch that fails holds back no other's tag.
         let reports = images.iter().filter_map(|(_, (_, report), _)| *report);
         let results = work.attempt(&Vec::from_iter(work.roots().into_iter().chain(reports)))?;
-        let registry = Registry::new(work.context.sources.net, repository.clone(), Silence::Retry);
+        let registry = Registry::new(work.context.sources.net, repository.clone(), OnTimeout::Retry);
         let mut pushed = Vec::new();
         for (target, (step, report), tags) in images {
             let Some(tree) = results[step].tree else { continue };

@@ -1,39 +1,28 @@
-//! Ctrl-C and its kin.
+//! Turning SIGINT, SIGTERM and SIGHUP into cancellation.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::model::Cancelled;
+use crate::runtime::{self, SaveGuard};
 
-/// How long the run may take to end in good order. A stalled download would not notice in time.
-const GRACE: Duration = Duration::from_secs(10);
+/// A last resort, for what cannot be cancelled, such as a read from a network file system that hangs.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 struct Shared {
     /// 128 plus the signal, once there has been one.
     exit_status: AtomicU8,
     is_handed_over: AtomicBool,
-    delays: AtomicUsize,
 }
 
-#[derive(Clone)]
 pub struct Interrupt(Arc<Shared>);
 
-/// The grace period does not run while one of these lives.
-pub struct Delay(Arc<Shared>);
-
-impl Drop for Delay {
-    fn drop(&mut self) {
-        self.0.delays.fetch_sub(1, Ordering::SeqCst);
-    }
-}
-
 impl Interrupt {
-    /// The first signal asks the run to stop. A second, or the end of the grace period, ends it.
+    /// The first signal cancels the run. A second signal exits at once.
     pub fn watch() -> Self {
         let shared = Arc::new(Shared::default());
         let state = Arc::clone(&shared);
@@ -51,11 +40,12 @@ impl Interrupt {
                     return;
                 };
                 state.exit_status.store(128 + signal as u8, Ordering::SeqCst);
-                let mut until = Instant::now() + GRACE;
+                runtime::interrupt();
+                let mut until = Instant::now() + EXIT_TIMEOUT;
                 while Instant::now() < until && signals.pending().next().is_none() {
                     std::thread::sleep(Duration::from_millis(50));
-                    if state.delays.load(Ordering::SeqCst) > 0 {
-                        until = Instant::now() + GRACE;
+                    if SaveGuard::is_held() {
+                        until = Instant::now() + EXIT_TIMEOUT;
                     }
                 }
                 std::process::exit(128 + signal);
@@ -64,17 +54,8 @@ impl Interrupt {
         Self(shared)
     }
 
-    pub fn delay_exit(&self) -> Delay {
-        self.0.delays.fetch_add(1, Ordering::SeqCst);
-        Delay(Arc::clone(&self.0))
-    }
-
     pub fn exit_status(&self) -> Option<u8> {
         Some(self.0.exit_status.load(Ordering::SeqCst)).filter(|&status| status != 0)
-    }
-
-    pub fn check_cancelled(&self) -> Result<(), Cancelled> {
-        self.exit_status().map_or(Ok(()), |_| Err(Cancelled))
     }
 
     pub fn stop_watching(&self) {

@@ -10,7 +10,7 @@ use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use console::{StyledObject, style};
 use indicatif::MultiProgress;
@@ -22,7 +22,7 @@ use super::failure::Failure;
 use super::options::Options;
 use crate::cluster::Event;
 use crate::model::{Activity, Cancelled, Location, Reporter, Task, redact};
-use crate::runtime::Locked;
+use crate::runtime::{self, Deadline, Locked};
 
 pub struct Ui {
     /// The lines of running steps, where stderr is a terminal.
@@ -31,8 +31,10 @@ pub struct Ui {
     is_verbose: bool,
     /// Once set, progress and warnings go to stdout as events.
     relay: OnceLock<Relay>,
-    pub interrupt: Interrupt,
+    interrupt: Interrupt,
     pub started: Instant,
+    /// Whether this run has finished or saved anything, so that the next would get further.
+    pub has_advanced: AtomicBool,
     has_remarked: AtomicBool,
     warnings: Mutex<HashSet<String>>,
     output_error: OnceLock<io::Error>,
@@ -49,10 +51,16 @@ impl Ui {
             relay: OnceLock::new(),
             interrupt: Interrupt::watch(),
             started: Instant::now(),
+            has_advanced: AtomicBool::new(false),
             has_remarked: AtomicBool::new(false),
             warnings: Mutex::default(),
             output_error: OnceLock::new(),
         }
+    }
+
+    /// `allowed` counts from the start of the process.
+    pub fn set_deadline(&self, allowed: Option<Duration>) {
+        allowed.inspect(|&allowed| Deadline::after(self.started, allowed).install());
     }
 
     /// A line of the command's result.
@@ -155,7 +163,7 @@ impl Reporter for Ui {
     }
 
     fn check_cancelled(&self) -> Result<(), Cancelled> {
-        self.interrupt.check_cancelled()
+        runtime::check_cancelled()
     }
 }
 

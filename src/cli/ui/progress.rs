@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::interrupt::Delay;
 use super::{Ui, duration, harmless};
 use crate::model::{Activity, ByteSize, Cancelled, Compiles, Reporter, Task};
-use crate::runtime::Locked;
+use crate::runtime::{Locked, SaveGuard};
 
 /// How often a long step shows a sign of life in a log file.
 const HEARTBEAT: Duration = Duration::from_secs(30);
@@ -19,7 +18,7 @@ pub struct Line<'a> {
     name: String,
     bar: Option<ProgressBar>,
     started: Instant,
-    _delay: Option<Delay>,
+    _guard: Option<SaveGuard>,
     /// When it was last heard from in plain lines, and what it has said last.
     latest: Mutex<(Instant, String)>,
     compiles: Mutex<Compiles>,
@@ -63,14 +62,14 @@ impl<'a> Line<'a> {
             ui.status(verb, &name);
         }
         let started = Instant::now();
-        let _delay = (activity == Activity::Save).then(|| ui.interrupt.delay_exit());
+        let _guard = (activity == Activity::Save).then(SaveGuard::new);
         Self {
             ui,
             activity,
             name,
             bar,
             started,
-            _delay,
+            _guard,
             latest: Mutex::new((started, String::new())),
             compiles: Mutex::default(),
         }

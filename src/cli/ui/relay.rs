@@ -5,10 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use super::Ui;
-use super::interrupt::Delay;
 use crate::cluster::Event;
 use crate::model::{Activity, Cancelled, Reporter, Task};
-use crate::runtime::Locked;
+use crate::runtime::{Locked, SaveGuard};
 
 const BYTES_PAUSE: Duration = Duration::from_secs(1);
 
@@ -21,7 +20,7 @@ pub struct Relayed<'a> {
     ui: &'a Ui,
     task: u64,
     bytes_sent: Mutex<Instant>,
-    _delay: Option<Delay>,
+    _guard: Option<SaveGuard>,
 }
 
 impl Ui {
@@ -43,8 +42,8 @@ impl Relay {
     pub fn begin<'a>(&self, ui: &'a Ui, activity: Activity, name: &str) -> Relayed<'a> {
         let task = self.tasks.fetch_add(1, Ordering::Relaxed);
         ui.send(&Event::Begin { task, activity, name: name.to_owned() });
-        let _delay = (activity == Activity::Save).then(|| ui.interrupt.delay_exit());
-        Relayed { ui, task, bytes_sent: Mutex::new(Instant::now()), _delay }
+        let _guard = (activity == Activity::Save).then(SaveGuard::new);
+        Relayed { ui, task, bytes_sent: Mutex::new(Instant::now()), _guard }
     }
 }
 

@@ -1,20 +1,20 @@
-//! Answering a registry's 401: with a password, or with a token got for it.
+//! Answering a registry's 401: with a password, or with a token obtained with the password.
 
 use std::collections::{BTreeSet, HashMap};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use http_auth::ChallengeParser;
 use reqwest::Method;
 use reqwest::header::{self, HeaderValue};
 use serde::Deserialize;
 use url::Url;
 
-use crate::net::credentials::{IDENTITY_TOKEN, Login};
-use crate::net::{Net, NetError, Request, read_body, successful};
+use crate::net::credentials::{IDENTITY_TOKEN, Login, sensitive_header};
+use crate::net::{Net, NetError, Request};
 
 #[derive(Default)]
 pub struct Authorisation {
     pub header: Option<HeaderValue>,
-    /// All that the registry has asked for so far, so that one token serves for all of it.
+    /// Every scope that the registry has asked for so far, so that one token covers them all.
     scopes: BTreeSet<String>,
 }
 
@@ -25,7 +25,7 @@ struct Token {
 }
 
 impl Authorisation {
-    /// Credentials are looked up anew each time: a helper's may have run out too.
+    /// Credentials are looked up anew each time: a credential helper's may have expired too.
     pub fn renew(
         &mut self,
         net: &Net,
@@ -33,17 +33,17 @@ impl Authorisation {
         api: &Url,
         challenge: &str,
     ) -> Result<(), NetError> {
-        let login = net.config.credentials.for_registry(host)?;
+        let login = net.registry_login(host)?;
         let (scheme, parameters) = parse_challenge(challenge);
         if !scheme.eq_ignore_ascii_case("bearer") {
-            self.header = login.as_ref().and_then(basic);
+            self.header = login.as_ref().and_then(Login::header);
             return Ok(());
         }
         let realm = parameters.get("realm").and_then(|realm| Url::parse(realm).ok());
         let realm =
             realm.filter(|realm| realm.scheme() == "https" || realm.scheme() == api.scheme());
-        let realm =
-            realm.ok_or_else(|| NetError::nonsense(api, "names no safe place to get a token"))?;
+        let realm = realm
+            .ok_or_else(|| NetError::bad_response(api, "names no safe place to get a token"))?;
         self.scopes.extend(
             parameters.get("scope").into_iter().flat_map(|it| it.split(' ')).map(str::to_owned),
         );
@@ -51,14 +51,14 @@ impl Authorisation {
             self.scopes.iter().map(|scope| ("scope", scope.as_str())).collect();
         fields.extend(parameters.get("service").map(|service| ("service", service.as_str())));
 
-        let body = read_body(
-            successful(net.send(token_request(realm.clone(), fields, login.as_ref()))?)?,
-            1 << 20,
-        )?;
+        let body = net
+            .send(token_request(realm.clone(), fields, login.as_ref()))?
+            .successful()?
+            .body(1 << 20)?;
         let token =
             serde_json::from_slice::<Token>(&body).ok().and_then(|it| it.token.or(it.access_token));
-        let header = token.and_then(|token| secret(format!("Bearer {token}")));
-        self.header = Some(header.ok_or_else(|| NetError::nonsense(&realm, "gave no token"))?);
+        let header = token.and_then(|token| sensitive_header(format!("Bearer {token}")));
+        self.header = Some(header.ok_or_else(|| NetError::bad_response(&realm, "gave no token"))?);
         Ok(())
     }
 }
@@ -82,34 +82,22 @@ fn token_request<'a>(
     }
     realm.query_pairs_mut().extend_pairs(fields);
     let mut request = Request::new(Method::GET, realm);
-    request.headers.extend(login.and_then(basic).map(|value| (header::AUTHORIZATION, value)));
+    request
+        .headers
+        .extend(login.and_then(Login::header).map(|value| (header::AUTHORIZATION, value)));
     request
 }
 
-fn basic(login: &Login) -> Option<HeaderValue> {
-    secret(format!(
-        "Basic {}",
-        BASE64_STANDARD.encode(format!("{}:{}", login.user, login.password))
-    ))
-}
-
-fn secret(text: String) -> Option<HeaderValue> {
-    let mut value = HeaderValue::try_from(text).ok()?;
-    value.set_sensitive(true);
-    Some(value)
-}
-
-/// Reads `Bearer realm="...",scope="repository:a:pull,push"`.
-fn parse_challenge(challenge: &str) -> (&str, HashMap<String, String>) {
-    let (scheme, mut rest) = challenge.trim().split_once(' ').unwrap_or((challenge, ""));
-    let mut parameters = HashMap::new();
-    while let Some((name, after)) = rest.split_once('=') {
-        let (end, after) = after.strip_prefix('"').map_or((',', after), |quoted| ('"', quoted));
-        let value;
-        (value, rest) = after.split_once(end).unwrap_or((after, ""));
-        parameters.insert(name.trim_matches([',', ' ']).to_lowercase(), value.to_owned());
-    }
-    (scheme, parameters)
+/// Reads `Bearer realm="...",scope="repository:a:pull,push"`. Of several challenges, Bearer wins.
+fn parse_challenge(header: &str) -> (&str, HashMap<String, String>) {
+    let challenges = ChallengeParser::new(header.trim()).map_while(Result::ok);
+    let best = challenges.min_by_key(|it| !it.scheme.eq_ignore_ascii_case("bearer"));
+    let Some(challenge) = best else { return Default::default() };
+    let parameters = challenge.params.iter();
+    (
+        challenge.scheme,
+        parameters.map(|(name, it)| (name.to_lowercase(), it.to_unescaped())).collect(),
+    )
 }
 
 #[cfg(test)]

@@ -239,6 +239,11 @@ impl Builder {
         services: Services<'_>,
     ) {
         let what = match (reason, is_resumable) {
+            (StopReason::User | StopReason::Deadline, true)
+                if context.deadline.is_some_and(|it| it.has_passed()) =>
+            {
+                "did not end between SIGINT and the deadline".to_owned()
+            }
             (StopReason::User | StopReason::Deadline, true) => {
                 format!(
                     "did not end within {} s of SIGINT",

@@ -15,6 +15,7 @@ use crate::model::{Activity, Task};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::realise::resources::Overrun;
+use crate::runtime::check_interrupted;
 use crate::sandbox::{ExitReport, Running};
 use crate::store::StoreError;
 
@@ -74,7 +75,7 @@ impl<'a> Monitor<'a, '_> {
             if self.damage.get().is_some() {
                 return Ok((BuildEnd::Killed(StopReason::User), peak));
             }
-            let is_interrupted = log.append(output)?.is_err();
+            let is_cancelled = log.append(output)?.is_err();
             memory_sampler.when_due(|| {
                 let used = running.memory(self.meter.room());
                 (peak, overrun) = (peak.max(used), self.meter.report(used));
@@ -83,19 +84,24 @@ impl<'a> Monitor<'a, '_> {
             });
             if let Some((reason, since, _)) = &stopping {
                 let grace = grace_period(self.context, *reason);
-                if since.elapsed() > if overrun.is_some() { GRACE_ABOVE_MEMORY } else { grace } {
+                let grace = if overrun.is_some() { GRACE_ABOVE_MEMORY } else { grace };
+                if since.elapsed() > grace
+                    || self.context.deadline.is_some_and(|it| it.has_passed())
+                {
                     return Ok((BuildEnd::Killed(*reason), peak));
                 }
                 running.interrupt();
                 continue;
             }
-            let is_late = self.context.deadline.is_some_and(|deadline| {
-                size_sampler.when_due(|| size = size_of(&to_save));
-                deadline.calls_for_saving(began, size, self.context.caches.is_pushing())
-            });
-            let by_time = is_late.then_some(StopReason::Deadline);
-            let reason = is_interrupted
-                .then_some(StopReason::User)
+            let is_late =
+                self.context.deadline.filter(|_| !to_save.is_empty()).is_some_and(|deadline| {
+                    size_sampler.when_due(|| size = size_of(&to_save));
+                    deadline.calls_for_saving(began, size, self.context.caches.is_pushing())
+                });
+            let by_time = (is_late || is_cancelled).then_some(StopReason::Deadline);
+            let reason = check_interrupted()
+                .err()
+                .map(|_| StopReason::User)
                 .or(by_time)
                 .or(overrun.map(StopReason::Memory));
             match reason {

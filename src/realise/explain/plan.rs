@@ -55,6 +55,8 @@ pub fn plan(
     roots: &[StepId],
 ) -> Result<BTreeMap<StepId, Planned>, StoreError> {
     let (survey, counted) = (Survey::take(context, roots)?, Counted::default());
+    // A cancelled look-up in a cache reads as a miss.
+    context.reporter.check_cancelled()?;
     let mut plan = BTreeMap::new();
     let mut wanted: BTreeSet<_> = roots.iter().copied().chain(survey.missing()).collect();
     while !wanted.is_empty() {

@@ -103,11 +103,11 @@ impl<'a> SavedWork<'a> {
         let mut candidates: Vec<_> = own.into_iter().chain(cached).collect();
         candidates.sort_by_key(|(saved, _)| Reverse(saved.cost.milliseconds));
         for (saved, is_cached) in candidates {
-            let task = context.begin(Activity::Restore, name);
-            if is_cached && !context.caches.download_saved_work(&saved, name, &task)? {
+            let task = context.reporter.begin(Activity::Restore, name);
+            if is_cached && !context.caches.download_saved_work(&saved, name, &*task)? {
                 continue;
             }
-            match self.restore(&saved, &prepare, &task) {
+            match self.restore(&saved, &prepare, &*task) {
                 Err(StepError::Store(
                     damage @ (StoreError::Damaged(_) | StoreError::MalformedWork),
                 )) => {

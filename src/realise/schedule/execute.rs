@@ -10,6 +10,7 @@ use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::realise::history;
 use crate::realise::job::Job;
+use crate::runtime::CancelToken;
 use crate::source::debian;
 use crate::store::StepLock;
 use crate::{gpu, image, inspect};
@@ -81,8 +82,8 @@ fn substitute(
 ) -> Result<Option<Record>, StepError> {
     let (Some(tree), false) = (tree, context.caches.is_empty()) else { return Ok(None) };
     let name = &context.graph[job.id].name;
-    let task = context.begin(Activity::Substitute, name);
-    Ok(context.caches.substitute(job.key, tree, name, &task)?.inspect(|_| task.done()))
+    let task = context.reporter.begin(Activity::Substitute, name);
+    Ok(context.caches.substitute(job.key, tree, name, &*task)?.inspect(|_| task.done()))
 }
 
 fn lock<'a>(context: &Context<'a>, name: &str, key: Key) -> Result<StepLock<'a>, StepError> {
@@ -93,9 +94,9 @@ fn lock<'a>(context: &Context<'a>, name: &str, key: Key) -> Result<StepLock<'a>,
         }
         let reason = || format!("for another rdrv to make {name}");
         waiting
-            .get_or_insert_with(|| context.begin(Activity::Wait, &reason()))
+            .get_or_insert_with(|| context.reporter.begin(Activity::Wait, &reason()))
             .check_cancelled()?;
-        std::thread::sleep(Duration::from_millis(20));
+        CancelToken::Work.sleep(Duration::from_millis(20))?;
     }
 }
 
@@ -114,8 +115,9 @@ pub fn make(
         Action::Check(_) => Activity::Check,
         _ => Activity::Assemble,
     };
-    let (task, started) = (context.begin(activity, &context.graph[job.id].name), Instant::now());
-    let tree = make_without_sandbox(context, &job.action, &task)?;
+    let (task, started) =
+        (context.reporter.begin(activity, &context.graph[job.id].name), Instant::now());
+    let tree = make_without_sandbox(context, &job.action, &*task)?;
     task.done();
     let milliseconds = started.elapsed().as_millis() as u64;
     Ok(Built::Output(tree, Cost { milliseconds, ..Cost::default() }))

@@ -60,7 +60,7 @@ pub fn realise(
         survey.prefer
     };
     let (uploader, tracker) = (Uploader::default(), MemoryTracker::new(context.limits.memory));
-    std::thread::scope(|scope| {
+    let results = std::thread::scope(|scope| {
         for _ in 0..if context.caches.is_pushing() { UPLOADERS } else { 0 } {
             scope.spawn(|| uploader.work(context));
         }
@@ -84,7 +84,9 @@ pub fn realise(
         let results = run.passes(roots);
         uploader.close();
         run.recorder.finish().and(results)
-    })
+    });
+    context.caches.finish_pushes();
+    results
 }
 
 impl<'env> Run<'_, 'env> {
@@ -291,7 +293,9 @@ fn copy_local_sources(context: &Context<'_>, survey: &Survey) {
             && matches!(survey.found.get(&id), Some((_, Availability::Project(_))))
         {
             // After a failure the source's own step tries again, and reports the error as that step's.
-            let _ = context.sources.fetch(source, &context.begin(Activity::Assemble, &step.name));
+            let _ = context
+                .sources
+                .fetch(source, &*context.reporter.begin(Activity::Assemble, &step.name));
         }
     }
 }

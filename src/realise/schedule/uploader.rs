@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 use crate::model::{Key, Record, TreeHash};
 use crate::realise::context::Context;
-use crate::runtime::Locked;
+use crate::runtime::{Locked, check_interrupted};
 
 /// The upload of a small step is mostly latency, so several run at once.
 pub const UPLOADERS: usize = 4;
@@ -50,7 +50,7 @@ impl Uploader {
 
     pub fn work(&self, context: &Context<'_>) {
         while let Some(Upload { record, is_in_store, cut_from }) = self.next() {
-            if context.reporter.check_cancelled().is_ok() {
+            if check_interrupted().is_ok() {
                 match is_in_store {
                     true => context.caches.push(&record, cut_from.as_deref()),
                     false => context.caches.push_record(&record),

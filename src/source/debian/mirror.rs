@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use crate::runtime::{self, CancelToken};
+
 const ROLLING_SUITES: [&str; 5] = ["oldstable", "stable", "testing", "unstable", "sid"];
 
 /// `None` for a host that is not Debian.
@@ -16,7 +18,8 @@ pub fn of_host() -> Option<String> {
             "Identifier: Packages",
             "Component: main",
         ]);
-        Some(String::from_utf8_lossy(&command.args(options).output().ok()?.stdout).into_owned())
+        let output = runtime::output(command.args(options), b"", CancelToken::Work).ok()?.ok()?;
+        Some(String::from_utf8_lossy(&output.stdout).into_owned())
     };
     // Once `apt-get update` has run, the archives have said who they are.
     let declared = targets(&["Origin: Debian", "Label: Debian"])?;

@@ -43,9 +43,9 @@ pub fn download(
         ("package", "srcfiles")
     };
     let page = url(format!("mr/{kind}/{package}/{}/{files}?fileinfo=1", pin.version))?;
-    let Some((_, text)) = sources.net.page(&page)? else { return Ok(None) };
+    let Some((_, text)) = crate::net::get_page(sources.net, &page)? else { return Ok(None) };
     let listing = serde_json::from_str::<Listing>(&text)
-        .map_err(|_| NetError::nonsense(&page, "is not a list of files"))?;
+        .map_err(|_| NetError::bad_response(&page, "is not a list of files"))?;
     let is_it = |places: &[Place]| places.iter().any(|it| it.name.as_bytes() == pin.path.name());
     let found = listing.fileinfo.iter().find(|(_, places)| is_it(places));
     let fetch = |(sha1, _)| {

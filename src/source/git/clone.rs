@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, BufRead, BufReader, Read};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::Mutex;
 
 use super::GitError;
-use super::remote::{Remote, may_pass};
+use super::remote::{Remote, is_transient};
 use crate::model::limits::LimitCounter;
 use crate::model::{Blob, Commit, Mode, TreePath};
 use crate::runtime::Locked;
 use crate::source::SourceError;
-use crate::source::tool::Output;
+use crate::source::tool::{Output, Streamed};
 use crate::store::fs::{self, At};
 use crate::store::{CloneFolder, Staging};
 
@@ -54,7 +54,7 @@ impl<'a> Clone<'a> {
         let filter = if is_whole { "--no-filter" } else { "--filter=blob:none" };
         let shallow =
             self.transfer(&[filter, "--depth=1", "origin", &format!("{commit}:{kept}")], b"")?;
-        if shallow.has_succeeded || may_pass(&shallow) {
+        if shallow.has_succeeded || is_transient(&shallow) {
             return Ok(self.remote.checked(shallow).map(drop)?);
         }
         // Plain files on a web server cannot be filtered, and git would ask for what it lacks without end.
@@ -128,10 +128,9 @@ impl<'a> Clone<'a> {
         let list: String = items.iter().map(|item| format!("{}\n", item.id)).collect();
         std::fs::write(&ids, list).at("write", &ids)?;
         let mut git = self.git(&["cat-file", "--batch", "--buffer"]);
-        git.stdin(std::fs::File::open(&ids).at("open", &ids)?).stdout(Stdio::piped());
-        let mut git = git.stderr(Stdio::null()).spawn().at("run git in", &self.folder.path)?;
-        let mut stream =
-            BufReader::with_capacity(256 << 10, git.stdout.take().expect("it is piped"));
+        git.stdin(std::fs::File::open(&ids).at("open", &ids)?);
+        let stdout = Streamed::spawn(&mut git).at("run git in", &self.folder.path)?;
+        let mut stream = BufReader::with_capacity(256 << 10, stdout);
         let mut read_one = |item: &Item| {
             self.remote.task.check_cancelled()?;
             let mut head = String::new();
@@ -152,7 +151,6 @@ impl<'a> Clone<'a> {
             io::Result::Ok(writer.finish()?)
         };
         let blobs = items.iter().map(|item| read_one(item)).collect::<Result<_, _>>();
-        let _ = git.kill().and_then(|()| git.wait());
         Ok(blobs.at("read the clone in", &self.folder.path)?)
     }
 

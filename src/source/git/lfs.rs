@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::header::{self, HeaderMap};
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
@@ -13,9 +12,7 @@ use url::Url;
 use super::GitError;
 use super::remote::{Remote, as_url};
 use crate::model::{Sha256, TreePath};
-use crate::net::{
-    NetError, Request, Silence, is_same_server, read_body, redacted, shown, successful,
-};
+use crate::net::{Login, NetError, OnTimeout, Request, is_same_server, redacted, shown};
 use crate::runtime::parallel_map;
 use crate::source::SourceError;
 use crate::store::Staging;
@@ -107,7 +104,8 @@ fn transfer(
     let headers = named.filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?)));
     let file = staging.fresh_path();
     let (net, headers) = (remote.sources.net, headers.collect());
-    let actual = net.download(&transfer.href, &headers, Some(expected), &file, remote.task)?;
+    let actual =
+        crate::net::download(net, &transfer.href, &headers, Some(expected), &file, remote.task)?;
     if actual != expected {
         return Err(SourceError::Checksum { name: path.to_string(), expected, actual });
     }
@@ -179,14 +177,15 @@ fn ask(
         remote.sources.net,
         json!({"operation": "download", "transfers": ["basic"], "objects": pointers}),
     );
-    net.with_retries(Silence::Retry, || {
+    net.with_retries(OnTimeout::Retry, || {
         let request = Request::new(Method::POST, url.clone())
             .header(header::ACCEPT, MEDIA_TYPE)
             .header(header::CONTENT_TYPE, MEDIA_TYPE)
             .headers(headers.clone());
-        let response = successful(net.send(request.with_netrc().bytes(body.to_string().into()))?)?;
-        let batch = serde_json::from_slice::<Batch>(&read_body(response, LARGEST_ANSWER)?);
-        Ok(batch.map_err(|_| NetError::nonsense(url, "is not an LFS server"))?.objects)
+        let response =
+            net.send(request.with_netrc().bytes(body.to_string().into()))?.successful()?;
+        let batch = serde_json::from_slice::<Batch>(&response.body(LARGEST_ANSWER)?);
+        Ok(batch.map_err(|_| NetError::bad_response(url, "is not an LFS server"))?.objects)
     })
 }
 
@@ -199,9 +198,8 @@ fn credentials(remote: Remote<'_>, url: &Url) -> Result<HeaderMap, SourceError> 
     let field = |name: &str| filled.lines().find_map(|line| line.strip_prefix(name));
     let login = field("username=")
         .zip(field("password="))
-        .map(|(user, password)| format!("{user}:{password}"));
-    let value =
-        login.and_then(|login| format!("Basic {}", BASE64_STANDARD.encode(login)).parse().ok());
+        .map(|(user, password)| Login { user: user.to_owned(), password: password.to_owned() });
+    let value = login.and_then(|login| login.header());
     Ok(value.map(|value| (header::AUTHORIZATION, value)).into_iter().collect())
 }
 

@@ -9,12 +9,13 @@ use url::Url;
 use super::{GitError, redirect};
 use crate::model::Task;
 use crate::net::{redacted, shown};
+use crate::runtime::{CancelToken, backoff, retry};
 use crate::source::tool::{Output, indented};
 use crate::source::{SourceError, Sources};
 
 const ATTEMPTS: u32 = 3;
-/// What git says of a failure that may pass.
-const PASSING: [&str; 5] =
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const TRANSIENT_ERRORS: [&str; 5] =
     ["error: 5", "error: 429", "early EOF", "RPC failed", "Connection reset"];
 
 /// These hold the settings that following a redirect changes.
@@ -115,16 +116,18 @@ impl Remote<'_> {
         Ok(())
     }
 
-    /// For a command that talks to the remote. It is tried again while the failure may pass.
+    /// For a command that talks to the remote. Transient failures are retried.
     pub fn call(&self, command: &mut Command, input: &[u8]) -> Result<Output, SourceError> {
         self.require_reachable()?;
-        for attempt in 1..ATTEMPTS {
-            match redirect::run(self, command, input)? {
-                output if output.has_succeeded || !may_pass(&output) => return Ok(output),
-                _ => std::thread::sleep(Duration::from_millis(500) * attempt),
-            }
-        }
-        redirect::run(self, command, input)
+        retry(
+            CancelToken::Work,
+            || redirect::run(self, command, input),
+            |attempts, result| {
+                let may_retry =
+                    result.as_ref().is_ok_and(|it| !it.has_succeeded && is_transient(it));
+                (may_retry && attempts < ATTEMPTS).then(|| backoff(FIRST_PAUSE, attempts))
+            },
+        )
     }
 
     pub fn checked(&self, output: Output) -> Result<Vec<u8>, GitError> {
@@ -136,8 +139,8 @@ impl Remote<'_> {
     }
 }
 
-pub fn may_pass(output: &Output) -> bool {
-    PASSING.iter().any(|words| output.stderr.contains(words))
+pub fn is_transient(output: &Output) -> bool {
+    TRANSIENT_ERRORS.iter().any(|words| output.stderr.contains(words))
 }
 
 #[cfg(test)]

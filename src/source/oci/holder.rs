@@ -27,7 +27,7 @@ pub trait Holder: Sync {
     -> Unpacked;
 }
 
-impl Holder for Registry<'_> {
+impl Holder for Registry {
     fn manifest(&self, version: &str) -> Result<Option<Vec<u8>>, SourceError> {
         Ok(Registry::manifest(self, version)?)
     }

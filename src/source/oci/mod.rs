@@ -14,7 +14,7 @@ use self::holder::{Holder, Layout, Open};
 use super::archive::{Unpacker, failure_of};
 use super::{SourceError, Sources};
 use crate::model::{Diagnostic, Sha256, Task, Tree, TreeHash};
-use crate::net::{NetError, Registry, Silence, shown};
+use crate::net::{NetError, OnTimeout, Registry, shown};
 use crate::runtime::parallel_map;
 use crate::store::Store;
 
@@ -188,10 +188,10 @@ fn unpack(
     Ok(staging.commit(&tree)?)
 }
 
-fn registry<'a>(sources: &Sources<'a>, repository: &str) -> Result<Registry<'a>, NetError> {
+fn registry(sources: &Sources<'_>, repository: &str) -> Result<Registry, NetError> {
     let name = sources.net.mirrors().rewrite(repository).parse();
     let name = name.map_err(|_| NetError::BadMirror(shown(repository)))?;
-    Ok(Registry::new(sources.net, name, Silence::Retry))
+    Ok(Registry::new(sources.net, name, OnTimeout::Retry))
 }
 
 fn load(holder: &dyn Holder, version: &str) -> Result<Option<(Sha256, Manifest)>, SourceError> {

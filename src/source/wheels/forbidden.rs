@@ -9,10 +9,11 @@ use crate::net::{Link, Net, NetError};
 /// credentials can read the index's own list of projects, and the project is not in it. So a
 /// refusal never passes for an absence.
 pub(super) fn project_links(net: &Net, page: &Url) -> Result<Vec<Link>, NetError> {
-    match net.links(page) {
+    match crate::net::get_links(net, page) {
         Err(error) if error.status() == Some(StatusCode::FORBIDDEN) => {
             let project = Link { url: page.clone(), attributes: Default::default() }.name();
-            let listed = page.join("..").ok().and_then(|index| net.links(&index).ok());
+            let listed =
+                page.join("..").ok().and_then(|index| crate::net::get_links(net, &index).ok());
             let listed = listed.unwrap_or_default();
             let is_project = |link: &Link| simplified(&link.name()) == simplified(&project);
             if listed.is_empty() || listed.iter().any(is_project) {

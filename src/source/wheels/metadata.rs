@@ -115,7 +115,7 @@ impl Sources<'_> {
         let mut url = release.url.clone();
         url.set_path(&format!("{}.metadata", url.path()));
         // It only saves a download. Mirrors copy the claim that it exists, and then refuse it.
-        let (_, text) = self.net.page(&url).ok()??;
+        let (_, text) = crate::net::get_page(self.net, &url).ok()??;
         // A copy that was cut off would lock a set without some dependencies.
         let stated = claim.strip_prefix("sha256=").and_then(|it| it.parse::<Sha256>().ok());
         let is_sound = stated.is_none_or(|it| it == Sha256::of(text.as_bytes()));

@@ -113,7 +113,9 @@ impl Checkouts {
     fn lock_large_copy(&self, tree: TreeHash) -> Result<File, StoreError> {
         let path = self.dir.path(Area::Audits, format!("{LOCK_PREFIX}{tree}"));
         let file = fs::open_lock_file(&path)?;
-        file.lock_shared().and_then(|()| file.set_modified(SystemTime::now())).at("lock", &path)?;
+        crate::runtime::lock_shared(&file)
+            .and_then(|()| file.set_modified(SystemTime::now()))
+            .at("lock", &path)?;
         Ok(file)
     }
 

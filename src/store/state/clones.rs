@@ -38,7 +38,7 @@ impl Clones {
             }
             drop(gc_lock);
             task.check_cancelled()?;
-            std::thread::sleep(Duration::from_millis(20));
+            crate::runtime::CancelToken::Work.sleep(Duration::from_millis(20))?;
         }
     }
 

@@ -78,8 +78,9 @@ impl<'a> CompilerCache<'a> {
 
         let name = format!("the compiles of {}", graph[self.id].name);
         // Ctrl-C waits for a task of this kind.
-        let saving =
-            reporter.check_cancelled().is_err().then(|| reporter.begin(Activity::Save, &name));
+        let saving = crate::runtime::check_interrupted()
+            .is_err()
+            .then(|| reporter.begin(Activity::Save, &name));
         let [shared, ours] = next(&undamaged_files(self.context, store.saved_work.get(own.key)?)?)?;
         store.saved_work.add(&ours)?;
         if store.saved_work.get(shared.key)?.is_none_or(|theirs| may_replace(&shared, &theirs)) {
@@ -131,8 +132,8 @@ fn load(context: &Context<'_>, id: StepId, settings: &Settings) -> Result<Tree, 
     let mut entries = Tree::default();
     for slot in slots(context, id, settings, false) {
         for record in caches.saved_work(slot.key, &name) {
-            let task = context.begin(Activity::Substitute, &name);
-            if caches.download_saved_work(&record, &name, &task)? {
+            let task = context.reporter.begin(Activity::Substitute, &name);
+            if caches.download_saved_work(&record, &name, &*task)? {
                 folder::add_entries(
                     &undamaged_files(context, Some(record))?,
                     &every_scope,

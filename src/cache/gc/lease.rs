@@ -1,72 +1,76 @@
 //! How pushes and `gc` keep out of each other's way.
 //!
-//! Dumb storage has no locks, so each side announces itself and then looks for the other. A push
+//! Object storage has no locks, so each side announces itself and then looks for the other. A push
 //! writes a *lease* on what its record will name, and then waits while there is a *sweep* marker.
 //! `gc` writes that marker, and then reads the leases and the records. Whichever comes second sees
 //! the first. Two runs of `gc` find each other the same way, each by an object of its own.
 
 use std::time::{Duration, Instant};
 
-use super::backend::{Kind, Name};
-use super::error::CacheError;
-use super::{Remote, signing};
-use crate::model::{Activity, Reporter};
+use crate::cache::backend::{Kind, Name};
+use crate::cache::client::Client;
+use crate::cache::error::CacheError;
+use crate::cache::format::random;
+use crate::cache::remote::Remote;
+use crate::model::Activity;
 use crate::store::fs::At;
 
-/// An older marker is a killed `gc`'s.
+/// An older marker was left by a `gc` that was killed.
 const MARKER_LIFETIME: Duration = Duration::from_secs(300);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const MARKER_RENEWAL: Duration = Duration::from_secs(20);
 
-/// Keeps `gc` off some objects until it is dropped.
-pub(super) struct Lease<'a> {
-    remote: &'a Remote<'a>,
+/// Protects some objects from `gc` until it is dropped.
+pub struct Lease {
+    remote: Remote,
     name: Name,
 }
 
-impl<'a> Lease<'a> {
+impl Lease {
     pub fn take(
-        remote: &'a Remote<'a>,
+        client: &Client<'_>,
         objects: impl Iterator<Item = Name>,
-        reporter: &dyn Reporter,
     ) -> Result<Self, CacheError> {
+        let Client { remote, reporter, .. } = client;
         let name = random_name(Kind::Leases)?;
         let list: String = objects.map(|object| format!("{object}\n")).collect();
-        remote.ask(|backend| backend.put(&name, list.into()))?;
-        let (lease, mut waiting) = (Self { remote, name }, None);
+        remote.request(|backend| backend.put(&name, list.into()))?;
+        let (lease, mut waiting) = (Self { remote: remote.for_cleanup(), name }, None);
         while is_fresh(remote, &marker())? {
             let cause = || format!("for `rdrv gc` to finish with {}", remote.address);
-            waiting
-                .get_or_insert_with(|| reporter.begin(Activity::Wait, &cause()))
-                .check_cancelled()?;
-            std::thread::sleep(Duration::from_millis(500));
+            client.check_cancelled(
+                &**waiting.get_or_insert_with(|| reporter.begin(Activity::Wait, &cause())),
+            )?;
+            remote.cancel.sleep(POLL_INTERVAL)?;
         }
         Ok(lease)
     }
 }
 
-impl Drop for Lease<'_> {
+impl Drop for Lease {
     fn drop(&mut self) {
-        // Not every server lets a writer delete, and a lease also runs out by itself.
-        let _ = self.remote.ask(|backend| Ok(backend.delete(&self.name)));
+        // Not every server lets a writer delete, and a lease also expires by itself.
+        let _ = self.remote.request(|backend| Ok(backend.delete(&self.name)));
     }
 }
 
 /// The sole right to remove what no lease and no record names. Pushes wait until it is dropped.
-pub(super) struct Sweep<'a> {
-    remote: &'a Remote<'a>,
+pub struct Sweep {
+    remote: Remote,
     own: Name,
     marked: Option<Instant>,
 }
 
-impl<'a> Sweep<'a> {
-    /// Holds no push up unless the storage can delete and list.
-    pub fn begin(remote: &'a Remote<'a>) -> Result<Self, CacheError> {
+impl Sweep {
+    /// Checks that the storage can delete and list before it makes any push wait.
+    pub fn begin(remote: &Remote) -> Result<Self, CacheError> {
         let own = random_name(Kind::Sweepers)?;
-        remote.ask(|backend| backend.put(&own, "".into()).and_then(|()| backend.delete(&own)))?;
-        let mut sweep = Self { remote, own, marked: None };
+        remote
+            .request(|backend| backend.put(&own, "".into()).and_then(|()| backend.delete(&own)))?;
+        let mut sweep = Self { remote: remote.clone(), own, marked: None };
         stamp(remote, &sweep.own)?;
         let (ours, others): (Vec<_>, Vec<_>) = remote
-            .ask(|backend| backend.list(Kind::Sweepers))?
+            .request(|backend| backend.list(Kind::Sweepers))?
             .into_iter()
             .map(|(id, _)| Kind::Sweepers.named(id))
             .partition(|name| *name == sweep.own);
@@ -85,7 +89,7 @@ impl<'a> Sweep<'a> {
     /// Call before each batch of deletions.
     pub fn renew(&mut self) -> Result<(), CacheError> {
         match self.marked.map_or(Duration::MAX, |marked| marked.elapsed()) {
-            // Once the marker may have lapsed, a push may have gone ahead unseen.
+            // Once the marker may have expired, a push may have gone ahead unseen.
             age if age > MARKER_LIFETIME / 2 => Err(CacheError::TooSlow),
             age if age > MARKER_RENEWAL => self.mark(),
             _ => Ok(()),
@@ -94,16 +98,16 @@ impl<'a> Sweep<'a> {
 
     fn mark(&mut self) -> Result<(), CacheError> {
         self.marked = Some(Instant::now());
-        stamp(self.remote, &self.own).and_then(|()| stamp(self.remote, &marker()))
+        stamp(&self.remote, &self.own).and_then(|()| stamp(&self.remote, &marker()))
     }
 }
 
-impl Drop for Sweep<'_> {
+impl Drop for Sweep {
     fn drop(&mut self) {
-        // A marker that has lapsed may be another's by now. What stays behind lapses by itself.
+        // An expired marker may have been rewritten by another `gc`. A leftover marker expires by itself.
         let is_ours = self.marked.is_some_and(|marked| marked.elapsed() < MARKER_LIFETIME);
         for name in is_ours.then(marker).iter().chain([&self.own]) {
-            let _ = self.remote.ask(|backend| backend.delete(name));
+            let _ = self.remote.for_cleanup().request(|backend| backend.delete(name));
         }
     }
 }
@@ -113,17 +117,17 @@ fn marker() -> Name {
 }
 
 fn random_name(kind: Kind) -> Result<Name, CacheError> {
-    Ok(kind.named(const_hex::encode(
-        signing::random().at("get random numbers from", "the kernel".as_ref())?,
-    )))
+    Ok(kind
+        .named(const_hex::encode(random().at("get random numbers from", "the kernel".as_ref())?)))
 }
 
-fn stamp(remote: &Remote<'_>, name: &Name) -> Result<(), CacheError> {
-    remote.ask(|backend| backend.put(name, jiff::Timestamp::now().as_second().to_string().into()))
+fn stamp(remote: &Remote, name: &Name) -> Result<(), CacheError> {
+    remote
+        .request(|backend| backend.put(name, jiff::Timestamp::now().as_second().to_string().into()))
 }
 
-fn is_fresh(remote: &Remote<'_>, name: &Name) -> Result<bool, CacheError> {
-    let text = remote.ask(|backend| backend.get(name, 1 << 20))?.unwrap_or_default();
+fn is_fresh(remote: &Remote, name: &Name) -> Result<bool, CacheError> {
+    let text = remote.request(|backend| backend.get(name, 1 << 20))?.unwrap_or_default();
     let stamped = String::from_utf8_lossy(&text).trim().parse::<i64>();
     Ok(stamped.is_ok_and(|it| {
         it.abs_diff(jiff::Timestamp::now().as_second()) < MARKER_LIFETIME.as_secs()

@@ -10,96 +10,90 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
 
-use super::backend::Kind;
-use super::entry::{Content, Entry};
-use super::error::{CacheError, Flaw};
-use super::pack::{LARGEST_COMPRESSED, Pack, Piece, packs_of};
-use super::{Caches, Remote};
+use crate::cache::backend::Kind;
+use crate::cache::client::Client;
+use crate::cache::error::CacheError;
+use crate::cache::format::{Content, Entry, Flaw, MAX_COMPRESSED_SIZE, Pack, Piece, packs_of};
+use crate::cache::remote::Remote;
 use crate::model::limits::MAX_BYTES;
 use crate::model::{Blob, BlobHash, ByteSize, Task, Tree, TreeHash};
 use crate::runtime::Locked;
 use crate::store::fs::At;
 use crate::store::{Staging, StoreError};
 
-/// Some five million files.
-const LARGEST_MANIFEST: u64 = 1 << 30;
+/// About five million files.
+const MAX_MANIFEST_SIZE: u64 = 1 << 30;
 /// Keeps a hostile frame from asking for more memory than a pack takes.
-const LARGEST_WINDOW_LOG: u32 = 24;
+const MAX_WINDOW_LOG: u32 = 24;
 
-/// For each content, the forms of it that the store lacks: one per mode.
+/// For each file hash, the blobs that the store lacks: one per mode.
 type Wanted = HashMap<BlobHash, Vec<Blob>>;
 
 /// A pack to download, and its compressed size as the entry gives it.
 type Chosen = (Pack, u64);
 
-impl Caches<'_> {
-    pub(super) fn download(
-        &self,
-        remote: &Remote<'_>,
-        hash: TreeHash,
-        contents: &[Content],
-        task: &dyn Task,
-    ) -> Result<(), CacheError> {
-        let (tree, staging) = (manifest(remote, hash)?, self.store.stage()?);
-        let wanted = wanted(&tree, |blob| staging.reuse(blob));
-        let packs = choose_packs(remote, contents, (hash, &tree), &wanted)?;
-        let unpacker =
-            Unpacker { staging: &staging, wanted: &wanted, large_files: Mutex::default() };
-        let (done, total) = (AtomicU64::new(0), total_size(packs.iter()));
-        let transfer = || {
-            packs.par_iter().with_max_len(1).try_for_each(|(pack, size)| {
-                task.check_cancelled()?;
-                let name = Kind::Packs.named(pack.id);
-                let bytes = remote.ask(|backend| backend.get(&name, LARGEST_COMPRESSED))?;
-                let bytes = bytes.ok_or_else(|| Flaw::Missing(name.to_string()))?;
-                unpacker
-                    .unpack(pack, &bytes)
-                    .map_err(|error| damage_or_store_error(error, name.to_string()))?;
-                task.bytes(
-                    done.fetch_add(*size, Ordering::Relaxed).saturating_add(*size),
-                    Some(total),
-                );
-                Ok::<_, CacheError>(())
-            })
-        };
-        self.store.session().with_writeback(|| self.transferring(transfer))?;
-        for blob in wanted.values().flatten().filter(|blob| blob.size == 0) {
-            staging.add_bytes(&[], blob.mode)?;
-        }
-        staging.commit(&tree)?;
-        Ok(())
+pub fn download(
+    client: &Client<'_>,
+    hash: TreeHash,
+    contents: &[Content],
+    task: &dyn Task,
+) -> Result<(), CacheError> {
+    let remote = &client.remote;
+    let (tree, staging) = (manifest(remote, hash)?, client.store.stage()?);
+    let wanted = wanted(&tree, |blob| staging.reuse(blob));
+    let packs = choose_packs(remote, contents, (hash, &tree), &wanted)?;
+    let unpacker = Unpacker { staging: &staging, wanted: &wanted, large_files: Mutex::default() };
+    let (done, total) = (AtomicU64::new(0), total_size(packs.iter()));
+    let transfer = || {
+        packs.par_iter().with_max_len(1).try_for_each(|(pack, size)| {
+            client.check_cancelled(task)?;
+            let name = Kind::Packs.named(pack.id);
+            let bytes = remote.request(|backend| backend.get(&name, MAX_COMPRESSED_SIZE))?;
+            let bytes = bytes.ok_or_else(|| Flaw::Missing(name.to_string()))?;
+            unpacker
+                .unpack(pack, &bytes)
+                .map_err(|error| damage_or_store_error(error, name.to_string()))?;
+            task.bytes(done.fetch_add(*size, Ordering::Relaxed).saturating_add(*size), Some(total));
+            Ok::<_, CacheError>(())
+        })
+    };
+    client.store.session().with_writeback(|| client.in_pool(transfer))?;
+    for blob in wanted.values().flatten().filter(|blob| blob.size == 0) {
+        staging.add_bytes(&[], blob.mode)?;
     }
+    staging.commit(&tree)?;
+    Ok(())
+}
 
-    pub(super) fn measure(
-        &self,
-        remote: &Remote<'_>,
-        entry: &Entry,
-        counted: &Mutex<HashSet<BlobHash>>,
-    ) -> Result<u64, CacheError> {
-        let tree = manifest(remote, entry.record.tree)?;
-        let wanted = wanted(&tree, |blob| self.store.blobs.contains(blob));
-        let packs = choose_packs(remote, &entry.contents, (entry.record.tree, &tree), &wanted)?;
-        Ok(total_size(packs.iter().filter(|(pack, _)| counted.locked().insert(pack.id))))
-    }
+pub fn download_size(
+    client: &Client<'_>,
+    entry: &Entry,
+    counted: &Mutex<HashSet<BlobHash>>,
+) -> Result<u64, CacheError> {
+    let remote = &client.remote;
+    let tree = manifest(remote, entry.record.tree)?;
+    let wanted = wanted(&tree, |blob| client.store.blobs.contains(blob));
+    let packs = choose_packs(remote, &entry.contents, (entry.record.tree, &tree), &wanted)?;
+    Ok(total_size(packs.iter().filter(|(pack, _)| counted.locked().insert(pack.id))))
 }
 
 fn total_size<'a>(packs: impl Iterator<Item = &'a Chosen>) -> u64 {
     packs.map(|(_, size)| *size).fold(0, u64::saturating_add)
 }
 
-pub(super) fn manifest(remote: &Remote<'_>, hash: TreeHash) -> Result<Tree, CacheError> {
+pub fn manifest(remote: &Remote, hash: TreeHash) -> Result<Tree, CacheError> {
     let name = Kind::Manifests.named(hash);
-    let compressed = remote.ask(|backend| backend.get(&name, LARGEST_MANIFEST))?;
+    let compressed = remote.request(|backend| backend.get(&name, MAX_MANIFEST_SIZE))?;
     let compressed = compressed.ok_or_else(|| Flaw::Missing(name.to_string()))?;
-    // Hashed before it is held, so that an altered one cannot fill the memory.
-    let open = || decompressed(&compressed).map(|reader| reader.take(LARGEST_MANIFEST));
+    // Hashed as a stream first, so that an altered manifest cannot fill the memory.
+    let open = || decompressed(&compressed).map(|reader| reader.take(MAX_MANIFEST_SIZE));
     let mut hasher = blake3::Hasher::new();
     let is_sound = open()
         .and_then(|reader| hasher.update_reader(reader).map(|it| TreeHash::from(it.finalize())))
         .ok()
         == Some(hash);
-    if hasher.count() == LARGEST_MANIFEST {
-        return Err(Flaw::TooLarge(name.to_string(), ByteSize(LARGEST_MANIFEST)).into());
+    if hasher.count() == MAX_MANIFEST_SIZE {
+        return Err(Flaw::TooLarge(name.to_string(), ByteSize(MAX_MANIFEST_SIZE)).into());
     }
     if !is_sound {
         return Err(Flaw::Damaged(name.to_string()).into());
@@ -124,10 +118,10 @@ fn wanted(tree: &Tree, is_in_store: impl Fn(&Blob) -> bool) -> Wanted {
     wanted
 }
 
-/// The list of contents is not signed. It only says where to look: what is found there is
-/// checked against the manifest of the tree that is.
+/// The list of contents is not signed. It only says where to look: each file found there is
+/// checked against the signed tree's manifest.
 fn choose_packs(
-    remote: &Remote<'_>,
+    remote: &Remote,
     contents: &[Content],
     (hash, tree): (TreeHash, &Tree),
     wanted: &Wanted,
@@ -180,10 +174,10 @@ impl Unpacker<'_> {
         for piece in &pack.pieces {
             let mut content = stream.by_ref().take(piece.length);
             match self.wanted.get(&piece.blob.hash).map(Vec::as_slice) {
-                Some(forms @ [first, ..]) if first.size == piece.blob.size => {
+                Some(blobs @ [first, ..]) if first.size == piece.blob.size => {
                     match piece.is_whole() {
-                        true => self.write(&mut content, forms)?,
-                        false => self.write_piece(&mut content, piece, forms)?,
+                        true => self.write(&mut content, blobs)?,
+                        false => self.write_piece(&mut content, piece, blobs)?,
                     }
                 }
                 _ => _ = io::copy(&mut content, &mut io::sink())?,
@@ -192,18 +186,18 @@ impl Unpacker<'_> {
         Ok(())
     }
 
-    fn write(&self, content: &mut dyn BufRead, forms: &[Blob]) -> io::Result<()> {
+    fn write(&self, content: &mut dyn BufRead, blobs: &[Blob]) -> io::Result<()> {
         let mut writers: Vec<_> =
-            forms.iter().map(|blob| self.staging.writer(blob.mode)).collect::<Result<_, _>>()?;
+            blobs.iter().map(|blob| self.staging.writer(blob.mode)).collect::<Result<_, _>>()?;
         drain(content, |bytes| writers.iter_mut().try_for_each(|writer| writer.write_all(bytes)))?;
-        writers.into_iter().zip(forms).try_for_each(|(writer, blob)| expect(writer.finish()?, blob))
+        writers.into_iter().zip(blobs).try_for_each(|(writer, blob)| expect(writer.finish()?, blob))
     }
 
     fn write_piece(
         &self,
         content: &mut dyn BufRead,
         piece: &Piece,
-        forms: &[Blob],
+        blobs: &[Blob],
     ) -> io::Result<()> {
         let Blob { hash, size, .. } = piece.blob;
         let path = self
@@ -231,7 +225,7 @@ impl Unpacker<'_> {
             *lacking -= piece.length;
             *lacking
         });
-        let (Some(0), [first, others @ ..]) = (lacking, forms) else { return Ok(()) };
+        let (Some(0), [first, others @ ..]) = (lacking, blobs) else { return Ok(()) };
         if !others.is_empty() {
             self.write(
                 &mut BufReader::with_capacity(256 << 10, File::open(&path).at("open", &path)?),
@@ -261,7 +255,7 @@ fn expect(found: Blob, expected: &Blob) -> io::Result<()> {
 
 fn decompressed(bytes: &[u8]) -> io::Result<impl Read> {
     let mut decoder = zstd::Decoder::with_buffer(bytes)?;
-    decoder.window_log_max(LARGEST_WINDOW_LOG)?;
+    decoder.window_log_max(MAX_WINDOW_LOG)?;
     Ok(decoder)
 }
 

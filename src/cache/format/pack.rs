@@ -10,11 +10,11 @@ use crate::model::{Blob, BlobHash, Tree};
 
 const MIB: u64 = 1 << 20;
 /// The average size, and the size of the pieces of a larger file.
-const AVERAGE: u64 = 8 * MIB;
-const SMALLEST: u64 = MIB;
-const LARGEST: u64 = 16 * MIB;
+const AVERAGE_SIZE: u64 = 8 * MIB;
+const MIN_SIZE: u64 = MIB;
+const MAX_SIZE: u64 = 16 * MIB;
 /// With room for what zstd adds to data that it cannot shrink.
-pub const LARGEST_COMPRESSED: u64 = LARGEST + MIB;
+pub const MAX_COMPRESSED_SIZE: u64 = MAX_SIZE + MIB;
 
 /// A part of a file; all of it unless the file is large.
 #[derive(Clone, Copy)]
@@ -55,12 +55,15 @@ pub fn packs_of(tree: &Tree) -> impl Iterator<Item = Pack> + use<> {
     let mut seen = HashSet::new();
     let distinct =
         tree.files().map(|(_, blob)| *blob).filter(|blob| blob.size > 0 && seen.insert(blob.hash));
-    let (large, small): (Vec<_>, Vec<_>) = distinct.partition(|blob| blob.size >= AVERAGE);
+    let (large, small): (Vec<_>, Vec<_>) = distinct.partition(|blob| blob.size >= AVERAGE_SIZE);
 
     // A large file has packs of its own, which every tree that holds it then shares.
     let of_large = large.into_iter().flat_map(|blob| {
-        let piece = move |offset| Piece { blob, offset, length: AVERAGE.min(blob.size - offset) };
-        (0..blob.size).step_by(AVERAGE as usize).map(move |offset| Pack::new(vec![piece(offset)]))
+        let piece =
+            move |offset| Piece { blob, offset, length: AVERAGE_SIZE.min(blob.size - offset) };
+        (0..blob.size)
+            .step_by(AVERAGE_SIZE as usize)
+            .map(move |offset| Pack::new(vec![piece(offset)]))
     });
     let mut start = 0;
     let of_small = std::iter::from_fn(move || {
@@ -75,19 +78,19 @@ pub fn packs_of(tree: &Tree) -> impl Iterator<Item = Pack> + use<> {
     of_large.chain(of_small)
 }
 
-/// How many of `files` go into the next pack. Of the files that it could end with, it ends with
-/// the one of the highest rank. Two groupings that have fallen out of step look at mostly the same
-/// files, so they soon pick the same one and agree from there on.
+/// How many of `files` go into the next pack. This is content-defined chunking: the pack ends at
+/// the candidate file of the highest rank. Two similar trees have mostly the same candidates, so
+/// they soon pick the same boundary and agree from there on.
 fn next_boundary(files: &[Blob]) -> usize {
     let ends = files.iter().scan(0, |filled, file| {
         *filled += file.size;
         Some((*filled, file.hash.number()))
     });
     let fitting: Vec<_> =
-        (1..).zip(ends).take_while(|(_, (filled, _))| *filled <= LARGEST).collect();
+        (1..).zip(ends).take_while(|(_, (filled, _))| *filled <= MAX_SIZE).collect();
     let best = fitting
         .iter()
-        .filter(|(_, (filled, _))| *filled >= SMALLEST)
+        .filter(|(_, (filled, _))| *filled >= MIN_SIZE)
         .max_by_key(|(_, (_, rank))| *rank);
     best.filter(|_| fitting.len() < files.len()).map_or(fitting.len(), |(count, _)| *count)
 }
@@ -114,7 +117,7 @@ mod tests {
             let tree = gigabyte(largest, None);
             let sizes: Vec<_> = packs_of(&tree).map(|pack| pack.size()).collect();
             assert_eq!(sizes.iter().sum::<u64>(), tree.size());
-            assert!(sizes.iter().all(|&size| size <= LARGEST));
+            assert!(sizes.iter().all(|&size| size <= MAX_SIZE));
             assert!((6 * MIB..10 * MIB).contains(&(tree.size() / sizes.len() as u64)), "{largest}");
         }
     }

@@ -47,7 +47,7 @@ impl SigningKey {
         PublicKey(self.0.verifying_key().to_bytes())
     }
 
-    pub(super) fn sign(&self, message: &[u8]) -> Signature {
+    pub fn sign(&self, message: &[u8]) -> Signature {
         Signature {
             key: self.public(),
             signature: BASE64_URL_SAFE_NO_PAD.encode(self.0.sign(message).to_bytes()),
@@ -56,7 +56,7 @@ impl SigningKey {
 }
 
 impl Signature {
-    pub(super) fn covers(&self, message: &[u8]) -> bool {
+    pub fn covers(&self, message: &[u8]) -> bool {
         let (Ok(key), Some(bytes)) =
             (ed25519_dalek::VerifyingKey::from_bytes(&self.key.0), decode(&self.signature))
         else {
@@ -89,7 +89,7 @@ impl fmt::Display for PublicKey {
 
 crate::model::serde_as_text!(PublicKey);
 
-pub(super) fn random() -> std::io::Result<[u8; 32]> {
+pub fn random() -> std::io::Result<[u8; 32]> {
     let mut bytes = [0; 32];
     // The kernel gives up to 256 bytes whole.
     rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;

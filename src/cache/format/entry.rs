@@ -3,18 +3,17 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::FORMAT;
-use super::backend::{Kind, Name};
-use super::error::Flaw;
 use super::signing::{PublicKey, Signature, SigningKey};
-use crate::model::{BlobHash, Key, Record, TreeHash};
+use crate::cache::backend::{Kind, Name};
+use crate::model::{BlobHash, ByteSize, Document, Key, Record, TreeHash};
 
-pub const LARGEST_ENTRY: u64 = 64 << 20;
+pub const FORMAT: u32 = 1;
+pub const MAX_ENTRY_SIZE: u64 = 64 << 20;
 
-/// What an entry is for. It is part of what is signed, so one cannot be passed off as another.
+/// Where an entry is stored. The slot is signed too, so an entry cannot be moved to another.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Slot {
-    /// What a key gave.
+    /// A key's output.
     Output(Key),
     /// What was last pushed under one step name and track.
     Latest(BlobHash),
@@ -28,7 +27,7 @@ pub enum Slot {
 pub struct Entry {
     format: u32,
     pub record: Record,
-    /// The trees whose packs hold this tree's files: itself, or those that it was cut from.
+    /// The trees whose packs hold this tree's files: the tree itself, or the inputs that it was selected from.
     pub contents: Vec<Content>,
     /// When it was last written, in seconds since 1970.
     pub pushed: i64,
@@ -49,7 +48,39 @@ pub struct Packed {
     pub size: u64,
 }
 
+/// Why one entry of a cache cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Flaw {
+    #[error("it is not a record")]
+    Malformed,
+    #[error("it is unsigned")]
+    Unsigned,
+    #[error("it is signed by {0}, which is not trusted (see `--trust`)")]
+    Untrusted(PublicKey),
+    #[error("its signature does not match, so it has been altered")]
+    Altered,
+    #[error("it is the record of another key")]
+    OtherKey,
+    #[error("`{0}` is missing")]
+    Missing(String),
+    #[error("`{0}` does not match its hash, so it has been altered or damaged")]
+    Damaged(String),
+    #[error("`{0}` is not a tree, or has a path that leads out of it")]
+    Unsafe(String),
+    #[error("`{0}` stands for more than {1}, which is the limit")]
+    TooLarge(String, ByteSize),
+}
+
 impl Slot {
+    pub fn release(name: &str) -> Self {
+        Self::Release(BlobHash::of(name.as_bytes()))
+    }
+
+    /// For the graph of one cluster run. Like saved work, it is soon useless, and `gc` removes it by age.
+    pub fn temporary_release(name: &str) -> Self {
+        Self::Saved(Document::of_release(name).key())
+    }
+
     pub fn latest(track: &str, step: &str) -> Self {
         Self::Latest(BlobHash::of(format!("{track}\0{step}").as_bytes()))
     }
@@ -85,7 +116,7 @@ impl Entry {
         Self { signatures, ..self }
     }
 
-    /// Keeps the good signatures of others, so that teams that trust only themselves can share it.
+    /// Keeps others' valid signatures, so that teams that trust only their own keys can share the entry.
     pub fn signed(mut self, slot: Slot, key: &SigningKey) -> Bytes {
         let message = self.message(slot);
         self.signatures
@@ -132,7 +163,7 @@ impl Entry {
             .chain(packs.map(|pack| Kind::Packs.named(pack.id)))
     }
 
-    /// All else is checked by hash against these, or cannot change what a reader gets.
+    /// The signed bytes. Other fields are checked against these by hash, or cannot change what a reader gets.
     fn message(&self, slot: Slot) -> Vec<u8> {
         format!("rdrv cache {FORMAT}\0{}\0{}\0{}", slot.name(), self.record.key, self.record.tree)
             .into_bytes()

@@ -1,0 +1,7 @@
+//! Moving a tree's files between the store and one cache.
+
+mod download;
+mod upload;
+
+pub use download::{download, download_size, manifest};
+pub use upload::{Uploaded, upload_manifest, upload_trees};
