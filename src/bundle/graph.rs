@@ -1,5 +1,6 @@
 //! Steps as a bundle holds them: each one's document, and what its key leaves out.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use crate::recipe::checked_name;
 pub struct FrozenStep {
     name: String,
     stem: String,
-    /// With each input as its place in the list of steps.
+    /// With each input as its position in the list of steps.
     document: Document,
     #[serde(flatten)]
     extras: Extras,
@@ -52,7 +53,7 @@ impl FrozenStep {
         match &step.action {
             Action::Source(source) => {
                 extras.tree = tree;
-                extras.place = super::project::place_of(source, project);
+                extras.place = place_of(source, project);
             }
             Action::Derivation(build) => {
                 extras.patch_files = build.patches.iter().map(|it| it.file.clone()).collect();
@@ -98,14 +99,14 @@ impl FrozenStep {
             Action::Image(image) => image.notes.clone_from(&extras.notes),
             _ => {}
         }
-        // Otherwise it has an argument or a version that this rdrv does not know.
+        // If the documents differ, the step has an argument or a version that this rdrv does not know.
         let current = action.document();
         let version = document.version().filter(|it| Some(*it) <= current.version())?;
         (current.at_version(version) == document).then_some(action)
     }
 }
 
-/// In the index.
+/// The path of a patch in the bundle's index.
 pub fn patch_path(patch: &Patch) -> String {
     format!("patches/{}", patch.blake3)
 }
@@ -124,4 +125,10 @@ pub fn thaw(
         ids.push(graph.add(Step { name, stem, action, privacy }));
     }
     Some((graph, ids))
+}
+
+/// The folder of the project that a `local` source's paths start from.
+pub fn place_of(source: &Source, project: &Path) -> Option<TreePath> {
+    let Source::Local { snapshot, .. } = source else { return None };
+    TreePath::parse(snapshot.folder.strip_prefix(project).ok()?.as_os_str().as_bytes()).ok()
 }

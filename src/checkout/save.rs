@@ -1,14 +1,18 @@
-//! A checkout's commits, back into the project as patches.
+//! `rdrv save-patches`: a checkout's commits, written into the project as patches.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
+use git2::{Commit, Index, Repository, StatusOptions};
 use serde::Serialize;
 
-use super::git::Git;
-use super::ledger::{Entry, Ledger, Series};
-use super::names::{self, Unnamed};
-use super::{CheckoutError, TRAILER, mail};
+use super::diff::Changes;
+use super::error::CheckoutError;
+use super::mail::Mail;
+use super::names::Candidate;
+use super::stage::TRAILER;
+use super::state::{SavedCommit, Series, State};
+use super::{mail, names, repository};
 use crate::model::{BlobHash, Patch, PatchPattern, TreeError, TreePath};
 use crate::recipe::plain_patch;
 use crate::source::patch;
@@ -19,36 +23,32 @@ const ENDING: &str = ".patch";
 
 /// All paths are relative to the project.
 #[derive(Default, Serialize)]
-pub struct Saved {
+pub struct SavedPatches {
     pub written: Vec<String>,
     pub removed: Vec<String>,
     /// For each step whose recipe does not name its new patches, the `patches` that would.
     pub recipe_needs: BTreeMap<String, String>,
     pub has_uncommitted_changes: bool,
-    /// In the checkout. `--source` builds with them, and git leaves them out of commits.
+    /// The checkout's files that git ignores. `--source` builds with them, but no commit has them.
     pub ignored: Vec<String>,
 }
 
-struct Logged {
+/// A commit whose patch has no file name yet.
+struct PendingPatch<'a> {
     commit: String,
     subject: String,
-}
-
-/// A commit on its way to a file.
-struct Draft<'a> {
-    logged: Logged,
     within: TreePath,
-    /// The patch that it was, or that it has been amended from.
-    earlier: Option<&'a Entry>,
+    /// The saved patch that this commit is, or was amended from.
+    earlier: Option<&'a SavedCommit>,
     text: Vec<u8>,
 }
 
 /// Changes nothing unless every commit can be saved, and no edit to a patch would be lost.
-pub fn save(checkout: &Path, project: &Path) -> Result<Saved, CheckoutError> {
-    let (mut ledger, git) = (Ledger::read(checkout)?, Git(checkout));
+pub fn save(checkout: &Path, project: &Path) -> Result<SavedPatches, CheckoutError> {
+    let (mut state, repository) = (State::read(checkout)?, repository::open(checkout)?);
     let read = |file: &TreePath| fs::read_if_present(&project.join(file.as_path()));
     let mut old = HashMap::new();
-    for entry in ledger.stages.iter().flat_map(|series| &series.patches) {
+    for entry in state.stages.iter().flat_map(|series| &series.patches) {
         let is_same = |bytes: &Vec<u8>| BlobHash::of(&plain_patch(bytes.clone())) == entry.blake3;
         let bytes = read(&entry.file)?.filter(is_same);
         old.insert(
@@ -57,20 +57,20 @@ pub fn save(checkout: &Path, project: &Path) -> Result<Saved, CheckoutError> {
         );
     }
 
-    let (mut saved, mut new) = (Saved::default(), BTreeMap::new());
-    let histories = history(git, &ledger)?;
-    for (series, commits) in ledger.stages.iter_mut().zip(histories) {
-        let drafts = drafts(git, series, commits, &old)?;
+    let histories = history(&repository, &state)?;
+    let (mut saved, mut new) = (unsaved_files(&repository)?, BTreeMap::new());
+    for (series, commits) in state.stages.iter_mut().zip(histories) {
+        let patches = pending_patches(&repository, series, commits, &old)?;
         let mut entries = Vec::new();
-        for (file, draft) in files(series, &drafts)?.into_iter().zip(drafts) {
-            let Draft { logged: Logged { commit, subject }, within, text, .. } = draft;
+        for (file, pending) in files(series, &patches)?.into_iter().zip(patches) {
+            let PendingPatch { commit, subject, within, text, .. } = pending;
             let patch = Patch::new(file.to_string(), within.clone(), plain_patch(text.clone()));
             patch::check(&patch)?;
             let is_foreign = !old.contains_key(&file) && read(&file)?.is_some_and(|it| it != text);
             if is_foreign || new.insert(file.clone(), text).is_some() {
                 return Err(CheckoutError::PatchChanged(file));
             }
-            entries.push(Entry { commit, subject, file, within, blake3: patch.blake3 });
+            entries.push(SavedCommit { commit, subject, file, within, blake3: patch.blake3 });
         }
         if listed(series, &entries) != listed(series, &series.patches) {
             saved.recipe_needs.insert(series.step.clone(), argument(series, &entries));
@@ -88,123 +88,144 @@ pub fn save(checkout: &Path, project: &Path) -> Result<Saved, CheckoutError> {
         fs::remove(&project.join(file.as_path()))?;
         saved.removed.push(file.to_string());
     }
-    ledger.write(checkout)?;
-    saved.has_uncommitted_changes = !git.run(&["status", "--porcelain"])?.is_empty();
-    let ignored =
-        git.text(&["ls-files", "--others", "--ignored", "--exclude-standard", "--directory"])?;
-    saved.ignored = ignored.lines().map(str::to_owned).collect();
+    state.write(checkout)?;
     Ok(saved)
 }
 
-/// The commits of each stage, without the one that starts it.
-fn history(git: Git<'_>, ledger: &Ledger) -> Result<Vec<Vec<Logged>>, CheckoutError> {
-    let format =
-        format!("--format=%H%x00%P%x00%(trailers:key={TRAILER},valueonly,separator=)%x00%s");
-    let log = git.text(&["log", "--reverse", "--first-parent", &format])?;
-    let (mut stages, mut expected) = (Vec::<Vec<Logged>>::new(), ledger.stages.iter().peekable());
-    for line in log.lines() {
-        let [commit, parents, step, subject] = Vec::from_iter(line.splitn(4, '\0'))[..] else {
+/// A report that has only what the work tree holds beyond its commits.
+fn unsaved_files(repository: &Repository) -> Result<SavedPatches, git2::Error> {
+    // libgit2 cannot read a split or sparse index. The files are then compared with `HEAD` alone.
+    if repository.index().is_err() {
+        let mut index = Index::new()?;
+        index.read_tree(&repository.head()?.peel_to_tree()?)?;
+        repository.set_index(&mut index)?;
+    }
+    let mut options = StatusOptions::new();
+    // Without recursing, libgit2 reports an empty folder as ignored.
+    options.include_untracked(true).recurse_untracked_dirs(true).include_ignored(true);
+    let mut saved = SavedPatches::default();
+    for entry in repository.statuses(Some(&mut options))?.iter() {
+        match entry.status().is_ignored() {
+            true => saved.ignored.push(String::from_utf8_lossy(entry.path_bytes()).into_owned()),
+            false => saved.has_uncommitted_changes = true,
+        }
+    }
+    Ok(saved)
+}
+
+/// The commits of each stage, oldest first, without the commit that starts the stage.
+fn history<'r>(
+    repository: &'r Repository,
+    state: &State,
+) -> Result<Vec<Vec<Commit<'r>>>, CheckoutError> {
+    let mut log = vec![repository.head()?.peel_to_commit()?];
+    while let Some(newer) = log.last().filter(|commit| commit.parent_count() > 0) {
+        log.push(newer.parent(0)?);
+    }
+    let (mut stages, mut expected) = (Vec::<Vec<_>>::new(), state.stages.iter().peekable());
+    for commit in log.into_iter().rev() {
+        let trailers = git2::message_trailers_bytes(commit.message_bytes())?;
+        let starts = |series: &&Series| {
+            trailers.iter().any(|it| it == (TRAILER.as_bytes(), series.step.as_bytes()))
+        };
+        if expected.next_if(starts).is_some() {
+            stages.push(Vec::new());
+        } else if commit.parent_count() > 1 {
+            return Err(CheckoutError::Merge(mail::subject_of(&commit)));
+        } else if let Some(stage) = stages.last_mut() {
+            stage.push(commit);
+        }
+    }
+    expected
+        .next()
+        .map_or(Ok(stages), |series| Err(CheckoutError::StageMissing(series.step.clone())))
+}
+
+/// An unchanged commit keeps its file's bytes, and so its step's key. An empty commit is dropped.
+fn pending_patches<'a>(
+    repository: &Repository,
+    series: &'a Series,
+    commits: Vec<Commit<'_>>,
+    old: &HashMap<TreePath, Vec<u8>>,
+) -> Result<Vec<PendingPatch<'a>>, CheckoutError> {
+    let (mut unclaimed, mut patches) = (Vec::from_iter(&series.patches), Vec::new());
+    for commit in commits {
+        let (id, subject) = (commit.id().to_string(), mail::subject_of(&commit));
+        let same = unclaimed.iter().position(|it| it.commit == id);
+        let amended = || unclaimed.iter().position(|it| it.subject == subject);
+        let earlier = same.or_else(amended).map(|index| unclaimed.remove(index));
+        let (within, text) = if let Some(saved) = earlier.filter(|_| same.is_some()) {
+            (saved.within.clone(), old[&saved.file].clone())
+        } else if let Some(within) = folder_of(repository, series, &commit)? {
+            let diff = Changes::of(repository, &commit, &within)?.into_text()?;
+            (within, [Mail::of_commit(&commit).to_text().into_bytes(), diff].concat())
+        } else {
             continue;
         };
-        if expected.next_if(|series| series.step == step).is_some() {
-            stages.push(Vec::new());
-        } else if parents.contains(' ') {
-            return Err(CheckoutError::Merge(subject.to_owned()));
-        } else if let Some(stage) = stages.last_mut() {
-            stage.push(Logged { commit: commit.to_owned(), subject: subject.to_owned() });
-        }
+        let earlier = earlier.filter(|it| it.within == within);
+        patches.push(PendingPatch { commit: id, subject, within, earlier, text });
     }
-    expected.next().map_or(Ok(stages), |lost| Err(CheckoutError::StageLost(lost.step.clone())))
+    Ok(patches)
 }
 
-/// A commit that is as it was keeps its file's bytes, and so its step's key.
-fn drafts<'a>(
-    git: Git<'_>,
-    series: &'a Series,
-    commits: Vec<Logged>,
-    old: &HashMap<TreePath, Vec<u8>>,
-) -> Result<Vec<Draft<'a>>, CheckoutError> {
-    let (mut unclaimed, mut drafts) = (Vec::from_iter(&series.patches), Vec::new());
-    for logged in commits {
-        let same = unclaimed.iter().position(|it| it.commit == logged.commit);
-        let amended = || unclaimed.iter().position(|it| it.subject == logged.subject);
-        let earlier = same.or_else(amended).map(|place| unclaimed.remove(place));
-        if let Some(entry) = earlier.filter(|_| same.is_some()) {
-            drafts.push(Draft {
-                logged,
-                within: entry.within.clone(),
-                earlier,
-                text: old[&entry.file].clone(),
-            });
-        } else if let Some(within) = folder_of(git, series, &logged)? {
-            let text = mail::of_commit(git, &logged.commit, &within)?;
-            if memchr::memmem::find(&text, b"\nnew file mode 160000\n").is_some() {
-                return Err(CheckoutError::Submodule(logged.subject));
-            }
-            drafts.push(Draft {
-                logged,
-                earlier: earlier.filter(|it| it.within == within),
-                within,
-                text,
-            });
-        }
-    }
-    Ok(drafts)
-}
-
-/// The innermost folder with patches of its own that holds the commit's changes. `None` if it has none.
+/// The innermost folder that has patches of its own and holds all changes of `commit`. `None` if
+/// the commit changes nothing.
 fn folder_of(
-    git: Git<'_>,
+    repository: &Repository,
     series: &Series,
-    logged: &Logged,
+    commit: &Commit<'_>,
 ) -> Result<Option<TreePath>, CheckoutError> {
-    let changed =
-        git.run(&["diff-tree", "-r", "-z", "--name-only", "--no-commit-id", &logged.commit])?;
-    let folders = series
-        .patterns
-        .iter()
-        .map(|it| &it.within)
-        .chain(series.patches.iter().map(|it| &it.within));
-    let folders = BTreeSet::from_iter(folders);
-    let paths = changed
-        .split(|&byte| byte == 0)
-        .filter_map(|it| TreePath::parse(it).ok())
-        .filter(|it| !it.is_root());
-    let innermost =
-        |path: TreePath| folders.iter().rfind(|it| path.starts_with(it)).map(|it| (*it).clone());
-    let mut homes = BTreeSet::from_iter(paths.map(|path| innermost(path).unwrap_or_default()));
-    match homes.pop_last() {
-        Some(within) if !homes.is_empty() => {
-            Err(CheckoutError::Straddles { commit: logged.subject.clone(), within })
+    let changes = Changes::of(repository, commit, &TreePath::root())?;
+    if changes.adds_repository() {
+        return Err(CheckoutError::Submodule(mail::subject_of(commit)));
+    }
+    let of_patterns = series.patterns.iter().map(|it| &it.within);
+    let folders =
+        BTreeSet::from_iter(of_patterns.chain(series.patches.iter().map(|it| &it.within)));
+    let innermost = |path: TreePath| {
+        folders
+            .iter()
+            .rfind(|it| path.parent().starts_with(it))
+            .map(|it| (*it).clone())
+            .unwrap_or_default()
+    };
+    let mut found = BTreeSet::from_iter(changes.paths().map(innermost));
+    match found.pop_last() {
+        Some(within) if !found.is_empty() => {
+            Err(CheckoutError::CrossesFolders { commit: mail::subject_of(commit), within })
         }
-        home => Ok(home),
+        within => Ok(within),
     }
 }
 
-/// A new patch goes where the last pattern for its folder looks, or else beside the last patch.
-fn files(series: &Series, drafts: &[Draft<'_>]) -> Result<Vec<TreePath>, StoreError> {
-    let folder_for = |draft: &Draft<'_>| {
-        let pattern = series.patterns.iter().rfind(|it| it.within == draft.within);
-        let neighbour = series.patches.iter().rfind(|it| it.within == draft.within);
-        (draft.earlier.map(|it| it.file.parent()))
+/// The file of each patch. A new patch goes where the last pattern for its folder looks, or else beside the last patch.
+fn files(series: &Series, patches: &[PendingPatch<'_>]) -> Result<Vec<TreePath>, StoreError> {
+    let folder_for = |pending: &PendingPatch<'_>| {
+        let pattern = series.patterns.iter().rfind(|it| it.within == pending.within);
+        let neighbour = series.patches.iter().rfind(|it| it.within == pending.within);
+        (pending.earlier.map(|it| it.file.parent()))
             .or(pattern.map(|it| it.folder.clone()))
             .or(neighbour.map(|it| it.file.parent()))
             .unwrap_or_else(|| series.default_folder.clone())
     };
     let mut by_folder: BTreeMap<TreePath, Vec<usize>> = BTreeMap::new();
-    for (number, draft) in drafts.iter().enumerate() {
-        by_folder.entry(folder_for(draft)).or_default().push(number);
+    for (number, pending) in patches.iter().enumerate() {
+        by_folder.entry(folder_for(pending)).or_default().push(number);
     }
-    let mut files = vec![TreePath::root(); drafts.len()];
+    let mut files = vec![TreePath::root(); patches.len()];
     for (folder, numbers) in by_folder {
-        let unnamed =
-            Vec::from_iter(numbers.iter().map(|&number| &drafts[number]).map(|draft| Unnamed {
-                subject: &draft.logged.subject,
-                name: draft.earlier.map(|it| String::from_utf8_lossy(it.file.name()).into_owned()),
+        let candidates =
+            Vec::from_iter(numbers.iter().map(|&number| &patches[number]).map(|pending| {
+                Candidate {
+                    subject: &pending.subject,
+                    name: pending
+                        .earlier
+                        .map(|it| String::from_utf8_lossy(it.file.name()).into_owned()),
+                }
             }));
         let names = match series.patterns.iter().rfind(|it| it.folder == folder) {
-            Some(pattern) => names::in_order(&unnamed, &pattern.ending),
-            None => names::as_they_are(&unnamed, ENDING),
+            Some(pattern) => names::in_order(&candidates, &pattern.ending),
+            None => names::keeping_names(&candidates, ENDING),
         };
         for (number, name) in numbers.into_iter().zip(names) {
             files[number] = folder.join(name).map_err(TreeError::from)?;
@@ -213,20 +234,20 @@ fn files(series: &Series, drafts: &[Draft<'_>]) -> Result<Vec<TreePath>, StoreEr
     Ok(files)
 }
 
-fn pattern_of<'a>(series: &'a Series, entry: &Entry) -> Option<&'a PatchPattern> {
+fn pattern_of<'a>(series: &'a Series, entry: &SavedCommit) -> Option<&'a PatchPattern> {
     let takes = |it: &&PatchPattern| {
         it.folder == entry.file.parent() && entry.file.name().ends_with(it.ending.as_bytes())
     };
     series.patterns.iter().find(takes)
 }
 
-/// Those that the recipe has to name one by one.
-fn listed<'a>(series: &Series, entries: &'a [Entry]) -> Vec<&'a TreePath> {
+/// The patches that no pattern matches, which the recipe has to list.
+fn listed<'a>(series: &Series, entries: &'a [SavedCommit]) -> Vec<&'a TreePath> {
     entries.iter().filter(|it| pattern_of(series, it).is_none()).map(|it| &it.file).collect()
 }
 
 /// The `patches` of a recipe that takes `entries`, in Starlark.
-fn argument(series: &Series, entries: &[Entry]) -> String {
+fn argument(series: &Series, entries: &[SavedCommit]) -> String {
     let mut lists: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for entry in entries {
         let pattern = pattern_of(series, entry).map(|it| format!("{}/*{}", it.folder, it.ending));

@@ -44,7 +44,9 @@ impl Work<'_> {
         task: &dyn Task,
     ) -> Result<TreeHash, Failure> {
         Ok(match self.origin {
-            Origin::Recipes(pinner, evaluated) => bundle::freeze(pinner, evaluated, tree_of, task)?,
+            Origin::Recipes(resolver, evaluated) => {
+                bundle::freeze(resolver, evaluated, tree_of, task)?
+            }
             Origin::Bundle(bundle) => bundle.index,
         })
     }

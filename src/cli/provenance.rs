@@ -26,7 +26,7 @@ pub fn attachments(
         Vec::from_iter(graph.closure([image]).into_iter().filter(|&id| is_shown(id)).map(step));
     let steps = json!({"format": 1, "track": work.context.track, "steps": steps});
     let lock = match work.origin {
-        Origin::Recipes(pinner, _) => pinner.used_lock(with_private).into_bytes(),
+        Origin::Recipes(resolver, _) => resolver.used_lock(with_private).into_bytes(),
         // A bundle does not tell which step each pin is for.
         Origin::Bundle(_) if !with_private && graph.private_definition().is_some() => Vec::new(),
         Origin::Bundle(bundle) => bundle.lock(work.store())?,

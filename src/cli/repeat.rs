@@ -13,7 +13,7 @@ use super::variables::Variables;
 use super::workspace::Workspace;
 use super::{caches, host};
 use crate::model::BlobHash;
-use crate::recipe::Sightings;
+use crate::recipe::ReadSet;
 use crate::runtime::Locked;
 use crate::store::{ReceiptFiles, Store};
 
@@ -21,7 +21,7 @@ use crate::store::{ReceiptFiles, Store};
 struct Repeatable<T> {
     variables: Variables,
     circumstances: BlobHash,
-    sightings: Sightings,
+    sightings: ReadSet,
     answer: T,
 }
 
@@ -36,7 +36,7 @@ impl Workspace<'_> {
 
         let is_same = |earlier: &Repeatable<T>| {
             self.circumstances(&earlier.variables) == Some(earlier.circumstances)
-                && self.project.would_see(&earlier.sightings, &store)
+                && self.project.is_unchanged_since(&earlier.sightings, &store)
         };
         let earlier = store.receipts.get(command_name()?, is_same).ok()??;
         earlier.variables.announced.into_iter().for_each(|what| self.announce(what));
@@ -48,7 +48,7 @@ impl Workspace<'_> {
         let variables = self.variables.locked().clone();
         if let (Some(name), Some(circumstances)) = (command_name(), self.circumstances(&variables))
         {
-            let sightings = self.project.sightings();
+            let sightings = self.project.read_set();
             let content = Repeatable { variables, circumstances, sightings, answer };
             let _ = store.receipts.add(name, receipt_files, content);
         }

@@ -10,13 +10,13 @@ use crate::bundle::Bundle;
 use crate::cluster::StepFailure;
 use crate::model::{Action, Derivation, Image, Outcome, StepId, TreeHash, did_you_mean};
 use crate::realise::{self, Builder, Context, StepError, StepResult, StepResults};
-use crate::recipe::{Evaluated, Pinner, Project, Target};
+use crate::recipe::{Evaluated, Project, Resolver, Target};
 use crate::store::Store;
 
 /// Where the graph comes from.
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
-    Recipes(&'a Pinner<'a>, &'a Evaluated),
+    Recipes(&'a Resolver<'a>, &'a Evaluated),
     Bundle(&'a Bundle),
 }
 

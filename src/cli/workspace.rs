@@ -16,7 +16,7 @@ use crate::cache::{Caches, open_bundle_file};
 use crate::model::{Activity, Reporter, StepId};
 use crate::net::{Net, NetConfig};
 use crate::realise::Context;
-use crate::recipe::{Config, Pinner, Project, Recipes, Target};
+use crate::recipe::{Config, Project, Recipes, Resolver, Target};
 use crate::runtime::{Deadline, Memo};
 use crate::source::Sources;
 use crate::source::debian::{Apt, AptConfig};
@@ -98,15 +98,15 @@ impl<'a> Workspace<'a> {
         Ok(Recipes::load(self.project.clone(), self.settings()?, edited, self.ui)?)
     }
 
-    pub fn with_pinner<T>(
+    pub fn with_resolver<T>(
         &self,
         recipes: &Recipes<'_>,
         reading: Reading,
-        use_it: impl FnOnce(&Pinner<'_>) -> Result<T, Failure>,
+        use_it: impl FnOnce(&Resolver<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let (store, net) = (self.store()?, self.net()?);
         let sources = self.sources(&store, &net)?;
-        use_it(&Pinner {
+        use_it(&Resolver {
             recipes,
             sources: &sources,
             is_locked: self.options.locked,
@@ -156,12 +156,12 @@ impl<'a> Workspace<'a> {
         let recipes = ManuallyDrop::new(self.recipes()?);
         let targets = self.expand(&recipes, typed)?;
         let jobs = self.jobs(&recipes)?;
-        self.with_pinner(&recipes, reading, |pinner| {
-            let Sources { store, net, .. } = pinner.sources;
+        self.with_resolver(&recipes, reading, |resolver| {
+            let Sources { store, net, .. } = resolver.sources;
             let caches = caches::open(self.options, &self.config, store, net, self.ui)?;
-            let evaluated = ManuallyDrop::new(pinner.evaluate(targets)?);
-            let origin = Origin::Recipes(pinner, &evaluated);
-            use_it(&self.work(origin, &evaluated.targets, pinner.sources, &caches, jobs))
+            let evaluated = ManuallyDrop::new(resolver.evaluate(targets)?);
+            let origin = Origin::Recipes(resolver, &evaluated);
+            use_it(&self.work(origin, &evaluated.targets, resolver.sources, &caches, jobs))
         })
     }
 
@@ -194,8 +194,8 @@ impl<'a> Workspace<'a> {
         jobs: Option<NonZeroUsize>,
     ) -> Work<'w> {
         let (track, evaluated) = match origin {
-            Origin::Recipes(pinner, evaluated) => {
-                (&pinner.recipes.settings().track.name, evaluated)
+            Origin::Recipes(resolver, evaluated) => {
+                (&resolver.recipes.settings().track.name, evaluated)
             }
             Origin::Bundle(bundle) => (&bundle.track, &bundle.evaluated),
         };

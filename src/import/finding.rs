@@ -1,15 +1,15 @@
-//! What the user should know about a line that did not simply carry over.
+//! What the user should know about a line that could not be imported as it is.
 
 use crate::model::Location;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Severity {
-    /// It needs what a sandbox lacks. The recipe keeps it, and warns until the user has seen to it.
+    /// The line needs something that a sandbox lacks. The recipe keeps it, and warns until it is fixed.
     NotHermetic,
     /// RockBuilder does not do what the line seems to say, and so neither does the recipe.
     Ineffective,
-    /// It is not needed here, or works a little differently.
+    /// The line is not needed here, or works a little differently.
     Note,
 }
 
@@ -31,7 +31,7 @@ pub struct Finding {
 }
 
 #[derive(Default)]
-pub(super) struct Findings(Vec<Finding>);
+pub struct Findings(Vec<Finding>);
 
 impl Findings {
     pub fn add(&mut self, severity: Severity, location: &Location, message: impl ToString) {

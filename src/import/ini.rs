@@ -1,16 +1,16 @@
-//! Python's `ConfigParser(allow_no_value=True)`, keeping the place of every line. No crate has its
+//! Python's `ConfigParser(allow_no_value=True)`, keeping the location of every line. No crate has its
 //! rules for indented lines and for `%`, on which the meaning of these files rests.
 
 use std::path::{Path, PathBuf};
 
-use super::ImportError;
+use super::error::ImportError;
 use crate::model::Location;
 use crate::recipe::{RecipeError, TextFile};
 use crate::store::fs;
 
 const DEFAULTS: &str = "DEFAULT";
 /// ConfigParser's limit on `%(name)s` within `%(name)s`.
-const MOST_NESTED: usize = 10;
+const MAX_NESTING: usize = 10;
 
 pub struct Ini {
     pub path: PathBuf,
@@ -25,10 +25,10 @@ pub struct Section {
 
 #[derive(Clone)]
 pub struct Entry {
-    /// In capitals, since case does not count.
+    /// In capitals, since keys are case-insensitive.
     pub key: String,
     pub location: Location,
-    /// The first is what follows the `=`. Empty for a key that has no `=`.
+    /// The first line is what follows the `=`. Empty for a key that has no `=`.
     lines: Vec<Line>,
 }
 
@@ -48,8 +48,8 @@ impl Ini {
         })?;
         let file =
             TextFile::decode(path.display().to_string(), &bytes).map_err(RecipeError::from)?;
-        if let Some(mistake) = file.unfinished_merge("") {
-            return Err(ImportError::Text(mistake.into()));
+        if let Some(error) = file.unfinished_merge("") {
+            return Err(ImportError::Text(error.into()));
         }
         Ok(Self { path: path.to_owned(), sections: parse(&file)? })
     }
@@ -58,7 +58,7 @@ impl Ini {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    /// The file's name without its ending, made fit to name a target.
+    /// The file's name without its extension, changed so that it can name a target.
     pub fn stem(&self) -> String {
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
         let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_");
@@ -68,7 +68,7 @@ impl Ini {
         }
     }
 
-    /// With the keys of `[DEFAULT]` that it lacks.
+    /// The section `name`, with the keys that it inherits from `[DEFAULT]`.
     pub fn section(&self, name: &str) -> Option<Section> {
         let find = |name| self.sections.iter().find(|it| it.name == name);
         let own = find(name)?;
@@ -78,7 +78,7 @@ impl Ini {
         Some(Section { name: own.name.clone(), location: own.location.clone(), entries })
     }
 
-    /// Those that a reader of the section `name` never sees.
+    /// The sections that RockBuilder ignores when it reads the section `name`.
     pub fn other_sections<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Section> {
         self.sections.iter().filter(move |it| it.name != name && it.name != DEFAULTS)
     }
@@ -100,7 +100,7 @@ impl Section {
         Ok(lines)
     }
 
-    /// Whether some value takes this key's with `%(key)s`.
+    /// Whether some value refers to this key with `%(key)s`.
     pub fn refers_to(&self, key: &str) -> bool {
         let mut lines = self.entries.iter().flat_map(|it| &it.lines);
         lines.any(|it| it.text.to_uppercase().contains(&format!("%({key})S")))
@@ -116,7 +116,7 @@ impl Section {
                 continue;
             }
             let (key, after) = after.strip_prefix('(')?.split_once(')')?;
-            let lines = &self.entry(&key.to_uppercase()).filter(|_| depth < MOST_NESTED)?.lines;
+            let lines = &self.entry(&key.to_uppercase()).filter(|_| depth < MAX_NESTING)?.lines;
             let value = Vec::from_iter(lines.iter().map(|it| it.text.as_str())).join("\n");
             text += &self.interpolate(&value, depth + 1)?;
             rest = after.strip_prefix('s')?;
@@ -210,7 +210,7 @@ mod tests {
     }
 
     #[test]
-    fn any_other_percent_sign_is_placed() {
+    fn any_other_percent_sign_is_an_error_with_its_line() {
         for text in ["date +%F", "%(none)s", "%(k)s", "%(other)d", "5%"] {
             assert_eq!(value(&format!("[s]\nother=1\nk=a\n {text}")), Err(4), "{text}");
         }

@@ -19,7 +19,8 @@ pub fn text(value: &str) -> String {
     format!("{quote}{}{quote}", String::from_iter(escaped))
 }
 
-/// Several lines stand at the left margin, since an indent would become part of them.
+/// A script of several lines is not indented, since the indent would become part of the string.
+/// Its line ends are written as `\r`, which [`block`] does not indent, and [`file`] turns back.
 pub fn script(value: &str) -> String {
     if !value.contains('\n') {
         return text(value);
@@ -32,7 +33,7 @@ pub fn texts<S: AsRef<str>>(values: &[S]) -> String {
     group("[", values.iter().map(|it| text(it.as_ref())), "]")
 }
 
-/// On one line if that is short, else an item a line.
+/// On one line if that is short, else one item per line.
 pub fn group(open: &str, items: impl IntoIterator<Item = String>, close: &str) -> String {
     let items = Vec::from_iter(items);
     let line = format!("{open}{}{close}", items.join(", "));
@@ -49,7 +50,7 @@ pub fn block(open: &str, items: impl IntoIterator<Item = String>, close: &str) -
     format!("{open}\n{}{close}", String::from_iter(items.into_iter().map(indented)))
 }
 
-/// Until here `\r`, which no input holds, has stood for the line ends that take no indent.
+/// Joins the paragraphs, and restores the line ends that [`script`] wrote as `\r`. No input has `\r`.
 pub fn file(paragraphs: impl IntoIterator<Item = String>) -> String {
     let paragraphs = Vec::from_iter(paragraphs.into_iter().filter(|it| !it.is_empty()));
     paragraphs.join("\n\n").replace('\r', "\n") + "\n"

@@ -6,22 +6,23 @@ use crate::store::StoreError;
 pub enum RecipeError {
     /// Something that the user typed or wrote is wrong.
     #[error(transparent)]
-    Mistake(#[from] Mistake),
+    Input(#[from] InputError),
     #[error("cannot lock `{name}`")]
     Unanswered { name: String, locations: Vec<Location>, source: Box<SourceError> },
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
+/// An error in a recipe, a setting, the lock or an argument, with its hint and its locations.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct Mistake {
+pub struct InputError {
     message: String,
     hint: String,
     locations: Vec<Location>,
 }
 
-impl Mistake {
+impl InputError {
     pub fn new(message: impl ToString, hint: impl ToString) -> Self {
         Self { message: message.to_string(), hint: hint.to_string(), locations: Vec::new() }
     }
@@ -33,7 +34,8 @@ impl Mistake {
         )
     }
 
-    /// For a file that holds passwords, where a slip may keep one from looking like an address.
+    /// For a file that may hold passwords. A typo can keep the usual redaction from recognising an
+    /// address, so this hides every quoted text that has `@` or `?`.
     pub fn without_secrets(mut self) -> Self {
         let hide = |text: &str| {
             let pieces = text.split_inclusive(['"', '\'', '`']);
@@ -57,7 +59,7 @@ impl Mistake {
         Self { message: format!("{}, {remark}", self.message), ..self }
     }
 
-    /// For one that has no place yet.
+    /// Adds `location` only if the error has no location yet.
     pub fn or_at(self, location: Option<Location>) -> Self {
         if self.locations.is_empty() { self.at(location) } else { self }
     }
@@ -71,7 +73,7 @@ impl Mistake {
 impl Diagnostic for RecipeError {
     fn hint(&self) -> Option<String> {
         match self {
-            Self::Mistake(mistake) => Some(mistake.hint.clone()),
+            Self::Input(error) => Some(error.hint.clone()),
             Self::Unanswered { source, .. } => source.hint(),
             Self::Store(error) => error.hint(),
         }
@@ -79,7 +81,7 @@ impl Diagnostic for RecipeError {
 
     fn locations(&self) -> &[Location] {
         match self {
-            Self::Mistake(Mistake { locations, .. }) | Self::Unanswered { locations, .. } => {
+            Self::Input(InputError { locations, .. }) | Self::Unanswered { locations, .. } => {
                 locations
             }
             Self::Store(_) => &[],
@@ -88,7 +90,7 @@ impl Diagnostic for RecipeError {
 
     fn is_bad_input(&self) -> bool {
         match self {
-            Self::Mistake(_) => true,
+            Self::Input(_) => true,
             Self::Unanswered { source, .. } => source.is_bad_input(),
             Self::Store(error) => error.is_bad_input(),
         }

@@ -1,53 +1,40 @@
 //! From Starlark recipes, a track's settings and its lock to a graph of steps.
 //!
-//! Evaluating a target gives *drafts*: steps whose sources are still questions. Pinning then
-//! answers only the questions that the target reaches, from the lock where it can. A recipe that
-//! asks something which the lock cannot tell is stopped there, and run again once that is known.
+//! | Folder | Its job |
+//! |---|---|
+//! | `resolve/` | Pins the sources that the targets reach, builds the graph, and updates the lock |
+//! | `eval/` | Loads the recipe files, and calls a target's function |
+//! | `builtins/` | The functions that recipes call |
+//! | `privacy/` | What the recipes mark private |
+//! | `lock/` | Questions about the outside world, their answers, and the lock file |
+//! | `project/` | The project's folder, configuration, tracks and settings |
+//! | `watchdog/` | The limits on a recipe's time, memory and stack |
+//!
+//! Evaluating a target gives *pending steps*, whose sources are not pinned yet. Evaluation never
+//! waits for the network: it stops at a question that the lock cannot answer. The resolver then
+//! asks all open questions in parallel, and evaluates again.
 
-mod answers;
 mod arguments;
-mod ask;
 mod builtins;
-mod config;
-mod draft;
-mod edited;
 mod error;
-mod evaluate;
-mod facts;
-mod gitignore;
-mod interpreter;
-mod load;
+mod eval;
 mod lock;
-mod nesting;
-mod own_files;
-mod patches;
-mod pin;
-mod private;
+mod pending;
+mod privacy;
 mod project;
-mod query;
-mod sealed;
-mod settings;
-pub mod shipped;
-mod sightings;
-mod stated_marks;
+mod resolve;
 mod target;
 mod text;
-mod track;
-mod update;
 pub mod watchdog;
 
 pub use arguments::{name as checked_name, tag as checked_tag};
-pub use config::Config;
-pub use edited::EditedSource;
+pub use builtins::plain_patch;
 pub use error::RecipeError;
-pub use evaluate::Recipes;
-pub use patches::plain_patch;
-pub use pin::{Evaluated, Pinner};
-pub use project::{MAIN, Project};
-pub use query::brief;
-pub use settings::{Assignment, Settings};
-pub use sightings::Sightings;
+pub use eval::Recipes;
+pub use lock::brief;
+pub use project::{
+    Assignment, Config, EditedSource, MAIN, Project, ReadSet, Settings, Track, shipped,
+};
+pub use resolve::{Evaluated, PinChange, Resolver};
 pub use target::Target;
 pub use text::{TextFile, plain as plain_text};
-pub use track::Track;
-pub use update::Movement;

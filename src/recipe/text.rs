@@ -1,7 +1,7 @@
-//! The one reader of files that people edit, so that all of them mean the same however they were
-//! saved, and all their errors have a line.
+//! Reading files that people edit. Encoding and line ends do not change their meaning, and
+//! every error in them has a line number.
 
-use super::error::Mistake;
+use super::error::InputError;
 use crate::model::Location;
 
 pub struct TextFile {
@@ -12,13 +12,16 @@ pub struct TextFile {
 }
 
 impl TextFile {
-    pub fn decode(name: String, bytes: &[u8]) -> Result<Self, Mistake> {
+    pub fn decode(name: String, bytes: &[u8]) -> Result<Self, InputError> {
         let bytes = from_utf16(bytes).map_or_else(|| bytes.to_vec(), String::into_bytes);
         let file = Self { name, text: plain(&bytes) };
         if std::str::from_utf8(&bytes).is_err() {
             let at = file.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
-            return Err(Mistake::new(format!("`{}` is not UTF-8", file.name), "save it as UTF-8")
-                .at([file.locate(at)]));
+            return Err(InputError::new(
+                format!("`{}` is not UTF-8", file.name),
+                "save it as UTF-8",
+            )
+            .at([file.locate(at)]));
         }
         Ok(file)
     }
@@ -34,30 +37,41 @@ impl TextFile {
         }
     }
 
-    /// Names an unfinished merge, if the file shows one. Call it once parsing has failed: a
-    /// script in a recipe may hold such lines on purpose.
-    pub fn unfinished_merge(&self, hint: &str) -> Option<Mistake> {
+    /// An error if the file has merge conflict markers. Call this only after parsing has failed,
+    /// since a script in a recipe may hold such lines on purpose.
+    pub fn unfinished_merge(&self, hint: &str) -> Option<InputError> {
         let mut starts =
             std::iter::once(0).chain(self.text.match_indices('\n').map(|(at, _)| at + 1));
         let at = starts.find(|&at| {
             ["<<<<<<<", ">>>>>>>"].iter().any(|mark| self.text[at..].starts_with(mark))
         })?;
         let message = format!("`{}` has merge conflict markers", self.name);
-        Some(Mistake::new(message, format!("finish the merge{hint}")).at([self.locate(at)]))
+        Some(InputError::new(message, format!("finish the merge{hint}")).at([self.locate(at)]))
     }
 
     pub fn parse_toml<T: serde::de::DeserializeOwned>(
         &self,
         hint: &str,
         merge_hint: &str,
-    ) -> Result<T, Mistake> {
+    ) -> Result<T, InputError> {
         toml::from_str(&self.text).map_err(|error: toml::de::Error| {
             self.unfinished_merge(merge_hint).unwrap_or_else(|| {
                 let message = format!("cannot read `{}`: {}", self.name, error.message());
-                Mistake::new(message, hint)
+                InputError::new(message, hint)
                     .at([self.locate(error.span().map_or(0, |span| span.start))])
             })
         })
+    }
+}
+
+pub fn location_of(span: &starlark::codemap::FileSpan) -> Location {
+    let start = span.resolve_span().begin;
+    let text = span.file.source_line(start.line).to_owned();
+    Location {
+        file: span.filename().to_owned(),
+        line: start.line + 1,
+        column: start.column + 1,
+        text,
     }
 }
 

@@ -27,7 +27,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
         let is_taken =
             |place: &PathBuf| place.read_dir().map_or(place.exists(), |mut it| it.next().is_some());
         if let Some(taken) = sources.keys().map(|name| folder(name)).find(is_taken) {
-            return Err(CheckoutError::InTheWay(taken).into());
+            return Err(CheckoutError::AlreadyExists(taken).into());
         }
         let tree_of = work.make(&Vec::from_iter(sources.values().flatten().map(|it| it.src)))?;
         let mut written = Vec::new();

@@ -7,7 +7,7 @@ use crate::cli::failure::Failure;
 use crate::cli::host;
 use crate::cli::ui::counted;
 use crate::cli::workspace::Workspace;
-use crate::import::{Finding, Import, Severity};
+use crate::import::{Finding, Import, Output, Severity};
 use crate::model::Reporter;
 use crate::recipe::{Project, Recipes, Settings, Track, shipped};
 
@@ -42,9 +42,9 @@ pub fn run(workspace: &Workspace<'_>, command: &Command) -> Result<(), Failure> 
     let project = Project::around(&working_folder);
     let folder = project.as_ref().map_or(working_folder.as_path(), Project::root);
     let output = match targets_of_all_tracks(workspace) {
-        Ok(taken) => import.output(folder, Some(&taken))?,
+        Ok(taken) => Output::new(&import, folder, Some(&taken))?,
         // An imported recipe may be missing or spoilt, which importing again mends.
-        Err(failure) => import.output(folder, None).map_err(|_| failure)?,
+        Err(failure) => Output::new(&import, folder, None).map_err(|_| failure)?,
     };
     if !force {
         output.refuse_to_overwrite()?;

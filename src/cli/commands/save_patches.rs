@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use crate::checkout::{self, Saved};
+use crate::checkout::{self, SavedPatches};
 use crate::cli::failure::Failure;
 use crate::cli::host;
 use crate::cli::workspace::Workspace;
@@ -21,7 +21,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
             .hint("run this in your project, or make one with `rdrv init`"));
     }
     let saved = checkout::save(&arguments.folder, project.root())?;
-    let Saved { written, removed, recipe_needs, has_uncommitted_changes, ignored } = &saved;
+    let SavedPatches { written, removed, recipe_needs, has_uncommitted_changes, ignored } = &saved;
     if *has_uncommitted_changes {
         ui.warn("the checkout has changes that are not committed, and so not saved");
     }

@@ -1,6 +1,6 @@
 use crate::cli::failure::Failure;
 use crate::cli::workspace::Workspace;
-use crate::recipe::Movement;
+use crate::recipe::PinChange;
 use crate::source::local::Reading;
 
 #[derive(clap::Args)]
@@ -12,17 +12,18 @@ pub struct Arguments {
 
 pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
     let ui = workspace.ui;
-    let movements = workspace.with_pinner(&workspace.recipes()?, Reading::HashOnly, |pinner| {
-        Ok(pinner.update(&arguments.names)?)
-    })?;
+    let changes =
+        workspace.with_resolver(&workspace.recipes()?, Reading::HashOnly, |resolver| {
+            Ok(resolver.update(&arguments.names)?)
+        })?;
     if workspace.options.json {
-        ui.say_json(&serde_json::json!({"moved": movements}));
+        ui.say_json(&serde_json::json!({"moved": changes}));
         return Ok(());
     }
-    if movements.is_empty() {
+    if changes.is_empty() {
         ui.say("nothing moved");
     }
-    for Movement { name, from, to } in movements {
+    for PinChange { name, from, to } in changes {
         ui.say(match (from, to) {
             (Some(from), Some(to)) => format!("updated {name} {from} -> {to}"),
             (None, to) => format!("added   {name} {}", to.unwrap_or_default()),

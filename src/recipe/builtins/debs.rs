@@ -5,12 +5,12 @@ use starlark::eval::Evaluator;
 use starlark::starlark_module;
 use starlark::values::none::NoneOr;
 
-use super::values::RepositoryValue;
-use super::{Call, Dict, List, TreeValue};
+use super::call::Call;
+use super::values::{Dict, List, RepositoryValue, TreeValue};
 use crate::recipe::arguments;
-use crate::recipe::draft::{DebsDraft, DraftId, Kind};
-use crate::recipe::error::Mistake;
-use crate::recipe::query::Query;
+use crate::recipe::error::InputError;
+use crate::recipe::lock::Query;
+use crate::recipe::pending::{Kind, PendingDebs, PendingId};
 use crate::source::debian::{Question, Repository};
 
 #[starlark_module]
@@ -29,7 +29,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
         let call = Call::of(eval)?;
-        let mut set = call.set_on(on.into_option().map(TreeValue::id))?;
+        let mut set = set_on(&call, on.into_option().map(TreeValue::id))?;
         set.name = arguments::name("a set of packages", name)?;
         let question = &mut set.question;
         question.suite = suite.into_option().unwrap_or(std::mem::take(&mut question.suite));
@@ -39,7 +39,8 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             let preferred = question.prefer.entry(suite).or_default();
             *preferred = sorted([std::mem::take(preferred), packages.items].concat());
         }
-        for (repository, key) in repositories.items.iter().map(|it| call.repository(it)) {
+        for value in repositories.items {
+            let (repository, key) = call.context.repositories.borrow()[value.0].clone();
             if !question.repositories.contains(&repository) {
                 question.repositories.push(repository);
                 set.keys.push(key);
@@ -47,7 +48,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         }
         if question.suite.is_empty() && question.repositories.is_empty() && set.base.is_none() {
             let message = "`debs` needs a `suite`, an `on` or `repositories`";
-            return Err(Mistake::new(message, "add `suite = \"sid\"`, for one").into());
+            return Err(InputError::new(message, "add `suite = \"sid\"`, for example").into());
         }
         check_words(question)?;
         Ok(call.add(format!("debs:{name}"), None, Kind::Debs(set.into()), private))
@@ -64,7 +65,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         let (call, key) = (Call::of(eval)?, key.into_option().map(TreeValue::id));
         key.iter().try_for_each(|key| call.require_source(*key, "`key`"))?;
         if unsigned && key.is_some() {
-            return Err(Mistake::new(
+            return Err(InputError::new(
                 "a repository with a `key` is not `unsigned`",
                 "leave one of the two out",
             )
@@ -97,7 +98,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             suite: suite.clone(),
             component: component.clone(),
         };
-        if optional && call.answer(&call.need(query, stem.clone())?)?.is_null() {
+        if optional && call.answer(&call.lookup(query, stem.clone())?)?.is_null() {
             return Ok(NoneOr::None);
         }
         Ok(NoneOr::Other(call.add(
@@ -109,33 +110,27 @@ pub fn functions(builder: &mut GlobalsBuilder) {
     }
 }
 
-impl Call<'_> {
-    /// A set takes over all but the packages from the set that it goes on.
-    fn set_on(&self, on: Option<DraftId>) -> Result<DebsDraft, Mistake> {
-        match on.map(|on| (on, self.context.drafts.borrow())) {
-            None => Ok(DebsDraft::default()),
-            Some((id, drafts)) => match &drafts[id].kind {
-                Kind::Debs(below) => Ok(DebsDraft { on, ..(**below).clone() }),
-                _ => self
-                    .require_source(id, "`on`")
-                    .map(|()| DebsDraft { base: on, ..DebsDraft::default() }),
-            },
-        }
-    }
-
-    fn repository(&self, value: &RepositoryValue) -> (Repository, Option<DraftId>) {
-        self.context.repositories.borrow()[value.0].clone()
+/// A new set inherits everything but the packages from the set below it.
+fn set_on(call: &Call<'_>, on: Option<PendingId>) -> Result<PendingDebs, InputError> {
+    match on.map(|on| (on, call.context.pending.borrow())) {
+        None => Ok(PendingDebs::default()),
+        Some((id, pending)) => match &pending[id].kind {
+            Kind::Debs(below) => Ok(PendingDebs { on, ..(**below).clone() }),
+            _ => call
+                .require_source(id, "`on`")
+                .map(|()| PendingDebs { base: on, ..PendingDebs::default() }),
+        },
     }
 }
 
-fn check_words(question: &Question) -> Result<(), Mistake> {
+fn check_words(question: &Question) -> Result<(), InputError> {
     question.malformed_word().map_or(Ok(()), |word| {
         let message = format!("`{word}` is not a Debian package, version or suite");
-        Err(Mistake::new(message, "give one name per item of a list, with no spaces"))
+        Err(InputError::new(message, "give one name per item of a list, with no spaces"))
     })
 }
 
-/// Order and repeats mean nothing, and so must not make a new question.
+/// Sorted and deduplicated, so that order and duplicates do not change the question.
 fn sorted(mut names: Vec<String>) -> Vec<String> {
     names.sort();
     names.dedup();

@@ -7,11 +7,12 @@ use starlark::eval::Evaluator;
 use starlark::starlark_module;
 use starlark::values::none::NoneOr;
 
-use super::{Call, Dict, List, TreeValue};
+use super::call::Call;
+use super::values::{Dict, List, TreeValue};
 use crate::model::{Action, ArchSet, Check, Image, redact_credentials};
 use crate::recipe::arguments;
-use crate::recipe::draft::DraftId;
-use crate::recipe::error::Mistake;
+use crate::recipe::error::InputError;
+use crate::recipe::pending::PendingId;
 
 #[starlark_module]
 pub fn functions(builder: &mut GlobalsBuilder) {
@@ -30,10 +31,10 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
         let (call, name) = (Call::of(eval)?, arguments::name("an image", name)?);
-        let pack = |&tree: &DraftId| call.derive("layer", tree, Action::Layer { tree }).id();
+        let pack = |&tree: &PendingId| call.derive("layer", tree, Action::Layer { tree }).id();
         let packed = ids(&layers).iter().map(pack).collect();
-        let root = call.root(&name, ids(&layers), arch.into_option(), env)?;
-        let report = components.into_option().map(|it| call.check(&name, &root, it)).transpose()?;
+        let root = Root::new(&call, &name, ids(&layers), arch.into_option(), env)?;
+        let report = components.into_option().map(|it| root.check(&call, &name, it)).transpose()?;
         let label = |(name, value): (String, String)| (name, redact_credentials(&value).into());
         let image = Image {
             layers: packed,
@@ -59,43 +60,48 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
         let (call, name) = (Call::of(eval)?, arguments::name("a check", name)?);
-        let root = call.root(&name, ids(&layers), arch.into_option(), env)?;
-        Ok(call.check(&name, &root, components)?)
+        let root = Root::new(&call, &name, ids(&layers), arch.into_option(), env)?;
+        Ok(root.check(&call, &name, components)?)
     }
 }
 
-/// A root file system, with what its programs will run under.
+/// A root file system, with the arch and the environment that its programs run with.
 struct Root {
-    tree: DraftId,
+    tree: PendingId,
     arch: Option<ArchSet>,
     env: BTreeMap<String, String>,
 }
 
-impl Call<'_> {
-    fn root(
-        &self,
+impl Root {
+    fn new(
+        call: &Call<'_>,
         name: &str,
-        layers: Vec<DraftId>,
+        layers: Vec<PendingId>,
         arch: Option<&str>,
         env: Dict<String>,
-    ) -> Result<Root, Mistake> {
+    ) -> Result<Self, InputError> {
         let (arch, stack) =
-            (arguments::arch(arch)?, Action::Stack { trees: self.flattened(layers)? });
-        let tree = self.make(format!("rootfs:{name}"), arch.clone(), stack).id();
-        Ok(Root { tree, arch, env: arguments::environment(env.entries)? })
+            (arguments::arch(arch)?, Action::Stack { trees: call.flattened(layers)? });
+        let tree = call.make(format!("rootfs:{name}"), arch.clone(), stack).id();
+        Ok(Self { tree, arch, env: arguments::environment(env.entries)? })
     }
 
-    fn check(&self, name: &str, root: &Root, components: Dict<&str>) -> Result<TreeValue, Mistake> {
+    fn check(
+        &self,
+        call: &Call<'_>,
+        name: &str,
+        components: Dict<&str>,
+    ) -> Result<TreeValue, InputError> {
         let check = Check {
-            tree: root.tree,
-            arch: root.arch.clone(),
-            env: root.env.clone(),
+            tree: self.tree,
+            arch: self.arch.clone(),
+            env: self.env.clone(),
             components: arguments::components(components.entries)?,
         };
-        Ok(self.make(format!("check:{name}"), root.arch.clone(), Action::Check(check)))
+        Ok(call.make(format!("check:{name}"), self.arch.clone(), Action::Check(check)))
     }
 }
 
-fn ids(trees: &List<&TreeValue>) -> Vec<DraftId> {
+fn ids(trees: &List<&TreeValue>) -> Vec<PendingId> {
     trees.items.iter().map(|tree| tree.id()).collect()
 }

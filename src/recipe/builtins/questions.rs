@@ -6,14 +6,13 @@ use starlark::starlark_module;
 use starlark::values::Value;
 use starlark::values::tuple::UnpackTuple;
 
-use super::steps::Words;
-use super::{Call, Context, TreeValue};
+use super::call::Call;
+use super::values::{Context, TreeValue, Words};
 use crate::model::{Commit, Secret, Source, redact_credentials};
-use crate::recipe::answers::{Blocked, Keeping, Need};
 use crate::recipe::arguments;
-use crate::recipe::draft::{DraftId, Kind};
-use crate::recipe::error::Mistake;
-use crate::recipe::query::{Answer, Query};
+use crate::recipe::error::InputError;
+use crate::recipe::lock::{Answer, Blocked, Lookup, Persistence, Query};
+use crate::recipe::pending::PendingId;
 
 #[starlark_module]
 pub fn functions(builder: &mut GlobalsBuilder) {
@@ -26,12 +25,10 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         if let Ok(commit) = r#ref.parse::<Commit>() {
             return Ok(commit.to_string().into());
         }
-        call.answer(
-            &call.need(
-                Query::Commit { url: url.to_owned(), r#ref: arguments::git_ref(r#ref)? },
-                stem,
-            )?,
-        )
+        call.answer(&call.lookup(
+            Query::Commit { url: url.to_owned(), r#ref: arguments::git_ref(r#ref)? },
+            stem,
+        )?)
     }
 
     fn read<'v>(
@@ -40,8 +37,9 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<serde_json::Value> {
         let path = arguments::tree_path(path)?.to_string();
-        Call::of(eval)?
-            .look_into(source.id(), |source| Some(Query::Text { source: source.pin_hash(), path }))
+        read_source(&Call::of(eval)?, source.id(), |source| {
+            Some(Query::Text { source: source.pin_hash(), path })
+        })
     }
 
     fn glob<'v>(
@@ -51,7 +49,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
     ) -> anyhow::Result<serde_json::Value> {
         let patterns = patterns.into_list();
         arguments::patterns(patterns.clone())?;
-        Call::of(eval)?.look_into(source.id(), |source| {
+        read_source(&Call::of(eval)?, source.id(), |source| {
             Some(Query::Paths { source: source.pin_hash(), patterns })
         })
     }
@@ -60,7 +58,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         image: &'v TreeValue,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<serde_json::Value> {
-        Call::of(eval)?.look_into(image.id(), |source| match source {
+        read_source(&Call::of(eval)?, image.id(), |source| match source {
             Source::Oci { digest, .. } => Some(Query::Environment { digest: *digest }),
             _ => None,
         })
@@ -69,8 +67,8 @@ pub fn functions(builder: &mut GlobalsBuilder) {
     fn links(url: &str, eval: &mut Evaluator<'_, '_, '_>) -> anyhow::Result<serde_json::Value> {
         let (call, url) = (Call::of(eval)?, arguments::url_with_query(url)?);
         let name = format!("links:{}", arguments::file_name(&url));
-        let need = call.need(Query::Links { url: url.clone() }.redacted(), name)?;
-        call.answer(&Need { address: Some(url), ..need })
+        let lookup = call.lookup(Query::Links { url: url.clone() }.redacted(), name)?;
+        call.answer(&Lookup { address: Some(url), ..lookup })
     }
 
     fn choose<'v>(
@@ -80,118 +78,109 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<serde_json::Value> {
         let call = Call::of(eval)?;
-        let need = call.choice(name, &arguments.items)?;
-        match call.context.answers.borrow_mut().fact(&need) {
-            Err(Blocked::Needs(_)) => {}
+        let lookup = choice_lookup(&call, name, &arguments.items)?;
+        match call.context.answers.borrow_mut().fact(&lookup) {
+            Err(Blocked::Unanswered(_)) => {}
             known => return known.map_err(starlark::Error::new_native),
         }
-        let outside = call.context.asking.replace(Some(Keeping::ForChoice));
+        let outside = call.context.persistence.replace(Some(Persistence::ForChoice));
         let result = eval.eval_function(function, &arguments.items, &[]);
-        call.context.asking.set(outside);
+        call.context.persistence.set(outside);
         let chosen = as_data(result?).and_then(without_credentials);
         let answer = Answer::Fact(chosen.map_err(starlark::Error::new_native)?);
         call.context
             .answers
             .borrow_mut()
             .fresh
-            .extend(need.query.clone().map(|query| (query, answer)));
-        Ok(call.answer(&need)?)
+            .extend(lookup.query.clone().map(|query| (query, answer)));
+        Ok(call.answer(&lookup)?)
     }
 }
 
-impl Call<'_> {
-    pub(super) fn require_source(&self, id: DraftId, what: &str) -> Result<(), Mistake> {
-        let hint = "pass what `git`, `oci`, `url` or `local` returned; a built tree is not known while recipes run";
-        match self.context.drafts.borrow()[id].kind {
-            Kind::Made(_) => Err(Mistake::new(format!("{what} must be a source"), hint)),
-            _ => Ok(()),
-        }
+/// Answers a question about the contents of the source `id`.
+fn read_source(
+    call: &Call<'_>,
+    id: PendingId,
+    query: impl FnOnce(&Source) -> Option<Query>,
+) -> anyhow::Result<serde_json::Value> {
+    call.require_source(id, "what is asked about")?;
+    let (usual, pending) = (call.persistence()?, call.context.pending.borrow());
+    let source = call.context.answers.borrow_mut().pin(&pending, id)?;
+    let query = source.as_ref().and_then(query);
+    let query =
+        query.ok_or_else(|| InputError::new("this is not an image", "pass what `oci` returned"))?;
+    let Context { marks, project, private_read, .. } = call.context;
+    let secret = marks.borrow().secret_of(project, &pending[id], source.as_ref());
+    let is_private = secret.is_some_and(|it| !matches!(it, Secret::AfterReading(_)));
+    if is_private && usual == Persistence::ForChoice {
+        let message = format!(
+            "`choose` would lock what it reads of `{}`, which is private",
+            pending[id].stem
+        );
+        return Err(InputError::new(message, "call the function directly, without `choose`").into());
     }
-
-    fn look_into(
-        &self,
-        id: DraftId,
-        query: impl FnOnce(&Source) -> Option<Query>,
-    ) -> anyhow::Result<serde_json::Value> {
-        self.require_source(id, "what is asked about")?;
-        let (usual, drafts) = (self.keeping()?, self.context.drafts.borrow());
-        let source = self.context.answers.borrow_mut().pin(&drafts, id)?;
-        let query = source.as_ref().and_then(query);
-        let query = query
-            .ok_or_else(|| Mistake::new("this is not an image", "pass what `oci` returned"))?;
-        let Context { marks, project, private_read, .. } = self.context;
-        let secret = marks.borrow().secret_of(project, &drafts[id], source.as_ref());
-        let is_private = secret.is_some_and(|it| !matches!(it, Secret::AfterReading(_)));
-        if is_private && usual == Keeping::ForChoice {
-            let message = format!(
-                "`choose` would lock what it reads of `{}`, which is private",
-                drafts[id].stem
-            );
-            return Err(Mistake::new(message, "call its function directly").into());
-        }
-        let is_local = matches!(source, Some(Source::Local { .. }));
-        let keeping = if is_local || is_private { Keeping::Never } else { usual };
-        let need = Need { about: Some(id), keeping, ..self.need(query, drafts[id].stem.clone())? };
-        let answer = self.answer(&need)?;
-        if is_private {
-            let mut read = private_read.borrow_mut();
-            let read = read.get_or_insert_default();
-            read.source.clone_from(&drafts[id].stem);
-            read.answers.update(answer.to_string().as_bytes());
-        }
-        Ok(answer)
+    let is_local = matches!(source, Some(Source::Local { .. }));
+    let persistence = if is_local || is_private { Persistence::Never } else { usual };
+    let lookup =
+        Lookup { about: Some(id), persistence, ..call.lookup(query, pending[id].stem.clone())? };
+    let answer = call.answer(&lookup)?;
+    if is_private {
+        let mut read = private_read.borrow_mut();
+        let read = read.get_or_insert_default();
+        read.source.clone_from(&pending[id].stem);
+        read.answers.update(answer.to_string().as_bytes());
     }
-
-    fn choice(&self, name: &str, arguments: &[Value<'_>]) -> anyhow::Result<Need> {
-        let name = arguments::name("a choice", name)?;
-        let arguments: serde_json::Value =
-            arguments.iter().map(|it| as_data(*it)).collect::<Result<_, _>>()?;
-        let need = |arguments: String| {
-            let query = Query::Choice { name: name.clone(), arguments }.redacted();
-            self.need(query, format!("choice:{name}"))
-        };
-        let plain = need(arguments.to_string())?;
-        let is_locked =
-            |query: &Query| self.context.answers.borrow().lock.answers.contains_key(query);
-        Ok(match &*self.context.private_read.borrow() {
-            // The function may return what was read without being passed it. With that in the
-            // question, only those who have it can open the answer.
-            Some(read) if !plain.query.as_ref().is_some_and(is_locked) => {
-                need(format!("{arguments} {}", read.answers.finalize()))?
-            }
-            _ => plain,
-        })
-    }
+    Ok(answer)
 }
 
-/// With its keys sorted, as it will be when it comes from the lock.
-fn as_data(value: Value<'_>) -> Result<serde_json::Value, Mistake> {
+fn choice_lookup(call: &Call<'_>, name: &str, arguments: &[Value<'_>]) -> anyhow::Result<Lookup> {
+    let name = arguments::name("a choice", name)?;
+    let arguments: serde_json::Value =
+        arguments.iter().map(|it| as_data(*it)).collect::<Result<_, _>>()?;
+    let lookup = |arguments: String| {
+        let query = Query::Choice { name: name.clone(), arguments }.redacted();
+        call.lookup(query, format!("choice:{name}"))
+    };
+    let plain = lookup(arguments.to_string())?;
+    let is_locked = |query: &Query| call.context.answers.borrow().lock.answers.contains_key(query);
+    Ok(match &*call.context.private_read.borrow() {
+        // The function may return private data that is not among its arguments. With a hash of
+        // that data in the question, only a user who has the data can decrypt the answer.
+        Some(read) if !plain.query.as_ref().is_some_and(is_locked) => {
+            lookup(format!("{arguments} {}", read.answers.finalize()))?
+        }
+        _ => plain,
+    })
+}
+
+/// `value` as JSON with sorted keys, which is how the lock will return it.
+fn as_data(value: Value<'_>) -> Result<serde_json::Value, InputError> {
     let mut data = value.to_json_value().map_err(|_| {
         let hint = "use text, numbers, booleans, None, lists and dicts";
-        Mistake::new(
+        InputError::new(
             format!("the lock cannot hold this value of type `{}`", value.get_type()),
             hint,
         )
     })?;
-    if nests_deeper(&data, DEEPEST_DATA) {
+    if nests_deeper(&data, MAX_DATA_DEPTH) {
         let message =
-            format!("the lock cannot hold a value that nests more than {DEEPEST_DATA} deep");
-        return Err(Mistake::new(message, "choose a flatter one"));
+            format!("the lock cannot hold a value that nests more than {MAX_DATA_DEPTH} deep");
+        return Err(InputError::new(message, "return a value with less nesting"));
     }
     data.sort_all_objects();
     Ok(data)
 }
 
-fn without_credentials(chosen: serde_json::Value) -> Result<serde_json::Value, Mistake> {
+fn without_credentials(chosen: serde_json::Value) -> Result<serde_json::Value, InputError> {
     let text = chosen.to_string();
     (redact_credentials(&text) == text).then_some(chosen).ok_or_else(|| {
         let hint = "choose the address without them, and add them afterwards";
-        Mistake::new("`choose` would lock an address that holds credentials", hint)
+        InputError::new("`choose` would lock an address that holds credentials", hint)
     })
 }
 
 /// The lock's parser has a limit too.
-const DEEPEST_DATA: usize = 64;
+const MAX_DATA_DEPTH: usize = 64;
 
 fn nests_deeper(data: &serde_json::Value, depth: usize) -> bool {
     let members = data.as_object().into_iter().flat_map(|it| it.values());

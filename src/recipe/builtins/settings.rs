@@ -6,7 +6,7 @@ use starlark::starlark_module;
 use starlark::values::dict::AllocDict;
 use starlark::values::{Heap, Value};
 
-use super::Call;
+use super::call::Call;
 
 #[starlark_module]
 pub fn functions(builder: &mut GlobalsBuilder) {

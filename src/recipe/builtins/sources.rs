@@ -5,11 +5,12 @@ use starlark::eval::Evaluator;
 use starlark::starlark_module;
 use starlark::values::none::NoneOr;
 
-use super::{Call, List, TreeValue};
-use crate::model::{Patterns, Privacy, Secret, UrlLayout};
+use super::call::Call;
+use super::values::{List, TreeValue};
+use crate::model::{Secret, UrlLayout};
 use crate::recipe::arguments;
-use crate::recipe::draft::{Kind, Place};
-use crate::recipe::error::Mistake;
+use crate::recipe::error::InputError;
+use crate::recipe::pending::{Kind, LocalPath};
 use crate::source::oci::Reference;
 use crate::source::own_outputs::CONFIG;
 
@@ -26,16 +27,18 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         let path = call.context.project.find(path)?;
         if path.name() == CONFIG.as_bytes() {
             let message = format!("`{path}` cannot be a source, since it may hold passwords");
-            return Err(
-                Mistake::new(message, "put what the build needs into a file of its own").into()
-            );
+            return Err(InputError::new(
+                message,
+                "put what the build needs into a file of its own",
+            )
+            .into());
         }
         let stem = if path.is_root() { "local:.".to_owned() } else { format!("local:{path}") };
         Ok(call.add(
             stem,
             None,
             Kind::Local {
-                place: Place::Project(path),
+                place: LocalPath::Project(path),
                 exclude: arguments::patterns(exclude.items)?,
                 gitignore,
             },
@@ -62,7 +65,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'_, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
         if strip > 0 && !unpack {
-            return Err(Mistake::new(
+            return Err(InputError::new(
                 "`strip` has no meaning without `unpack`",
                 "add `unpack = True`",
             )
@@ -103,18 +106,9 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         let reference = Reference::parse(reference).ok_or_else(|| {
             let hint =
                 "write it as for `docker pull`, such as `ubuntu:26.04`, and without credentials";
-            Mistake::new("this is not the name of an image", hint)
+            InputError::new("this is not the name of an image", hint)
         })?;
         let stem = format!("oci:{}", reference.repository.rsplit('/').next().unwrap_or_default());
         Ok(Call::of(eval)?.add(stem, None, Kind::Oci(reference), private))
-    }
-}
-
-impl Call<'_> {
-    pub(super) fn host_folder(&self, path: String, exclude: Patterns, secret: Secret) -> TreeValue {
-        let stem =
-            format!("host:{}", path.trim_end_matches('/').rsplit('/').next().unwrap_or_default());
-        let kind = Kind::Local { place: Place::Host(path), exclude, gitignore: false };
-        self.add_as(stem, None, kind, Privacy { secret: Some(secret), is_public: false })
     }
 }

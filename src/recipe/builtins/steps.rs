@@ -9,27 +9,19 @@ use starlark::values::none::NoneOr;
 use starlark::values::tuple::UnpackTuple;
 use starlark::values::type_repr::StarlarkTypeRepr;
 
-use super::{Call, Dict, List, TreeValue};
-use crate::model::{
-    Action, ArchSet, CompilerCacheArgument, Derivation, Patterns, Phase, Privacy, Secret, Selection,
-};
-use crate::recipe::draft::{DraftId, Kind};
-use crate::recipe::error::Mistake;
-use crate::recipe::patches::Patches;
-use crate::recipe::{Project, arguments};
-
-const MOST_STACKED: usize = 10_000;
+use super::call::Call;
+use super::patches::Patches;
+use super::values::{Dict, List, TreeValue, Words};
+use crate::model::{Action, CompilerCacheArgument, Derivation, Patterns, Phase, Secret, Selection};
+use crate::recipe::arguments;
+use crate::recipe::error::InputError;
+use crate::recipe::pending::PendingId;
+use crate::recipe::project::Project;
 
 #[derive(StarlarkTypeRepr, UnpackValue)]
 enum Trees<'v> {
     One(&'v TreeValue),
     Several(List<&'v TreeValue>),
-}
-
-#[derive(StarlarkTypeRepr, UnpackValue)]
-pub(super) enum Words {
-    One(String),
-    Several(List<String>),
 }
 
 #[derive(StarlarkTypeRepr, UnpackValue)]
@@ -87,7 +79,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             patches: patches.files,
             patch_patterns: patches.patterns,
             is_incremental,
-            inputs: inputs.collect::<Result<_, Mistake>>()?,
+            inputs: inputs.collect::<Result<_, InputError>>()?,
             arch: arch.clone(),
             flags: arguments::flags(flags.entries)?,
             run: run.phases()?,
@@ -114,7 +106,12 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(args)] trees: UnpackTuple<Trees<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
-        Ok(Call::of(eval)?.stack(trees.items.iter().flat_map(Trees::ids).collect())?)
+        let call = Call::of(eval)?;
+        let trees = call.flattened(trees.items.iter().flat_map(Trees::ids).collect())?;
+        Ok(match trees[..] {
+            [.., _, top] => call.derive("stack", top, Action::Stack { trees }),
+            _ => TreeValue::new(trees[0]),
+        })
     }
 
     fn select<'v>(
@@ -151,10 +148,10 @@ pub fn functions(builder: &mut GlobalsBuilder) {
     ) -> anyhow::Result<TreeValue> {
         let (call, arch) = (Call::of(eval)?, arguments::arch(arch.into_option())?);
         let action = Action::ForArch { tree: tree.id(), arch: arch.clone(), shared };
-        let subject = call.context.drafts.borrow()[tree.id()].subject().to_owned();
+        let subject = call.context.pending.borrow()[tree.id()].subject().to_owned();
         Ok(match (arch, shared) {
             (None, false) => {
-                return Err(Mistake::new(
+                return Err(InputError::new(
                     "`for_arch` would keep nothing",
                     "give an arch, or leave `shared` out",
                 )
@@ -174,71 +171,8 @@ pub fn functions(builder: &mut GlobalsBuilder) {
     }
 }
 
-impl Call<'_> {
-    pub(super) fn make(
-        &self,
-        stem: String,
-        arch: Option<ArchSet>,
-        action: Action<DraftId>,
-    ) -> TreeValue {
-        self.make_as(stem, arch, action, false)
-    }
-
-    pub(super) fn make_as(
-        &self,
-        stem: String,
-        arch: Option<ArchSet>,
-        action: Action<DraftId>,
-        is_public: bool,
-    ) -> TreeValue {
-        let holds_text = matches!(
-            action,
-            Action::Derivation(_) | Action::Select { .. } | Action::Check(_) | Action::Image(_)
-        );
-        let privacy = Privacy { secret: self.after_reading().filter(|_| holds_text), is_public };
-        self.add_as(stem, arch, Kind::Made(Box::new(action)), privacy)
-    }
-
-    /// A step that is named after the tree that it is made from.
-    pub(super) fn derive(&self, kind: &str, from: DraftId, action: Action<DraftId>) -> TreeValue {
-        let drafts = self.context.drafts.borrow();
-        let stem = format!("{kind}:{}", drafts[from].subject());
-        let arch = action.inputs().into_iter().rev().find_map(|&input| drafts[input].arch.clone());
-        drop(drafts);
-        self.make(stem, arch, action)
-    }
-
-    fn stack(&self, trees: Vec<DraftId>) -> Result<TreeValue, Mistake> {
-        let trees = self.flattened(trees)?;
-        Ok(match trees[..] {
-            [.., _, top] => self.derive("stack", top, Action::Stack { trees }),
-            _ => TreeValue::new(trees[0]),
-        })
-    }
-
-    /// Opens up stacks within a stack, so that every capture is checked against every other.
-    pub(super) fn flattened(&self, trees: Vec<DraftId>) -> Result<Vec<DraftId>, Mistake> {
-        if trees.len() == 1 {
-            return Ok(trees);
-        }
-        let drafts = self.context.drafts.borrow();
-        let parts = |tree: DraftId| match &drafts[tree].kind {
-            Kind::Made(action) if let Action::Stack { trees } = &**action => trees.clone(),
-            _ => vec![tree],
-        };
-        let trees: Vec<_> = trees.into_iter().flat_map(parts).collect();
-        if (1..=MOST_STACKED).contains(&trees.len()) {
-            return Ok(trees);
-        }
-        Err(Mistake::new(
-            format!("cannot stack {} trees", trees.len()),
-            format!("give from 1 to {MOST_STACKED}"),
-        ))
-    }
-}
-
 impl Trees<'_> {
-    fn ids(&self) -> Vec<DraftId> {
+    fn ids(&self) -> Vec<PendingId> {
         match self {
             Self::One(tree) => vec![tree.id()],
             Self::Several(trees) => trees.items.iter().map(|tree| tree.id()).collect(),
@@ -247,7 +181,7 @@ impl Trees<'_> {
 }
 
 impl PatchPaths<'_> {
-    fn read(self, project: &Project) -> Result<Patches, Mistake> {
+    fn read(self, project: &Project) -> Result<Patches, InputError> {
         let lists = match self {
             Self::AtRoot(paths) => vec![(String::new(), paths)],
             Self::ByFolder(lists) => lists.entries,
@@ -260,23 +194,14 @@ impl PatchPaths<'_> {
     }
 }
 
-impl Words {
-    pub(super) fn into_list(self) -> Vec<String> {
-        match self {
-            Self::One(word) => vec![word],
-            Self::Several(words) => words.items,
-        }
-    }
-}
-
 impl Run {
-    fn phases(self) -> Result<Vec<Phase>, Mistake> {
+    fn phases(self) -> Result<Vec<Phase>, InputError> {
         let phases = match self {
             Self::Script(script) => vec![("run".to_owned(), script)],
             Self::Phases(phases) => phases.entries,
         };
         if phases.is_empty() {
-            return Err(Mistake::new(
+            return Err(InputError::new(
                 "`run` has no phases",
                 "give a script, or a dict of scripts by name",
             ));

@@ -1,4 +1,4 @@
-//! `once` and `find_all`: what plain Starlark lacks. And `*`, with a limit.
+//! `once` and `find_all`, which plain Starlark lacks, and a `*` that has a memory limit.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -12,13 +12,13 @@ use starlark::values::dict::AllocDict;
 use starlark::values::tuple::{AllocTuple, UnpackTuple};
 use starlark::values::{Heap, Value};
 
-use super::Call;
-use crate::recipe::answers::Keeping;
-use crate::recipe::error::Mistake;
-use crate::recipe::watchdog::{MOST_MEMORY, too_much_memory};
+use super::call::Call;
+use crate::recipe::error::InputError;
+use crate::recipe::lock::Persistence;
+use crate::recipe::watchdog::{MAX_MEMORY, too_much_memory};
 
 thread_local! {
-    /// Compiling one takes far longer than running it on a version or a file name.
+    /// Compiling a pattern takes far longer than running it on a version or a file name.
     static COMPILED: RefCell<HashMap<(String, bool), Regex>> = RefCell::default();
 }
 
@@ -31,15 +31,15 @@ pub fn functions(builder: &mut GlobalsBuilder) {
     ) -> starlark::Result<Value<'v>> {
         let (heap, module) = (eval.heap(), eval.module());
         let context = Call::of(eval)?.context;
-        let Some(keeping) = context.asking.get() else {
+        let Some(persistence) = context.persistence.get() else {
             return eval.eval_function(function, &arguments.items, &[]);
         };
         let results = module.extra_value().unwrap_or_else(|| heap.alloc(AllocDict::EMPTY));
         module.set_extra_value(results);
-        // What was asked for a choice is not in the lock, so its result serves no one else.
+        // Answers used inside `choose` are not locked, so such a result is not reused outside it.
         let key = heap.alloc((
             function,
-            keeping == Keeping::ForChoice,
+            persistence == Persistence::ForChoice,
             AllocTuple(arguments.items.clone()),
         ));
         if results.is_in(key)? {
@@ -53,7 +53,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         Ok(result)
     }
 
-    /// Each `*` of a recipe becomes a call of this, since it can ask for any amount of memory at once.
+    /// Each `*` of a recipe becomes a call of this, since `*` can allocate any amount in one step.
     fn __multiply__<'v>(
         #[starlark(require = pos)] left: Value<'v>,
         #[starlark(require = pos)] right: Value<'v>,
@@ -65,7 +65,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             let count = usize::try_from(count.unpack_i32()?).ok()?;
             Some(repeated.unpack_str().map(str::len).or_else(items)?.saturating_mul(count))
         };
-        if bytes(left, right).max(bytes(right, left)) > Some(MOST_MEMORY) {
+        if bytes(left, right).max(bytes(right, left)) > Some(MAX_MEMORY) {
             return Err(starlark::Error::new_native(too_much_memory()));
         }
         left.mul(right, heap)
@@ -94,9 +94,9 @@ pub fn functions(builder: &mut GlobalsBuilder) {
 }
 
 /// On ASCII, Unicode's tables change no match, and `\d` or `\w` compile many times slower with them.
-fn compile(pattern: &str, is_ascii: bool) -> Result<Regex, Mistake> {
+fn compile(pattern: &str, is_ascii: bool) -> Result<Regex, InputError> {
     let plain = is_ascii.then(|| RegexBuilder::new(pattern).unicode(false).build().ok()).flatten();
     plain.map_or_else(|| Regex::new(pattern), Ok).map_err(|error| {
-        Mistake::new(error, "patterns are those of Rust's `regex`, with no look-around")
+        InputError::new(error, "patterns are those of Rust's `regex`, with no look-around")
     })
 }

@@ -1,4 +1,4 @@
-//! The types of ours that the Starlark interpreter holds.
+//! The Rust types that the Starlark interpreter holds or converts.
 
 #![allow(unsafe_code, reason = "`derive(ProvidesStaticType)` expands to an unsafe impl")]
 
@@ -8,74 +8,81 @@ use std::fmt;
 use std::time::Instant;
 
 use allocative::Allocative;
+use starlark::values::dict::UnpackDictEntries;
+use starlark::values::list_or_tuple::UnpackListOrTuple;
+use starlark::values::type_repr::StarlarkTypeRepr;
 use starlark::values::{
-    NoSerialize, ProvidesStaticType, StarlarkPagable, StarlarkValue, starlark_value,
+    NoSerialize, ProvidesStaticType, StarlarkPagable, StarlarkValue, UnpackValue, starlark_value,
 };
 
-use crate::recipe::answers::{Answers, Keeping};
-use crate::recipe::draft::{DraftId, Drafts};
-use crate::recipe::private::Marks;
-use crate::recipe::{EditedSource, Project, Settings};
+use crate::recipe::lock::{Answers, Persistence};
+use crate::recipe::pending::{PendingId, PendingSteps};
+use crate::recipe::privacy::Marks;
+use crate::recipe::project::{EditedSource, Project, Settings};
 use crate::source::debian::Repository;
 
-/// What the functions read and write.
+pub type List<T> = UnpackListOrTuple<T>;
+pub type Dict<T> = UnpackDictEntries<String, T>;
+
+/// The state of an evaluation, which the built-in functions read and write.
 #[derive(ProvidesStaticType)]
 pub struct Context {
     pub project: Project,
     pub settings: Settings,
     pub edited: Vec<EditedSource>,
-    pub drafts: RefCell<Drafts>,
-    /// Each with the source of its keys.
-    pub repositories: RefCell<Vec<(Repository, Option<DraftId>)>>,
+    pub pending: RefCell<PendingSteps>,
+    /// The apt repositories, each with the source of its signing keys.
+    pub repositories: RefCell<Vec<(Repository, Option<PendingId>)>>,
     pub answers: RefCell<Answers>,
-    /// What becomes of the answers to a recipe's questions. `None` while it may not ask any.
-    pub asking: Cell<Option<Keeping>>,
+    /// Whether the lock keeps the answers to a recipe's questions. `None` while it may not ask any.
+    pub persistence: Cell<Option<Persistence>>,
     pub marks: RefCell<Marks>,
     /// What the target under evaluation has read of private sources, if anything.
     pub private_read: RefCell<Option<PrivateRead>>,
-    pub printed: RefCell<Printed>,
-    /// When loading, or this round, began.
-    pub began: Cell<Instant>,
+    pub printed: RefCell<PrintLog>,
+    /// When loading, or the current round, started.
+    pub started: Cell<Instant>,
 }
 
 #[derive(Default)]
 pub struct PrivateRead {
-    /// The name of the last source.
+    /// The name of the private source that was read last.
     pub source: String,
+    /// A hash of everything that was read.
     pub answers: blake3::Hasher,
 }
 
 impl Context {
     pub fn new(project: Project, settings: Settings, edited: Vec<EditedSource>) -> Self {
-        let (drafts, repositories, answers, asking, marks, private_read, printed) =
+        let (pending, repositories, answers, persistence, marks, private_read, printed) =
             Default::default();
-        let began = Cell::new(Instant::now());
+        let started = Cell::new(Instant::now());
         Self {
             project,
             settings,
             edited,
-            drafts,
+            pending,
             repositories,
             answers,
-            asking,
+            persistence,
             marks,
             private_read,
             printed,
-            began,
+            started,
         }
     }
 }
 
 /// Keeps a recipe that is evaluated again from printing everything again.
 #[derive(Default)]
-pub struct Printed {
-    /// For each line, how often it has been shown, and how often this round has come to it.
+pub struct PrintLog {
+    /// For each line, how often it has been shown, and how often this round has printed it.
     lines: HashMap<String, (usize, usize)>,
-    /// While targets are evaluated that the user has not asked for.
+    /// Set while rdrv evaluates targets that the user has not asked for.
     pub is_muted: bool,
 }
 
-impl Printed {
+impl PrintLog {
     pub fn begin_round(&mut self) {
         self.lines.values_mut().for_each(|(_, reached)| *reached = 0);
     }
@@ -104,23 +111,23 @@ starlark::starlark_simple_value!(TreeValue);
 impl<'v> StarlarkValue<'v> for TreeValue {}
 
 impl fmt::Display for TreeValue {
-    /// The same for all: a number that depends on the order of evaluation must not reach a key.
+    /// The same for all trees: a number that depends on the order of evaluation must not reach a key.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("<tree>")
     }
 }
 
 impl TreeValue {
-    pub fn new(id: DraftId) -> Self {
+    pub fn new(id: PendingId) -> Self {
         Self { index: id.0 }
     }
 
-    pub fn id(&self) -> DraftId {
-        DraftId(self.index)
+    pub fn id(&self) -> PendingId {
+        PendingId(self.index)
     }
 }
 
-/// What `apt_repository` gives: a place in [`Context::repositories`].
+/// What `apt_repository` gives: an index into [`Context::repositories`].
 #[derive(Debug, ProvidesStaticType, NoSerialize, StarlarkPagable, Allocative)]
 pub struct RepositoryValue(pub usize);
 
@@ -132,5 +139,21 @@ impl<'v> StarlarkValue<'v> for RepositoryValue {}
 impl fmt::Display for RepositoryValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("<apt_repository>")
+    }
+}
+
+/// An argument that takes one string or a list of strings.
+#[derive(StarlarkTypeRepr, UnpackValue)]
+pub enum Words {
+    One(String),
+    Several(List<String>),
+}
+
+impl Words {
+    pub fn into_list(self) -> Vec<String> {
+        match self {
+            Self::One(word) => vec![word],
+            Self::Several(words) => words.items,
+        }
     }
 }

@@ -10,11 +10,12 @@ use starlark::starlark_module;
 use starlark::values::none::NoneOr;
 use url::Url;
 
-use super::{Call, Dict, List, TreeValue};
+use super::call::Call;
+use super::values::{Dict, List, TreeValue};
 use crate::recipe::arguments;
-use crate::recipe::draft::Kind;
-use crate::recipe::error::Mistake;
-use crate::recipe::query::Query;
+use crate::recipe::error::InputError;
+use crate::recipe::lock::Query;
+use crate::recipe::pending::Kind;
 use crate::source::wheels::{Platform, Question};
 
 const SERIES: &str = "two numbers, such as \"3.12\"";
@@ -37,8 +38,8 @@ pub fn functions(builder: &mut GlobalsBuilder) {
     ) -> anyhow::Result<TreeValue> {
         let (call, on) = (Call::of(eval)?, on.into_option().map(TreeValue::id));
         let name = arguments::name("a set of wheels", name)?;
-        let drafts = call.context.drafts.borrow();
-        let mut question = match (on.map(|on| &drafts[on].kind), python.into_option()) {
+        let pending = call.context.pending.borrow();
+        let mut question = match (on.map(|on| &pending[on].kind), python.into_option()) {
             (None, Some(python)) => Question::new(platform(python)?),
             (Some(Kind::Wheels { question, .. }), python)
                 if python.is_none_or(|it| it == question.platform.python.to_string()) =>
@@ -47,21 +48,21 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             }
             (Some(_), _) => {
                 let hint = "pass what another `wheels` returned for the same Python";
-                return Err(Mistake::new(
+                return Err(InputError::new(
                     "`on` is not a set of wheels that this one can go on",
                     hint,
                 )
                 .into());
             }
             (None, None) => {
-                return Err(Mistake::new(
+                return Err(InputError::new(
                     "`wheels` needs `python` or `on`",
-                    "add `python = \"3.12\"`, for one",
+                    "add `python = \"3.12\"`, for example",
                 )
                 .into());
             }
         };
-        drop(drafts);
+        drop(pending);
         if let Some(glibc) = glibc.into_option() {
             question.platform.glibc = parsed(glibc, SERIES)?;
         }
@@ -109,16 +110,16 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             platform: platform(python)?,
             sdist,
         };
-        call.answer(&call.need(query, format!("versions:{name}"))?)
+        call.answer(&call.lookup(query, format!("versions:{name}"))?)
     }
 }
 
-fn platform(python: &str) -> Result<Platform, Mistake> {
+fn platform(python: &str) -> Result<Platform, InputError> {
     Ok(Platform { python: parsed(python, SERIES)?, glibc: Platform::USUAL_GLIBC })
 }
 
-/// A line of a `requirements.txt`. `None` for one that holds only a comment.
-fn requirement(line: &str) -> Option<Result<String, Mistake>> {
+/// A line of a `requirements.txt`. `None` if the line is empty or a comment.
+fn requirement(line: &str) -> Option<Result<String, InputError>> {
     let text = line.split('#').next().map(str::trim).filter(|text| !text.is_empty())?;
     Some(
         parsed::<Requirement<Url>>(text, "a requirement such as \"numpy>=2\"")
@@ -126,23 +127,23 @@ fn requirement(line: &str) -> Option<Result<String, Mistake>> {
     )
 }
 
-/// Spelt as indexes compare names.
-fn pattern(names: &str) -> Result<String, Mistake> {
+/// Normalised as in PEP 503, which is how indexes compare names.
+fn pattern(names: &str) -> Result<String, InputError> {
     let is_valid = names.matches('*').count() <= 2
         && names.chars().all(|c| c.is_ascii_alphanumeric() || "-_.*".contains(c));
-    let mistake = || {
-        Mistake::new(
+    let error = || {
+        InputError::new(
             format!("`{names}` is not a name or a pattern"),
             "write one such as \"torch\" or \"rocm*\"",
         )
     };
     let mut normal = Vec::from_iter(names.to_lowercase().replace(['_', '.'], "-").chars());
     normal.dedup_by(|a, b| (*a, *b) == ('-', '-'));
-    is_valid.then(|| String::from_iter(normal)).ok_or_else(mistake)
+    is_valid.then(|| String::from_iter(normal)).ok_or_else(error)
 }
 
-fn parsed<T: FromStr>(text: &str, expected: &str) -> Result<T, Mistake> {
+fn parsed<T: FromStr>(text: &str, expected: &str) -> Result<T, InputError> {
     text.parse().map_err(|_| {
-        Mistake::new(format!("cannot understand `{text}`"), format!("expected {expected}"))
+        InputError::new(format!("cannot understand `{text}`"), format!("expected {expected}"))
     })
 }

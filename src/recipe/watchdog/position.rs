@@ -2,16 +2,14 @@
 
 use std::sync::Mutex;
 
-use starlark::codemap::{FileSpan, FileSpanRef};
-use starlark::eval::{BeforeStmtFuncDyn, Evaluator};
+use starlark::codemap::FileSpan;
 use starlark::syntax::AstModule;
 use starlark_syntax::syntax::ast::{AstExpr, AstStmt, ExprP, StmtP};
 use starlark_syntax::syntax::top_level_stmts::top_level_stmts;
 
-use super::Watch;
 use crate::model::Location;
-use crate::recipe::builtins::location;
-use crate::recipe::error::Mistake;
+use crate::recipe::error::InputError;
+use crate::recipe::text::location_of;
 use crate::runtime::Locked;
 
 static CURRENT: Mutex<Position> = Mutex::new(Position { last: None, statements: Vec::new() });
@@ -19,7 +17,7 @@ static CURRENT: Mutex<Position> = Mutex::new(Position { last: None, statements: 
 pub struct Position {
     /// The statement that began last, and whether that was outside all functions.
     last: Option<(FileSpan, bool)>,
-    /// Those at the top of the file that is being loaded.
+    /// The top-level statements of the file that is being loaded.
     statements: Vec<Statement>,
 }
 
@@ -32,17 +30,17 @@ struct Statement {
 
 impl Statement {
     fn of(ast: &AstModule, statement: &AstStmt) -> Self {
-        fn look(expression: &AstExpr, computes: &mut bool) {
+        fn visit(expression: &AstExpr, computes: &mut bool) {
             *computes |=
                 matches!(expression.node, ExprP::Op(..) | ExprP::Call(..) | ExprP::FString(_));
             if !*computes {
-                expression.visit_expr(|inner| look(inner, computes));
+                expression.visit_expr(|inner| visit(inner, computes));
             }
         }
         let is_def = matches!(statement.node, StmtP::Def(_));
         let mut computes = !matches!(statement.node, StmtP::Assign(_));
         if !computes {
-            statement.visit_expr(|expression| look(expression, &mut computes));
+            statement.visit_expr(|expression| visit(expression, &mut computes));
         }
         Self { span: ast.file_span(statement.span), is_def, computes }
     }
@@ -62,39 +60,32 @@ impl Position {
         result
     }
 
-    pub fn last() -> Option<Location> {
-        CURRENT.locked().last.as_ref().map(|(span, _)| location(span))
+    /// Records that the statement at `span` begins.
+    pub(super) fn enter(span: FileSpan, is_top_level: bool) {
+        CURRENT.locked().last = Some((span, is_top_level));
     }
 
-    /// Starlark works out a statement's constants before it announces the statement. So at the top
-    /// of a file, the one at work may be the next.
-    pub(super) fn blame(mistake: Mistake) -> Mistake {
+    pub fn last() -> Option<Location> {
+        CURRENT.locked().last.as_ref().map(|(span, _)| location_of(span))
+    }
+
+    /// Locates `error` at the running statement. Starlark folds a statement's constants before it
+    /// announces the statement, so at the top level the running statement may be the next one.
+    pub(super) fn blame(error: InputError) -> InputError {
         let Self { last, statements } = &*CURRENT.locked();
         let last = match last {
-            None => return mistake.at(statements.first().map(|it| location(&it.span))),
-            Some((last, false)) => return mistake.at([location(last)]),
+            None => return error.at(statements.first().map(|it| location_of(&it.span))),
+            Some((last, false)) => return error.at([location_of(last)]),
             Some((last, true)) => last,
         };
         let begun = statements.partition_point(|it| it.span.span.begin() <= last.span.begin());
         let is_idle = statements[..begun].last().is_some_and(|it| it.is_def || !it.computes);
-        match statements.get(begun).filter(|it| it.computes).map(|it| location(&it.span)) {
-            Some(next) if is_idle => mistake.at([next]),
-            Some(next) => mistake
+        match statements.get(begun).filter(|it| it.computes).map(|it| location_of(&it.span)) {
+            Some(next) if is_idle => error.at([next]),
+            Some(next) => error
                 .with_remark(format!("in this statement or the next, {}:{}", next.file, next.line))
-                .at([location(last)]),
-            None => mistake.at([location(last)]),
+                .at([location_of(last)]),
+            None => error.at([location_of(last)]),
         }
-    }
-}
-
-impl<'e> BeforeStmtFuncDyn<'e> for Watch {
-    fn call<'v>(
-        &mut self,
-        span: FileSpanRef<'_>,
-        _is_continued: bool,
-        eval: &mut Evaluator<'v, '_, 'e>,
-    ) -> starlark::Result<()> {
-        CURRENT.locked().last = Some((span.to_file_span(), eval.call_stack_count() <= 1));
-        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, PipeReader, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 
-use rustix::io::ioctl_fionbio;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use signal_hook::SigId;
 use signal_hook::consts::SIGABRT;
 use signal_hook::low_level::{pipe, unregister};
@@ -35,8 +35,8 @@ impl Stack {
     }
 }
 
-/// Holds a thread that aborts in its signal handler, so that another can say why. Dropping this
-/// lets the abort go on.
+/// Blocks an aborting thread in its signal handler, so that another thread can report the cause.
+/// Dropping this lets the abort continue.
 pub struct Aborts {
     announcements: UnixStream,
     hold: SigId,
@@ -48,11 +48,11 @@ impl Aborts {
     pub fn catch() -> io::Result<Self> {
         let (announcements, announcer) = UnixStream::pair()?;
         let (full_pipe, mut writer) = io::pipe()?;
-        ioctl_fionbio(&writer, true)?;
+        fcntl(&writer, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         while writer.write(&[0; PAGE]).is_ok() {}
         pipe::register(SIGABRT, announcer)?;
         let hold = pipe::register(SIGABRT, writer.try_clone()?)?;
-        ioctl_fionbio(&writer, false)?;
+        fcntl(&writer, FcntlArg::F_SETFL(OFlag::empty()))?;
         Ok(Self { announcements, hold, full_pipe })
     }
 

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 
 pub use error::GitError;
-pub use remote::{LEAKING_VARIABLES, as_url};
+pub use remote::as_url;
 
 use self::clone::{Clone, Item};
 use self::lfs_config::LfsConfig;

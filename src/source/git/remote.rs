@@ -23,7 +23,7 @@ pub(super) const ADDRESS_VARIABLE: &str = "RDRV_REMOTE";
 pub(super) const REDIRECTS_VARIABLE: &str = "RDRV_REDIRECTS";
 
 /// Set for a hook or an alias that runs rdrv, and they would lead git to the user's repository.
-pub const LEAKING_VARIABLES: [&str; 6] = [
+const LEAKING_VARIABLES: [&str; 6] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
     "GIT_INDEX_FILE",

@@ -219,6 +219,97 @@ fn a_recipe_that_lists_its_patches_is_told_of_the_new_one() {
     project.rdrv("save-patches checkouts/lib").succeeds().says(&[needed]);
 }
 
+/// Every kind of change that a patch can hold.
+const ODD_CHANGES: &str = r#"
+    seq 100 > long; seq 200 300 > 'with space'; printf 'a\0b' > binary; printf 'c\0d' > kept.bin; printf 'e\0f' > run.bin
+    seq 5000 | tr '\n' '\0' > big.bin; mkdir folder; echo f > folder/f; touch empty; echo x > 'qu"oté'; commit 'Add files'
+    mv long longer; echo 101 >> longer; chmod +x longer; mv kept.bin moved.bin; chmod +x run.bin b.c; commit 'Rename, and change modes'
+    printf 'a\0c' > binary; echo x >> big.bin; echo more >> 'with space'; printf 'no end' > a.c; printf 'dos 2\r\n' >> notes.txt
+    commit '[tag] Edit, Zoë' -m 'As in:' -m '--- a/b.c
++++ b/b.c
+@@ -1 +1 @@
+-b
++quoted'
+    rm link b.c; echo file > link; ln -s a.c b.c; rm -r folder; echo file > folder; commit 'Change types'
+    rm folder empty binary; mkdir folder; echo g > folder/g; mv 'with space' 'other space'; mv 'qu"oté' 'é "2'
+    ln -sf notes.txt b.c; chmod +x big.bin; echo y >> big.bin; touch 'new empty'; commit 'Delete and swap'
+"#;
+
+#[test]
+fn saved_patches_give_the_same_commits_through_git_am_and_through_rdrv() {
+    require!("busybox", "git");
+    let (project, _forge) = with_upstream();
+    project.rdrv("checkout lib").succeeds();
+    edit(&project, &format!("git config user.name 'Zoë O., Jr'; git tag upstream; {ODD_CHANGES}"));
+    project.rdrv("save-patches checkouts/lib").succeeds();
+    assert_eq!(project.listing("patches/lib/1").len(), 5);
+    assert!(project.sh("cat patches/lib/1/0002*").contains("rename from kept.bin\n"));
+
+    let log = "git log -5 --format='%T %an <%ae> %ad %s'";
+    let expected = edit(&project, log);
+    project.rdrv("checkout lib --dir again").succeeds();
+    let again =
+        format!("cd again/lib; git fsck --strict >&2; git diff-files; git status -s; {log}");
+    assert_eq!(project.sh(&again), expected);
+    let am = "git checkout -q upstream; git am -q --keep-cr --keep-non-patch ../../patches/lib/1/*";
+    assert_eq!(edit(&project, &format!("{am}; {log}")), expected);
+}
+
+#[test]
+fn the_users_git_configuration_changes_no_commit_and_no_patch() {
+    require!("busybox", "git");
+    let (project, _forge) = with_upstream();
+    project.write("patches/lib/1/0001-b.patch", "--- a/b.c\n+++ b/b.c\n@@ -1 +1 @@\n-b\n+c\n");
+    project.write("../user/.config/git/attributes", "* -diff text eol=crlf\n");
+    project.write(
+        "../user/.gitconfig",
+        "[core]\nautocrlf = true\nabbrev = 20\nsymlinks = false\n[diff]\nnoprefix = true\ncontext = 0\nrenames = false\n\
+         [init]\ndefaultBranch = other\ndefaultObjectFormat = sha256\ndefaultRefFormat = reftable\n",
+    );
+    let configured = |command: &str| {
+        let home = "HOME=${PWD%/*}/user XDG_CONFIG_HOME=${PWD%/*}/user/.config";
+        project.script(&format!("export {home}; rdrv {command}")).succeeds()
+    };
+    let save = |folder: &str, run: &dyn Fn(&str)| {
+        let before = project.sh(&format!(
+            "cd {folder}; git symbolic-ref HEAD; git rev-parse HEAD; readlink link; cat a.c
+            mv vendor/v.c w.c; echo 2 >> a.c; git add -Af
+            git -c user.name=T -c user.email=t@example.org commit -qm Edit --date 2020-01-01T00:00Z"
+        ));
+        run(&format!("save-patches {folder}"));
+        before + &project.sh("cat patches/lib/1/0002-Edit.patch; rm patches/lib/1/0002-Edit.patch")
+    };
+    project.rdrv("checkout lib --dir plain").succeeds();
+    configured("checkout lib --dir configured");
+    let expected = save("plain/lib", &|command| _ = project.rdrv(command).succeeds());
+    assert_eq!(save("configured/lib", &|command| _ = configured(command)), expected);
+}
+
+#[test]
+fn saving_reads_a_split_index_and_refuses_an_unknown_repository_format() {
+    require!("busybox", "git");
+    let (project, _forge) = with_upstream();
+    let save = || project.rdrv("save-patches checkouts/lib --json");
+    project.rdrv("checkout lib").succeeds();
+    edit(
+        &project,
+        "mkdir empty; echo 1 > a.c; commit One; git update-index --split-index; git gc -q",
+    );
+    let saved = save().succeeds().json();
+    assert_eq!(saved["written"], serde_json::json!(["patches/lib/1/0001-One.patch"]));
+    assert_eq!(saved["ignored"], serde_json::json!([]));
+    assert_eq!(saved["has_uncommitted_changes"], false);
+    edit(&project, "echo 2 > a.c");
+    assert_eq!(save().succeeds().json()["has_uncommitted_changes"], true);
+
+    edit(
+        &project,
+        "git reset -q --hard HEAD~; git config extensions.future true; git config core.repositoryFormatVersion 1",
+    );
+    project.rdrv("save-patches checkouts/lib").exits(1).says(&["extensions.future"]);
+    assert!(project.has("patches/lib/1/0001-One.patch"));
+}
+
 const PHASES: &str = r#"
 targets = {"it": derivation(name = "it", base = BASE, src = local("rootfs/bin/busybox"), run = {
     "one": "echo one | tee /root-file /tmp/file file /out/file",
@@ -335,13 +426,9 @@ fn what_a_killed_checkout_leaves_goes_with_the_next() {
     require!("busybox", "git");
     let (project, _forge) = with_upstream();
     project.write("patches/lib/1/1.patch", "--- a/b.c\n+++ b/b.c\n@@ -1 +1 @@\n-b\n+c\n");
-    project.write(
-        "../bin/git",
-        r#"#!/bin/sh
-        case "$*" in *fast-import*) kill -9 $PPID; exit ;; esac
-        PATH=${PATH#*:} exec git "$@""#,
-    );
-    project.script("chmod +x ../bin/git; PATH=${PWD%/*}/bin:$PATH; rdrv checkout lib").exits(137);
+    project.realise("lib");
+    // The kernel kills rdrv at the first byte that it writes to a file of the new repository.
+    project.script("(ulimit -c 0; ulimit -f 0; rdrv checkout lib 2>&1 | cat)").succeeds();
     let left = project.sh("ls -A checkouts");
     assert!(left.starts_with(".rdrv"), "{left}");
 

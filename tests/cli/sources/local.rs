@@ -41,6 +41,45 @@ fn it_takes_what_git_lists() {
 }
 
 #[test]
+fn tracked_files_are_found_in_every_kind_of_repository() {
+    require!("git");
+    let commit =
+        format!("git add .gitignore derivations; git add -f app/kept.o; {GIT} commit -qm one");
+    // Only for an index that libgit2 cannot read does rdrv need the git command.
+    for (setup, needs_git) in [
+        (format!("git init -q; {commit}; git update-index --index-version 4"), false),
+        (format!("git init -q --object-format=sha256; {commit}"), false),
+        (format!("git init -q --separate-git-dir ../elsewhere; {commit}"), false),
+        (
+            format!(
+                "git init -q; {commit}; git clone -q --bare . ../main; rm -rf .git; git -C ../main worktree add -q ../linked; mv ../linked/.git ."
+            ),
+            false,
+        ),
+        (format!("git init -q; {commit}; git update-index --split-index"), true),
+        (
+            format!(
+                "git init -q; mkdir far; touch far/f; git add far; {commit}; git sparse-checkout set --cone --sparse-index app derivations"
+            ),
+            true,
+        ),
+    ] {
+        let project = Project::new(r#"targets = {"it": local("app")}"#);
+        project.write(".gitignore", "*.o\n");
+        project.sh(&format!("mkdir app; touch app/kept.o app/secret.o; {setup}"));
+        project.write("../bin/git", "#!/bin/sh\necho broken >&2; exit 1\n");
+        let run = project.script("chmod +x ../bin/git; PATH=${PWD%/*}/bin:$PATH; rdrv realise it");
+        if needs_git {
+            run.exits(1).says(&["list the files that git tracks", "broken"]);
+            project.realise("it");
+        } else {
+            run.succeeds();
+        }
+        assert_eq!(project.listing("result/it"), ["kept.o"], "{setup}");
+    }
+}
+
+#[test]
 fn an_outer_repository_counts_unless_it_ignores_the_project() {
     require!("git");
     let project = Project::new(r#"targets = {"it": local("app")}"#);

@@ -1,0 +1,168 @@
+//! Steps as recipes describe them, before their sources are pinned.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Index;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use url::Url;
+
+use crate::model::{
+    Action, ArchSet, Location, Patterns, Privacy, Secret, Sha256, TreePath, UrlLayout,
+};
+use crate::recipe::project::Project;
+use crate::source::{debian, oci, wheels};
+
+/// Steps are numbered in the order of their creation, so each comes after its inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct PendingId(pub usize);
+
+pub struct PendingStep {
+    /// The step's name, without its arch.
+    pub stem: String,
+    pub arch: Option<ArchSet>,
+    pub kind: Kind,
+    pub privacy: Privacy,
+    /// Whether the recipe had read a private source before it created this step.
+    pub follows_private_read: bool,
+    pub location: Option<Location>,
+}
+
+#[derive(Serialize)]
+pub enum Kind {
+    Local {
+        place: LocalPath,
+        exclude: Patterns,
+        gitignore: bool,
+    },
+    Url {
+        url: Url,
+        sha256: Option<Sha256>,
+        layout: UrlLayout,
+    },
+    Debs(Box<PendingDebs>),
+    Tarball {
+        package: String,
+        suite: String,
+        component: Option<String>,
+    },
+    Git {
+        url: String,
+        name: String,
+        paths: Option<Vec<TreePath>>,
+        submodules: bool,
+        lfs: bool,
+    },
+    Oci(oci::Reference),
+    Wheels {
+        name: String,
+        question: Box<wheels::Question>,
+        on: Option<PendingId>,
+    },
+    /// A step that is not a source.
+    Action(Box<Action<PendingId>>),
+}
+
+#[derive(Clone, Serialize)]
+pub enum LocalPath {
+    Project(TreePath),
+    /// An absolute path.
+    Host(String),
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct PendingDebs {
+    pub name: String,
+    pub question: debian::Question,
+    /// The set that this set is installed on.
+    pub on: Option<PendingId>,
+    /// The root file system that the lowest set is installed on.
+    pub base: Option<PendingId>,
+    /// The source of the signing key of each of the question's repositories.
+    pub keys: Vec<Option<PendingId>>,
+}
+
+impl LocalPath {
+    pub fn path(&self, project: &Project) -> PathBuf {
+        match self {
+            Self::Project(path) => project.root().join(path.as_path()),
+            Self::Host(path) => path.into(),
+        }
+    }
+}
+
+impl Kind {
+    /// Equal for two steps exactly if their arguments are equal.
+    pub fn identity(&self) -> String {
+        serde_json::to_string(self).expect("a step has only text as map keys")
+    }
+}
+
+impl PendingStep {
+    pub fn name(&self) -> String {
+        self.arch.as_ref().map_or_else(|| self.stem.clone(), |arch| format!("{}.{arch}", self.stem))
+    }
+
+    /// The stem without the kind in front, as `rocm` of `debs:rocm`.
+    pub fn subject(&self) -> &str {
+        self.stem.split_once(':').map_or(&self.stem, |(_, subject)| subject)
+    }
+}
+
+#[derive(Default)]
+pub struct PendingSteps {
+    steps: Vec<PendingStep>,
+    /// A recipe function that is called twice gives one step.
+    by_identity: HashMap<blake3::Hash, PendingId>,
+}
+
+impl PendingSteps {
+    pub fn add(&mut self, step: PendingStep) -> PendingId {
+        let Privacy { secret, is_public } = &step.privacy;
+        let mark = secret.as_ref().filter(|it| !matches!(it, Secret::AfterReading(_)));
+        let identity = format!("{} {mark:?} {is_public} {}", step.name(), step.kind.identity());
+        let next = PendingId(self.steps.len());
+        let id = *self.by_identity.entry(blake3::hash(identity.as_bytes())).or_insert(next);
+        match self.steps.get_mut(id.0) {
+            // A step that can be described without reading anything private quotes none of it.
+            Some(known) if !step.follows_private_read => {
+                (known.privacy, known.follows_private_read) = (step.privacy, false);
+            }
+            Some(_) => {}
+            None => self.steps.push(step),
+        }
+        id
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &PendingStep> {
+        self.steps.iter()
+    }
+
+    /// Forgets all but the first `count`.
+    pub fn truncate(&mut self, count: usize) {
+        self.steps.truncate(count);
+        self.by_identity.retain(|_, id| id.0 < count);
+    }
+
+    /// The steps that make up the graph of `roots`.
+    pub fn steps_of(&self, roots: impl IntoIterator<Item = PendingId>) -> BTreeSet<PendingId> {
+        let mut reached = BTreeSet::new();
+        let mut stack: Vec<_> = roots.into_iter().collect();
+        while let Some(id) = stack.pop() {
+            match &self[id].kind {
+                _ if !reached.insert(id) => {}
+                Kind::Action(action) => stack.extend(action.inputs()),
+                _ => {}
+            }
+        }
+        reached
+    }
+}
+
+impl Index<PendingId> for PendingSteps {
+    type Output = PendingStep;
+
+    fn index(&self, id: PendingId) -> &PendingStep {
+        &self.steps[id.0]
+    }
+}

@@ -1,0 +1,170 @@
+//! The private paths and addresses, and the steps that they make private.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use starlark::syntax::AstModule;
+use url::Url;
+
+use super::stated;
+use super::stated::StatedMark;
+use crate::model::{Action, Location, Patterns, Secret, Source, TreePath};
+use crate::recipe::pending::{Kind, PendingStep, PendingSteps};
+use crate::recipe::project::Project;
+
+#[derive(Default)]
+pub struct Marks {
+    /// Canonical paths, each with the patterns that its mark excludes.
+    paths: BTreeMap<(PathBuf, Vec<String>), Patterns>,
+    addresses: BTreeSet<String>,
+    /// The lines on which `local` may mark a computed path, and whether evaluation has reached each.
+    computed: BTreeMap<String, bool>,
+    /// The known prefixes of computed private addresses. An empty prefix matches every source.
+    computed_addresses: BTreeSet<String>,
+    /// A line of `computed` whose marks may be missing, since a target was not fully evaluated.
+    unresolved: Option<String>,
+}
+
+impl Marks {
+    /// Records the marks in a file's text, which may never be evaluated.
+    pub fn declare(&mut self, project: &Project, ast: &AstModule) {
+        for stated in stated::in_module(ast) {
+            match stated {
+                StatedMark::Path(path, exclude) => {
+                    self.add_path(project, &project.root().join(path), &exclude);
+                }
+                StatedMark::Address(address) => self.add_address(project, &address),
+                StatedMark::ComputedPath(at) => {
+                    _ = self.computed.entry(line_of(&at)).or_insert(false)
+                }
+                StatedMark::ComputedAddress(start) => {
+                    let start = Some(start).filter(|it| it.starts_with("https://"));
+                    self.computed_addresses.insert(start.unwrap_or_default().to_lowercase());
+                }
+            }
+        }
+    }
+
+    /// Records the mark of a source that evaluation has reached.
+    pub fn record(&mut self, project: &Project, step: &PendingStep) {
+        if let (Kind::Local { .. }, Some(location)) = (&step.kind, &step.location) {
+            self.computed.entry(line_of(location)).and_modify(|is_reached| *is_reached = true);
+        }
+        match &step.kind {
+            _ if step.privacy.secret != Some(Secret::Marked) => {}
+            Kind::Local { place, exclude, .. } => {
+                self.add_path(project, &place.path(project), exclude);
+            }
+            kind => address_of(kind).iter().for_each(|it| self.add_address(project, it)),
+        }
+    }
+
+    /// Whether a computed mark, which the text does not tell, could be on one of `pending`.
+    pub fn may_be_incomplete(&self, pending: &PendingSteps) -> bool {
+        let may_be_marked = |step: &PendingStep| {
+            let address = address_of(&step.kind).unwrap_or_default().to_lowercase();
+            step.privacy.secret.is_none()
+                && self.computed_addresses.iter().any(|start| address.starts_with(start))
+        };
+        !self.computed.is_empty() || pending.iter().any(may_be_marked)
+    }
+
+    /// Call after evaluating every target, with whether any waits for an answer and any has failed.
+    pub fn finish_gathering(&mut self, is_waiting: bool, has_failed: bool) {
+        // Recipes fail on purpose for some arches, so a failure counts only if it hides a whole line.
+        let open =
+            self.computed.iter().find(|(_, is_reached)| is_waiting || has_failed && !**is_reached);
+        self.unresolved = open.map(|(line, _)| line.clone());
+    }
+
+    fn add_path(&mut self, project: &Project, path: &Path, exclude: &Patterns) {
+        if let Ok(real) = project.disk.real_path(path) {
+            self.paths.entry((real, exclude.texts().to_vec())).or_insert_with(|| exclude.clone());
+        }
+    }
+
+    fn add_address(&mut self, project: &Project, address: &str) {
+        path_of(address).inspect(|it| self.add_path(project, it, &Patterns::default()));
+        self.addresses.insert(Url::parse(address).map_or(address.to_owned(), String::from));
+    }
+
+    /// `real` must be canonical.
+    pub fn covers(&self, real: &Path) -> bool {
+        self.paths.iter().any(|((marked, _), exclude)| {
+            let inside = real.strip_prefix(marked).ok().map(|it| it.as_os_str().as_encoded_bytes());
+            let inside = inside.and_then(|it| TreePath::parse(it).ok());
+            inside.is_some_and(|it| it.is_root() || !exclude.matches(&it))
+        })
+    }
+
+    /// A private path inside or above `path`. For a source whose files are not listed.
+    fn overlap(&self, project: &Project, path: &Path) -> Option<PathBuf> {
+        let real = project.disk.real_path(path).ok().filter(|_| !self.paths.is_empty())?;
+        let top = if real.ends_with(".git") { real.parent()? } else { &real };
+        let inside = self.paths.keys().map(|(marked, _)| marked).find(|it| it.starts_with(top));
+        inside.cloned().or(self.covers(&real).then_some(real))
+    }
+
+    /// As [`Self::covers`], after resolving the links in `path`.
+    pub fn covers_file(&self, project: &Project, path: &Path) -> bool {
+        !self.paths.is_empty() && project.disk.real_path(path).is_ok_and(|real| self.covers(&real))
+    }
+
+    /// Why `step` is private, by its own mark or another source's. `source` is its pin, if known.
+    pub fn secret_of(
+        &self,
+        project: &Project,
+        step: &PendingStep,
+        source: Option<&Source>,
+    ) -> Option<Secret> {
+        let holds = |path: &Path| Secret::Holds(project.shown(path));
+        let by_others = || match (&step.kind, source) {
+            (Kind::Local { place, .. }, Some(Source::Local { snapshot, .. })) => {
+                let path = place.path(project);
+                let real = project.disk.real_path(&path).ok().filter(|_| !self.paths.is_empty());
+                let found = real.and_then(|real| match snapshot.folder == path {
+                    true => (snapshot.tree.iter().map(|(it, _)| real.join(it.as_path())))
+                        .find(|it| self.covers(it)),
+                    false => Some(real).filter(|it| self.covers(it)),
+                });
+                found.map(|it| holds(&it)).or(self.unresolved.clone().map(Secret::MayHold))
+            }
+            (Kind::Action(action), _) if let Action::Derivation(build) = &**action => {
+                let files = build.patches.iter().map(|patch| project.root().join(&patch.file));
+                files.filter(|it| self.covers_file(project, it)).map(|it| holds(&it)).next()
+            }
+            (kind, _) => {
+                let address = address_of(kind)?;
+                let path = path_of(&address).and_then(|it| self.overlap(project, &it));
+                let address = Url::parse(&address).map_or(address, String::from);
+                path.map(|it| holds(&it))
+                    .or(self.addresses.contains(&address).then_some(Secret::Marked))
+            }
+        };
+        match &step.privacy.secret {
+            own @ (Some(Secret::AfterReading(_)) | None) => by_others().or(own.clone()),
+            own => own.clone(),
+        }
+    }
+}
+
+fn address_of(kind: &Kind) -> Option<String> {
+    match kind {
+        Kind::Url { url, .. } => Some(url.to_string()),
+        Kind::Git { url, .. } => Some(url.clone()),
+        Kind::Oci(reference) => Some(reference.to_string()),
+        _ => None,
+    }
+}
+
+/// The path on this machine that an address names.
+fn path_of(address: &str) -> Option<PathBuf> {
+    match Url::parse(address) {
+        Ok(url) => url.to_file_path().ok().filter(|_| url.scheme() == "file"),
+        Err(_) => Some(PathBuf::from(address)).filter(|it| it.is_absolute()),
+    }
+}
+
+fn line_of(Location { file, line, .. }: &Location) -> String {
+    format!("{file}:{line}")
+}

@@ -1,0 +1,128 @@
+//! Finding `private = True` in a recipe's text, since evaluating one target does not reach every mark.
+
+use std::collections::HashMap;
+
+use starlark::syntax::AstModule;
+use starlark_syntax::syntax::ast::{
+    ArgumentP, AssignTargetP, AstArgument, AstExpr, AstLiteral, AstStmt, BinOp, ExprP, StmtP,
+};
+use starlark_syntax::syntax::module::AstModuleFields;
+
+use crate::model::{Location, Patterns};
+use crate::recipe::text::location_of;
+use crate::source::oci::Reference;
+
+pub enum StatedMark {
+    /// Relative to the project, or absolute. With what the mark excludes.
+    Path(String, Patterns),
+    Address(String),
+    /// A `local` in a function, whose mark only evaluation can tell.
+    ComputedPath(Location),
+    /// The same for a `url`, `git` or `oci`, with the constant prefix of its address.
+    ComputedAddress(String),
+}
+
+pub fn in_module(ast: &AstModule) -> Vec<StatedMark> {
+    let mut finder = Finder { ast, constants: HashMap::new(), found: Vec::new() };
+    let statements = match &ast.statement().node {
+        StmtP::Statements(all) => all.as_slice(),
+        _ => std::slice::from_ref(ast.statement()),
+    };
+    statements.iter().for_each(|it| finder.record_constant(it));
+    for statement in statements {
+        let is_function = matches!(statement.node, StmtP::Def(_));
+        statement.visit_expr(|it| finder.visit(it, is_function));
+    }
+    finder.found
+}
+
+struct Finder<'a> {
+    ast: &'a AstModule,
+    /// The file's own `NAME = "text"`.
+    constants: HashMap<&'a str, String>,
+    found: Vec<StatedMark>,
+}
+
+impl<'a> Finder<'a> {
+    fn record_constant(&mut self, statement: &'a AstStmt) {
+        if let StmtP::Assign(assign) = &statement.node
+            && let AssignTargetP::Identifier(name) = &assign.lhs.node
+            && let Some(text) = self.text(&assign.rhs)
+        {
+            self.constants.insert(&name.ident, text);
+        }
+    }
+
+    fn visit(&mut self, expression: &AstExpr, is_in_function: bool) {
+        let is_lambda = matches!(expression.node, ExprP::Lambda(_));
+        expression.visit_expr(|inner| self.visit(inner, is_in_function || is_lambda));
+        let ExprP::Call(function, arguments) = &expression.node else { return };
+        let named = |name| arguments.args.iter().find(|it| it.name() == Some(name));
+        let is_spread = |it: &AstArgument| matches!(it.node, ArgumentP::KwArgs(_));
+        let callee = identifier(function);
+        let is_certain = match named("private").map(|it| identifier(it.expr())) {
+            _ if callee == Some("host_folder") => true,
+            Some(Some("True")) => true,
+            Some(Some("False")) => return,
+            None if !arguments.args.iter().any(is_spread) => return,
+            _ => false,
+        };
+        let first = arguments.args.first().filter(|it| it.name().is_none());
+        let subject = first.or(named("path")).or(named("url")).or(named("reference"));
+        let subject = subject.map(|it| it.expr());
+        let text = subject.and_then(|it| self.text(it)).filter(|_| is_certain);
+        let exclude = named("exclude").map_or(Some(Vec::new()), |it| self.texts(it.expr()));
+        // `partial(local, ...)` is a function wherever it stands.
+        let wrapped = subject.and_then(identifier);
+        let stated = match (callee, text, exclude.and_then(|it| Patterns::new(it).ok())) {
+            (Some("local" | "host_folder"), Some(path), Some(exclude)) => {
+                Some(StatedMark::Path(path, exclude))
+            }
+            (Some("url" | "git"), Some(address), _) => Some(StatedMark::Address(address)),
+            (Some("oci"), Some(name), _) => {
+                Reference::parse(&name).map(|it| StatedMark::Address(it.to_string()))
+            }
+            _ if wrapped == Some("local") || is_in_function && callee == Some("local") => {
+                let span = self.ast.codemap().file_span(expression.span);
+                Some(StatedMark::ComputedPath(location_of(&span)))
+            }
+            (Some("url" | "git"), ..) if is_in_function => Some(StatedMark::ComputedAddress(
+                subject.map(|it| self.prefix(it)).unwrap_or_default(),
+            )),
+            (Some("oci"), ..) if is_in_function => Some(StatedMark::ComputedAddress(String::new())),
+            (Some("partial"), ..) if matches!(wrapped, Some("url" | "git" | "oci")) => {
+                Some(StatedMark::ComputedAddress(String::new()))
+            }
+            _ => None,
+        };
+        self.found.extend(stated);
+    }
+
+    fn text(&self, expression: &AstExpr) -> Option<String> {
+        match &expression.node {
+            ExprP::Literal(AstLiteral::String(text)) => Some(text.node.clone()),
+            ExprP::Identifier(name) => self.constants.get(name.ident.as_str()).cloned(),
+            ExprP::Op(left, BinOp::Add, right) => Some(self.text(left)? + &self.text(right)?),
+            _ => None,
+        }
+    }
+
+    fn prefix(&self, expression: &AstExpr) -> String {
+        self.text(expression).unwrap_or_else(|| match &expression.node {
+            ExprP::Op(left, BinOp::Add, _) => self.prefix(left),
+            _ => String::new(),
+        })
+    }
+
+    fn texts(&self, expression: &AstExpr) -> Option<Vec<String>> {
+        let (ExprP::List(items) | ExprP::Tuple(items)) = &expression.node else { return None };
+        items.iter().map(|item| self.text(item)).collect()
+    }
+}
+
+fn identifier(expression: &AstExpr) -> Option<&str> {
+    match &expression.node {
+        ExprP::Identifier(name) => Some(&name.ident),
+        _ => None,
+    }
+}

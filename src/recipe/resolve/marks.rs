@@ -1,0 +1,38 @@
+//! Finding the private marks that only evaluation can tell.
+
+use std::collections::BTreeSet;
+
+use super::ask::Asker;
+use crate::recipe::builtins::Context;
+use crate::recipe::error::RecipeError;
+use crate::recipe::eval::Recipes;
+use crate::recipe::lock::Blocked;
+
+/// Whether a mark that is still unknown could be on one of the sources so far.
+pub fn may_be_incomplete(recipes: &Recipes<'_>) -> bool {
+    let Context { marks, pending, .. } = &recipes.context;
+    marks.borrow().may_be_incomplete(&pending.borrow())
+}
+
+/// Evaluates every target as far as the lock allows, which records their marks.
+pub fn gather(asker: &Asker<'_>) -> Result<(), RecipeError> {
+    let Context { marks, answers, printed, .. } = &asker.recipes.context;
+    let targets = asker.recipes.every_target(&answers.borrow().lock)?;
+    printed.borrow_mut().is_muted = true;
+    // A source that cannot be read only leaves its target unfinished.
+    drop(asker.evaluate_locked(&targets));
+    let results = asker.recipes.evaluate(&targets);
+    printed.borrow_mut().is_muted = false;
+
+    let is_waiting = results.iter().any(|it| matches!(it, Err(Blocked::Unanswered(_))));
+    marks.borrow_mut().finish_gathering(is_waiting, results.iter().any(Result::is_err));
+    Ok(())
+}
+
+/// The names of the private sources, as their lookups give them.
+pub fn private_sources(recipes: &Recipes<'_>) -> BTreeSet<String> {
+    let Context { marks, pending, project, .. } = &recipes.context;
+    let (marks, pending) = (marks.borrow(), pending.borrow());
+    let private = pending.iter().filter(|it| marks.secret_of(project, it, None).is_some());
+    private.map(|step| step.stem.clone()).collect()
+}

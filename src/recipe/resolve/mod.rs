@@ -1,0 +1,12 @@
+//! Turning targets into a graph: evaluating them, answering their questions, and evaluating again.
+
+mod ask;
+mod graph;
+mod marks;
+mod own_files;
+mod resolver;
+mod round;
+mod update;
+
+pub use resolver::{Evaluated, Resolver};
+pub use update::PinChange;
