@@ -35,14 +35,10 @@ fn stop(project: &Project, line: &str, marker: &str, signal: Signal) -> Run {
 /// Cuts by the deadline. On a busy machine that may come before the build has got anywhere.
 fn cut(cached: &Cached, store: &str) -> Run {
     let mut runs = [3, 6, 12, 24].into_iter().map(|seconds| {
-        cached
-            .rdrv(
-                &cached
-                    .pushing(store, &format!("realise it --json --verbose --deadline {seconds}s")),
-            )
-            .exits(75)
+        let line = format!("realise it --json --verbose --deadline {seconds}s");
+        cached.rdrv(&cached.pushing(store, &line))
     });
-    runs.find(|run| run.stderr.contains("long> waiting")).unwrap()
+    runs.find(|run| run.stderr.contains("long> waiting")).unwrap().exits(75)
 }
 
 #[test]
@@ -93,11 +89,24 @@ fn signals_save_locally_and_gc_keeps_the_work_for_its_own_key_alone() {
 }
 
 #[test]
+fn a_resumed_build_that_writes_nothing_before_the_deadline_fails() {
+    let marker = marker(29);
+    let project = project!(&format!(
+        r#"targets = {{"it": derivation(name = "it", base = BASE, resumable = True, run = "touch /tmp/begun; sleep {marker}")}}"#
+    ));
+    stop(&project, "", &marker, Signal::INT);
+    project.rdrv("realise it --deadline 3s").exits(1).says(&["would get no further"]);
+}
+
+#[test]
 fn an_unclean_stop_saves_nothing() {
     let marker = marker(22);
     let project = project!(&recipe(&marker));
     stop(&project, "", &marker, Signal::KILL);
-    project.rdrv("realise it --set resumable=0 --deadline 3s").exits(75);
+    project
+        .rdrv("realise it --set resumable=0 --deadline 3s")
+        .exits(1)
+        .says(&["would get no further", "make `long` `resumable`"]);
     project.write("derivations/tracks/default.toml", r#"trap = "trap '' INT""#);
     let run = stop(&project, "", &marker, Signal::INT)
         .says(&["`long` did not end within 15 s of SIGINT"]);
