@@ -33,7 +33,7 @@ _PACKAGES = [
     "libre2-11",
     "libsleef-dev",
     "libwebp7",
-    "migraphx-tools",
+    "migraphx",
     "pybind11-dev",
     "python3-dev",
 ]
