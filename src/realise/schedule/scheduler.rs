@@ -115,14 +115,9 @@ impl<'a> Scheduler<'a> {
 
     /// Sets each step's expected time, and with it the order of the ready steps.
     pub fn weigh(&mut self, milliseconds: impl Fn(StepId) -> u64) {
-        for id in Vec::from_iter(self.nodes.keys().rev().copied()) {
-            let after =
-                self.walk.dependents(id).iter().map(|it| self.nodes[it].critical_path).max();
-            let critical_path = after.unwrap_or(0).saturating_add(milliseconds(id).max(1));
-            self.nodes.entry(id).and_modify(|node| {
-                (node.critical_path, node.minutes) =
-                    (critical_path, (milliseconds(id) / MINUTE).max(1));
-            });
+        let paths = self.graph.longest_paths(&self.walk.steps(), |id| milliseconds(id).max(1));
+        for (id, node) in &mut self.nodes {
+            (node.critical_path, node.minutes) = (paths[id], (milliseconds(*id) / MINUTE).max(1));
         }
         for queue in &mut self.ready {
             *queue =
@@ -255,7 +250,7 @@ impl<'a> Scheduler<'a> {
         self.set(id, State::Ended(StepResult { key: self.walk.key(id), tree, outcome }));
         if let Some(tree) = tree {
             self.set_tree(id, tree);
-            self.walk.dependents(id).to_vec().into_iter().for_each(|it| self.deliver(id, it));
+            self.walk.dependents(id).into_iter().for_each(|it| self.deliver(id, it));
         }
     }
 
@@ -355,7 +350,7 @@ impl<'a> Scheduler<'a> {
             if std::mem::replace(&mut node.awaits_build, awaits) == awaits {
                 continue;
             }
-            for &dependent in self.walk.dependents(id) {
+            for dependent in self.walk.dependents(id) {
                 self.nodes.entry(dependent).and_modify(|it| match awaits {
                     true => it.inputs_awaiting_build += 1,
                     false => it.inputs_awaiting_build -= 1,

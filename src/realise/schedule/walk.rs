@@ -3,7 +3,7 @@
 //! A step's key depends on the trees of its inputs. So the walk hands out a step once those are
 //! known, and the caller reports the step's tree when it has looked it up or built it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use crate::model::{Graph, Key, StepId, TreeHash};
 use crate::realise::job::Job;
@@ -19,23 +19,16 @@ struct Node {
     unknown_inputs: usize,
     key: Option<Key>,
     tree: Option<TreeHash>,
-    dependents: Vec<StepId>,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(graph: &'a Graph, roots: &[StepId]) -> Self {
-        let mut dependents: HashMap<StepId, Vec<StepId>> = HashMap::new();
-        let (mut nodes, mut unblocked) = (BTreeMap::new(), Vec::new());
-        for id in graph.closure(roots.iter().copied()).into_iter().rev() {
-            let inputs = graph.inputs(id);
-            inputs.iter().for_each(|&input| dependents.entry(input).or_default().push(id));
-            let dependents = dependents.remove(&id).unwrap_or_default();
-            nodes.insert(
-                id,
-                Node { unknown_inputs: inputs.len(), key: None, tree: None, dependents },
-            );
-            unblocked.extend(inputs.is_empty().then_some(id));
-        }
+        let node =
+            |id| (id, Node { unknown_inputs: graph.inputs(id).len(), key: None, tree: None });
+        let nodes: BTreeMap<_, _> =
+            graph.closure(roots.iter().copied()).into_iter().map(node).collect();
+        let sources = nodes.iter().rev().filter(|(_, node)| node.unknown_inputs == 0);
+        let unblocked = sources.map(|(&id, _)| id).collect();
         Self { graph, nodes, unblocked }
     }
 
@@ -54,7 +47,7 @@ impl<'a> Walk<'a> {
     pub fn set_tree(&mut self, id: StepId, tree: TreeHash) {
         let Some(node) = self.nodes.get_mut(&id).filter(|node| node.tree.is_none()) else { return };
         node.tree = Some(tree);
-        for dependent in node.dependents.clone() {
+        for dependent in self.graph.dependents(id) {
             if let Some(node) = self.nodes.get_mut(&dependent) {
                 node.unknown_inputs -= 1;
                 self.unblocked.extend((node.unknown_inputs == 0).then_some(dependent));
@@ -76,7 +69,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Those of the walk's steps that take `id` as an input.
-    pub fn dependents(&self, id: StepId) -> &[StepId] {
-        &self.nodes[&id].dependents
+    pub fn dependents(&self, id: StepId) -> Vec<StepId> {
+        self.graph.dependents(id).filter(|it| self.nodes.contains_key(it)).collect()
     }
 }
