@@ -144,8 +144,7 @@ impl<'a> Opened<'a> {
             let (digest, repository) =
                 (oci::resolve(sources, &reference)?, reference.repository.clone());
             let defaults = oci::defaults(sources, &repository, digest)?;
-            sources
-                .provide(&Source::Oci { digest, repository }, text, &*task)
+            crate::source::fetch_now(sources, &Source::Oci { digest, repository }, text, &*task)
                 .map(|tree| (tree, defaults))
         };
         let (tree, defaults) = fetch().map_err(|error| {

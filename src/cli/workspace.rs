@@ -83,7 +83,7 @@ impl<'a> Workspace<'a> {
             indexes,
             tools: host::tools(),
             release: None,
-            provided: Memo::default(),
+            fetched: Memo::default(),
         })
     }
 

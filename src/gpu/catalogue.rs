@@ -1,11 +1,11 @@
-//! The arches, and the products that have each.
+//! The known arches, and the products that have each of them.
 
 use std::sync::LazyLock;
 
 use crate::model::Arch;
 
-/// The arches that ROCm's images are built for. A product is listed by the part of its name that
-/// tells it from the others.
+/// The arches that ROCm's images are built for. Each product is listed by the distinctive part of
+/// its name.
 const ROCM: [(&str, &[&str]); 26] = [
     ("gfx900", &["MI25", "Vega 10", "Vega 56", "Vega 64"]),
     ("gfx906", &["MI50", "MI60", "Radeon VII", "Pro VII"]),
@@ -62,7 +62,7 @@ pub fn arch_of_product(name: &str) -> Option<Arch> {
     let (arch, _) = products
         .map(|(arch, product)| (arch, squeeze(product)))
         .filter(|(_, product)| {
-            // An MI250 is no MI25, and an RX 5600 no RX 560.
+            // "MI25" must not match an MI250, nor "RX 560" an RX 5600.
             let mut after = name.match_indices(product).map(|(at, _)| &name[at + product.len()..]);
             after.any(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
         })

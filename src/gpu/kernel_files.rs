@@ -1,7 +1,7 @@
-//! Telling by its name which arches a file serves.
+//! Working out from a file's name which arches it is for.
 //!
-//! Dropping a file that an arch needs breaks an image, and keeping one too many only costs room,
-//! so every doubt is settled by keeping.
+//! Dropping a file that an arch needs breaks an image, while an extra file only costs space. So a
+//! doubtful file is kept.
 
 use crate::model::{Arch, ArchSet, Tree, TreePath};
 
@@ -26,15 +26,17 @@ const KERNEL_ENDINGS: [&str; 13] = [
 /// Folders in which any file that is named after an arch belongs to it.
 const KERNEL_FOLDERS: [&str; 3] = ["/library/", "/miopen/db/", "/aotriton.images/"];
 
-/// Keeps the kernel files of `arches`, and with `shared` all that belongs to no arch.
+/// Keeps the kernel files of `arches`. With `shared`, also keeps the files that belong to no arch.
 pub fn for_arch(tree: &Tree, arches: Option<&ArchSet>, shared: bool) -> Tree {
     tree.filter(|path, entry| {
-        // A folder named after an arch is kept for the sake of what is kept in it.
-        let owners = if entry.is_folder() || is_kernel_file(path) { owners(path) } else { vec![] };
-        if owners.is_empty() {
+        // A folder of another arch survives only if a file in it is kept.
+        let named_arches =
+            if entry.is_folder() || is_kernel_file(path) { named_arches(path) } else { vec![] };
+        if named_arches.is_empty() {
             return shared;
         }
-        arches.is_some_and(|set| set.iter().any(|arch| owners.iter().any(|it| it.covers(arch))))
+        arches
+            .is_some_and(|set| set.iter().any(|arch| named_arches.iter().any(|it| it.covers(arch))))
     })
 }
 
@@ -46,13 +48,13 @@ pub fn is_kernel_file(path: &TreePath) -> bool {
 }
 
 #[derive(Debug)]
-pub enum Owner {
+pub enum ArchPattern {
     Arch(Arch),
-    /// The arches whose names start so.
+    /// The arches whose names have this prefix.
     Family(String),
 }
 
-impl Owner {
+impl ArchPattern {
     pub fn covers(&self, arch: Arch) -> bool {
         match self {
             Self::Arch(owner) => *owner == arch,
@@ -73,14 +75,14 @@ impl Owner {
         if digits >= length {
             return format!("gfx{}", &rest[..length]).parse().ok().map(Self::Arch);
         }
-        // `gfx120x` and `gfx11xx` are what they look like. `gfx10-3-generic` is taken as `gfx10`.
+        // `gfx120x` and `gfx11xx` are prefixes. `gfx10-3-generic` is widened to the prefix `gfx10`.
         Some(Self::Family(format!("gfx{}", &rest[..digits])))
     }
 }
 
 /// The arches and families that a path names.
-pub fn owners(path: &TreePath) -> Vec<Owner> {
-    path.to_string().split("gfx").skip(1).filter_map(Owner::parse).collect()
+pub fn named_arches(path: &TreePath) -> Vec<ArchPattern> {
+    path.to_string().split("gfx").skip(1).filter_map(ArchPattern::parse).collect()
 }
 
 #[cfg(test)]

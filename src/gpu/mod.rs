@@ -10,5 +10,5 @@ pub use formats::{
     Binary, FormatError, HostCode, Import, KpackReference, Symbols, Target, Targets, mentions,
     read, read_loader_cache,
 };
-pub use kernel_files::{Owner, for_arch, is_kernel_file, owners};
+pub use kernel_files::{ArchPattern, for_arch, is_kernel_file, named_arches};
 pub use topology::{TOPOLOGY, local_arches};

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use oci_spec::image::ANNOTATION_REF_NAME;
 use serde_json::json;
 
-use super::canonical_json;
+use super::json::canonical_json;
 use super::layout::{Layout, blob_path};
 use super::tarball::Tarball;
 use crate::model::{Task, TreePath};
@@ -47,7 +47,7 @@ pub fn write_archive(
     tarball.finish()?.flush()
 }
 
-/// The full name that Docker means by a short one.
+/// Expands a short image name as Docker does.
 fn qualified(name: &str) -> String {
     match name.split_once('/') {
         Some((host, _)) if host.contains(['.', ':']) || host == "localhost" => name.to_owned(),

@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::{ImageError, Layout, canonical_json};
+use super::json::canonical_json;
+use super::{ImageError, Layout};
 use crate::model::Sha256;
 use crate::net::{INDEX, MANIFEST, NetError, Registry};
 use crate::runtime::parallel_map;
@@ -11,15 +12,16 @@ use crate::runtime::parallel_map;
 const EMPTY: &str = "application/vnd.oci.empty.v1+json";
 
 pub struct Attachment {
-    /// What its tag ends in.
+    /// The suffix of the attachment's tag.
     pub suffix: &'static str,
     pub file_name: &'static str,
     pub media_type: &'static str,
     pub content: Vec<u8>,
 }
 
-/// Tags each as `sha256-<the image's digest>.<suffix>`. For registries with no referrers API, the
-/// index with the bare `sha256-…` tag lists them, beside what others have attached.
+/// Tags each attachment as `sha256-<the image's digest>.<suffix>`. For registries with no referrers
+/// API, an index with the bare `sha256-…` tag lists them. Other tools' entries in that index are
+/// kept.
 pub fn attach(
     layout: &Layout,
     attachments: &[Attachment],

@@ -1,4 +1,4 @@
-//! Gzip on all cores, with the same bytes on any number of them.
+//! Parallel gzip, whose output does not depend on the number of cores.
 //!
 //! The input is cut into blocks of one size and each becomes a gzip member of its own. A run of
 //! members is a valid gzip file.
@@ -12,8 +12,8 @@ use flate2::write::GzEncoder;
 
 const BLOCK: usize = 1 << 20;
 /// Bounds the memory held, whatever the number of cores.
-const MOST_IN_FLIGHT: usize = 32;
-/// A low level: packing is the last thing between a build and its image.
+const MAX_IN_FLIGHT: usize = 32;
+/// A fast level, because the user waits for packing after the last build.
 const LEVEL: Compression = Compression::new(2);
 
 pub struct ParallelGzip<W> {
@@ -38,7 +38,7 @@ impl<W: Write> ParallelGzip<W> {
         let (sender, receiver) = mpsc::channel();
         rayon::spawn(move || {
             let mut encoder = GzEncoder::new(Vec::with_capacity(BLOCK / 2), LEVEL);
-            // No one is listening if the writer has failed meanwhile.
+            // The receiver is gone if the writer has failed meanwhile.
             let _ = sender.send(encoder.write_all(&block).and_then(|()| encoder.finish()));
         });
         self.in_flight.push_back(receiver);
@@ -56,7 +56,7 @@ impl<W: Write> Write for ParallelGzip<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.block.len() == BLOCK {
             self.send_block();
-            self.drain_to(MOST_IN_FLIGHT.min(2 * rayon::current_num_threads()))?;
+            self.drain_to(MAX_IN_FLIGHT.min(2 * rayon::current_num_threads()))?;
         }
         let count = bytes.len().min(BLOCK - self.block.len());
         self.block.extend_from_slice(&bytes[..count]);

@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
+use super::ImageError;
 use super::gzip::ParallelGzip;
+use super::json::{canonical_json, read_json};
 use super::tarball::Tarball;
-use super::{ImageError, canonical_json, read_json};
 use crate::model::{Blob, Entry, Mode, Sha256, Sha256Writer, Task, Tree, TreeHash, TreePath};
 use crate::store::Store;
 use crate::store::fs::At;
@@ -14,7 +15,7 @@ use crate::store::fs::At;
 const WHITEOUT: &[u8] = b".wh.";
 const DIGESTS: &str = "digests.json";
 /// ghcr takes 10 GB a layer and allows ten minutes for its upload.
-const LARGEST_LAYER: u64 = 4 << 30;
+const MAX_LAYER_SIZE: u64 = 4 << 30;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Digests {
@@ -22,7 +23,7 @@ pub(super) struct Digests {
     pub uncompressed: Sha256,
 }
 
-/// Usually one layer; several for a tree that is too large for a registry.
+/// Packs a tree as one layer, or as several if it is too large for a registry.
 pub fn pack_layer(store: &Store, tree: TreeHash, task: &dyn Task) -> Result<TreeHash, ImageError> {
     let tree = store.trees.get(tree)?;
     if let Some((path, _)) = tree.iter().find(|(path, _)| path.name().starts_with(WHITEOUT)) {
@@ -30,7 +31,7 @@ pub fn pack_layer(store: &Store, tree: TreeHash, task: &dyn Task) -> Result<Tree
     }
     let staging = store.stage()?;
     let (mut packed, mut digests) = (Tree::default(), Vec::new());
-    for part in split(&tree, LARGEST_LAYER) {
+    for part in split(&tree, MAX_LAYER_SIZE) {
         let mut content = staging.writer(Mode::READ_ONLY)?;
         let digest =
             write_layer(store, &part, &mut content, task).at("write a layer in", store.root())?;
@@ -62,7 +63,8 @@ fn file_name(number: usize) -> String {
     format!("{number}.tar.gz")
 }
 
-/// Cuts a tree into runs of paths that hold at most `limit` bytes each, or else one file.
+/// Splits a tree, in path order, into parts of at most `limit` bytes. A larger file gets its own
+/// part.
 fn split(tree: &Tree, limit: u64) -> Vec<Tree> {
     let (mut starts, mut filled) = (vec![TreePath::root()], 0);
     for (path, blob) in tree.files() {

@@ -8,8 +8,9 @@ use oci_spec::image::{
     MediaType, Os, RootFsBuilder, SCHEMA_VERSION, Sha256Digest,
 };
 
+use super::json::{canonical_json, read_json};
 use super::layer::packed_layers;
-use super::{ARCH_LABEL, GPU_LABEL, ImageError, NO_GPU_LABEL, canonical_json, read_json};
+use super::{ARCH_LABEL, GPU_LABEL, ImageError, NO_GPU_LABEL};
 use crate::inspect::{Report, read_report};
 use crate::model::{Blob, FIXED_TIME, Image, Mode, Sha256, Tree, TreeHash};
 use crate::store::{Staging, Store};
@@ -26,7 +27,7 @@ fn environment<T>(image: &Image<T>) -> BTreeMap<String, String> {
 
 /// Lists packed layers in a layout. No layer is read or copied.
 pub fn assemble(store: &Store, image: &Image<TreeHash>) -> Result<TreeHash, ImageError> {
-    let mut layout = Draft { staging: store.stage()?, tree: Tree::default() };
+    let mut layout = LayoutBuilder { staging: store.stage()?, tree: Tree::default() };
     let report = image.report.map(|it| read_report(store, it)).transpose()?;
     let (mut layers, mut diff_ids) = (Vec::new(), Vec::new());
     for &packed in &image.layers {
@@ -52,7 +53,7 @@ pub fn assemble(store: &Store, image: &Image<TreeHash>) -> Result<TreeHash, Imag
         .manifests([manifest])
         .build()?;
 
-    let Draft { staging, mut tree } = layout;
+    let LayoutBuilder { staging, mut tree } = layout;
     tree.add_file(INDEX, staging.add_bytes(&canonical_json(&index), Mode::READ_ONLY)?)?;
     tree.add_file(
         "oci-layout",
@@ -83,12 +84,12 @@ fn configuration(
         .build()?)
 }
 
-struct Draft<'s> {
+struct LayoutBuilder<'s> {
     staging: Staging<'s>,
     tree: Tree,
 }
 
-impl Draft<'_> {
+impl LayoutBuilder<'_> {
     fn add(
         &mut self,
         kind: MediaType,
@@ -137,6 +138,17 @@ impl Layout {
         let configuration: ImageConfiguration =
             read_json(store, &self.tree, &blob_path(self.manifest.config()))?;
         Ok(configuration.labels_of_config().cloned().unwrap_or_default())
+    }
+
+    pub(super) fn content(&self, descriptor: &Descriptor) -> Result<(Sha256, Blob), ImageError> {
+        let path = blob_path(descriptor);
+        descriptor
+            .digest()
+            .digest()
+            .parse()
+            .ok()
+            .zip(self.tree.file(&path))
+            .ok_or(ImageError::Malformed(path))
     }
 
     pub fn layer_sizes(&self) -> impl Iterator<Item = u64> {

@@ -1,7 +1,8 @@
 //! An image's SPDX 2.3 bill of materials.
 //!
-//! It is made from the graph, and is no step: it names commits and addresses, which must not reach
-//! a key. Sources are read from their documents, since a bundle has nothing else of them.
+//! The SBOM is made from the graph and is not a step, because it names commits and addresses, which
+//! must not affect a key. Sources are read from their key documents, since a bundle keeps only
+//! those.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,14 +22,14 @@ struct Package {
     name: String,
     version: Option<String>,
     purl: Option<String>,
-    /// An algorithm, and a sum.
+    /// The algorithm and the digest.
     checksum: Option<(&'static str, String)>,
     location: Option<String>,
     /// Tells a build from its source, which may have the same name and version.
     is_built: bool,
 }
 
-/// It names only the steps that `is_shown` picks.
+/// The SBOM lists only the steps for which `is_shown` is true.
 pub fn sbom(
     graph: &Graph,
     image: StepId,
@@ -84,7 +85,7 @@ pub fn sbom(
         "packages": Vec::from_iter(packages.into_values()),
         "relationships": Vec::from_iter(relationships.into_iter().map(relationship)),
     });
-    // Any URI that no other document has. It need not lead anywhere.
+    // SPDX needs a unique URI here. The URI does not have to resolve.
     let hash = BlobHash::of(document.to_string().as_bytes());
     document["documentNamespace"] = format!("https://spdx.org/spdxdocs/rdrv-{hash}").into();
     document.sort_all_objects();

@@ -5,22 +5,23 @@ use crate::model::TreePath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// It compiles what it lacks when it runs.
+    /// The component compiles kernels at run time.
     AtRunTime,
-    /// Its libraries hold its code. With none it is a build for the CPU.
+    /// The libraries hold the GPU code. If they hold none, this is a CPU-only build.
     Compiled,
-    /// Its libraries hold some code, and most lies in a folder of this name beside them.
+    /// The libraries hold some GPU code, and most is in a folder of this name beside them.
     WithFolder(&'static str),
-    /// It has no code, and calls ROCm's libraries. If it does not, it is a build for the CPU.
+    /// The component has no GPU code, and calls ROCm's libraries. If it links none, it is a
+    /// CPU-only build.
     Calling,
-    /// Nothing is known of it, or it may well have no code.
+    /// The component is unknown, or may legitimately have no GPU code.
     Other,
 }
 
 pub struct Known {
     pub name: &'static str,
     pub kind: Kind,
-    /// How its libraries' names start.
+    /// The prefixes of its libraries' names.
     libraries: &'static [&'static str],
     /// Its Python packages.
     packages: &'static [&'static str],
@@ -62,13 +63,14 @@ pub const KNOWN: [Known; 19] = [
 /// AOTriton's kernels are in folders below this one, each named after its arches.
 pub const AOTRITON_FOLDER: &str = "aotriton.images";
 
-/// Whether a component works on a GPU that this library of it has no code for. PyTorch builds its
-/// rocSHMEM bindings only for the few arches that rocSHMEM supports.
+/// Whether the component still works on a GPU for which this library has no code. PyTorch builds
+/// its rocSHMEM bindings only for the few arches that rocSHMEM supports.
 pub fn is_optional(library: &str) -> bool {
     library.starts_with("libtorch_rocshmem.")
 }
 
-/// A wheel may bring ROCm's libraries along, so a file's own name counts first.
+/// The component that a file belongs to. A wheel may bundle ROCm's libraries, so the file's name
+/// takes precedence over its package.
 pub fn owner_of(path: &TreePath) -> Option<&'static Known> {
     let name = String::from_utf8_lossy(path.name());
     let in_folder = |folder: &str| path.parent().names().any(|it| it == folder.as_bytes());

@@ -6,30 +6,30 @@ use crate::store::fs::At;
 use crate::store::{Store, StoreError};
 
 const REPORT: &str = "report.json";
-const MOST_SHOWN: usize = 10;
+const MAX_SHOWN: usize = 10;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the image will not work:{}", listed(.0))]
-pub struct Unfit(Vec<Finding>);
+pub struct CheckFailed(Vec<Finding>);
 
 fn listed(faults: &[Finding]) -> String {
     let more =
-        faults.len().checked_sub(MOST_SHOWN + 1).map(|rest| format!("\n  and {} more", rest + 1));
-    faults.iter().take(MOST_SHOWN).map(|it| format!("\n  {it}")).chain(more).collect()
+        faults.len().checked_sub(MAX_SHOWN + 1).map(|rest| format!("\n  and {} more", rest + 1));
+    faults.iter().take(MAX_SHOWN).map(|it| format!("\n  {it}")).chain(more).collect()
 }
 
-impl Diagnostic for Unfit {
+impl Diagnostic for CheckFailed {
     fn hint(&self) -> Option<String> {
         Some("`rdrv inspect` with the same target shows all that was found, and `rdrv run` enters it".to_owned())
     }
 }
 
-/// The output holds the report.
+/// Runs a `check` step. Its output tree holds the report.
 pub fn check(
     store: &Store,
     check: &Check<TreeHash>,
     task: &dyn Task,
-) -> Result<Result<TreeHash, Unfit>, StoreError> {
+) -> Result<Result<TreeHash, CheckFailed>, StoreError> {
     let files = Stored(store, store.trees.get(check.tree)?);
     let subject = Subject {
         files: &files,
@@ -43,7 +43,7 @@ pub fn check(
         task,
     )?;
     if !report.faults.is_empty() {
-        return Ok(Err(Unfit(report.faults)));
+        return Ok(Err(CheckFailed(report.faults)));
     }
     let (staging, mut tree) = (store.stage()?, Tree::default());
     let json = serde_json::to_vec_pretty(&report).at("write a report in", store.root())?;

@@ -3,29 +3,43 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use super::Finding;
 use super::catalogue::{self, KNOWN, Kind, is_rocm};
-use super::kernels::{self, Supply};
-use super::loader::Load;
-use super::python::{package_of, packages_around};
+use super::kernels::{self, CodeSource};
+use super::loader::Process;
+use super::python::{package_of, site_packages_of};
 use super::scan::{Scan, Scanned};
-use super::{Code, Finding};
 use crate::gpu::{self, Binary, Target, Targets};
 
-pub struct Part {
+/// Where a component's GPU code comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Code {
+    Compiled,
+    RunTime,
+    /// The component only calls other components.
+    Borrowed,
+    None,
+}
+
+/// A component and its files.
+pub struct FoundComponent {
     pub name: String,
     pub kind: Kind,
     pub is_known: bool,
     pub files: Vec<Arc<Scanned>>,
-    /// A GPU needs code from each of them.
-    pub supplies: Vec<Supply>,
+    /// The component works on a GPU only if each of these has code for that GPU.
+    pub code_sources: Vec<CodeSource>,
     /// Its libraries that cannot be read.
     pub damage: Vec<Finding>,
 }
 
-/// The known components in their order, and then the others by name. ROCm's libraries outside the
-/// scope count too, if something in it loads them.
-pub fn find(scan: &Scan<'_>, loads: &[Load]) -> Vec<Part> {
-    let loaded = loads
+/// Lists the known components in catalogue order, then the others by name. ROCm's libraries outside
+/// the scope are included if a file in the scope loads them.
+pub fn find(scan: &Scan<'_>, processes: &[Process]) -> Vec<FoundComponent> {
+    let loaded = processes
         .iter()
         .flat_map(|it| &it.files)
         .filter(|it| !it.path.starts_with(&scan.subject.scope) && is_rocm(&it.name()));
@@ -35,35 +49,43 @@ pub fn find(scan: &Scan<'_>, loads: &[Load]) -> Vec<Part> {
         let owner = catalogue::owner_of(&file.path)
             .and_then(|owner| KNOWN.iter().position(|it| it.name == owner.name));
         let key = match owner {
-            // Of other files only the name is known, and a header may be called anything.
-            Some(place) if is_code(file) || !file.owners().is_empty() => {
+            // A name alone is weak evidence, since a header may be called anything.
+            Some(place) if is_code(file) || !file.named_arches().is_empty() => {
                 (place, KNOWN[place].name.to_owned())
             }
-            None if has_to_do_with_gpus(scan, file) => (KNOWN.len(), name_for(file)),
+            None if is_gpu_related(scan, file) => (KNOWN.len(), name_for(file)),
             _ => continue,
         };
         groups.entry(key).or_default().push(Arc::clone(file));
     }
-    let part = |((place, name), files): (_, Vec<Arc<Scanned>>)| {
+    let component = |((place, name), files): (_, Vec<Arc<Scanned>>)| {
         let known: Option<&catalogue::Known> = KNOWN.get::<usize>(place);
         let kind = known.map_or(Kind::Other, |it| it.kind);
-        let is_shared =
-            |file: &&Arc<Scanned>| file.owners().is_empty() || file.path == scan.subject.scope;
+        let is_shared = |file: &&Arc<Scanned>| {
+            file.named_arches().is_empty() || file.path == scan.subject.scope
+        };
         let damage = files
             .iter()
             .filter(is_shared)
             .filter_map(|it| Some(scan.finding(&it.path, kernels::damage_of(it)?)));
-        let supplies = kernels::supplies(scan, kind, &files);
-        Part { name, kind, is_known: known.is_some(), damage: damage.collect(), supplies, files }
+        let code_sources = kernels::code_sources(scan, kind, &files);
+        FoundComponent {
+            name,
+            kind,
+            is_known: known.is_some(),
+            damage: damage.collect(),
+            code_sources,
+            files,
+        }
     };
-    groups.into_iter().map(part).collect()
+    groups.into_iter().map(component).collect()
 }
 
 fn is_code(file: &Scanned) -> bool {
     !matches!(file.content, Ok(Binary::Other)) || kernels::damage_of(file).is_some()
 }
 
-fn has_to_do_with_gpus(scan: &Scan<'_>, file: &Scanned) -> bool {
+fn is_gpu_related(scan: &Scan<'_>, file: &Scanned) -> bool {
     match &file.content {
         Ok(Binary::Host(host)) => {
             !host.targets.is_empty()
@@ -72,7 +94,7 @@ fn has_to_do_with_gpus(scan: &Scan<'_>, file: &Scanned) -> bool {
                 || is_rocm(&file.name())
         }
         Ok(Binary::Device(_)) => true,
-        // Where its libraries are at hand, they answer for it.
+        // If any library refers to an archive, archives are checked through their libraries.
         Ok(Binary::Kpack(_)) => {
             !scan.files.iter().filter_map(|it| it.host()).any(|it| it.kpack.is_some())
         }
@@ -87,26 +109,27 @@ fn calls_rocm(file: &Scanned) -> bool {
     file.host().is_some_and(|host| host.needed.iter().any(|it| is_rocm(it)))
 }
 
-/// Its Python package; else a library's own name, or the folder of a code object.
+/// Names an unknown component: after its Python package, the library itself, or a code object's
+/// folder.
 fn name_for(file: &Scanned) -> String {
     let package = package_of(&file.path)
         .filter(|it| !it.name().starts_with(b"_rocm_sdk") && !is_rocm(&file.name()));
     let is_loose = matches!(file.content, Ok(Binary::Device(_) | Binary::Kpack(_)))
-        || !file.owners().is_empty();
+        || !file.named_arches().is_empty();
     let folder =
-        || file.path.ancestors().find(|it| gpu::owners(it).is_empty()).filter(|_| is_loose);
+        || file.path.ancestors().find(|it| gpu::named_arches(it).is_empty()).filter(|_| is_loose);
     let named = package.or_else(folder).unwrap_or_else(|| file.path.clone());
     let name = String::from_utf8_lossy(named.name());
     // Labels list components with commas.
     name.split(".so").next().unwrap_or_default().replace(',', " ")
 }
 
-impl Part {
+impl FoundComponent {
     pub fn code(&self) -> Code {
         let has_programs = self.files.iter().any(|it| it.host().is_some());
         match self.kind {
             Kind::AtRunTime => Code::RunTime,
-            _ if !self.supplies.is_empty() => Code::Compiled,
+            _ if !self.code_sources.is_empty() => Code::Compiled,
             Kind::Calling | Kind::Other
                 if self.files.iter().any(|it| calls_rocm(it)) || !has_programs =>
             {
@@ -118,27 +141,32 @@ impl Part {
     }
 
     pub fn targets(&self) -> Targets {
-        self.supplies.iter().flat_map(|it| &it.targets).copied().collect()
+        self.code_sources.iter().flat_map(|it| &it.targets).copied().collect()
     }
 
-    /// Why it cannot run on `gpu`.
-    pub fn lacks(&self, scan: &Scan<'_>, gpu: Target) -> BTreeSet<Finding> {
+    /// The reasons why the component cannot run on `gpu`.
+    pub fn problems_on(&self, scan: &Scan<'_>, gpu: Target) -> BTreeSet<Finding> {
         let for_the_cpu = |files: &[&Arc<Scanned>]| {
             let largest = files.iter().max_by_key(|it| it.size);
             largest.map(|it| {
                 scan.finding(&it.path, "it has no GPU code: it was built for the CPU alone")
             })
         };
-        let mut lacks: BTreeSet<_> = match self.code() {
-            Code::RunTime => self.supplies.iter().filter_map(|it| it.spoilt_for(gpu)).collect(),
-            Code::Compiled => self.supplies.iter().filter_map(|it| it.lack_for(gpu)).collect(),
+        let mut problems_on: BTreeSet<_> = match self.code() {
+            Code::RunTime => {
+                self.code_sources.iter().filter_map(|it| it.unusable_file_for(gpu)).collect()
+            }
+            Code::Compiled => {
+                self.code_sources.iter().filter_map(|it| it.problem_for(gpu)).collect()
+            }
             Code::Borrowed => BTreeSet::new(),
             Code::None => return for_the_cpu(&Vec::from_iter(&self.files)).into_iter().collect(),
         };
-        // One environment's wheel does nothing for another's. Debian's modules use the system's libraries.
+        // Each Python environment needs its own GPU build. Debian's modules are exempt, since they
+        // use the system's libraries.
         let mut wheels: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for file in self.files.iter().filter(|it| it.host().is_some()) {
-            let packages = packages_around(&file.path)
+            let packages = site_packages_of(&file.path)
                 .filter(|it| it.as_bytes() != b"usr/lib/python3/dist-packages");
             packages.into_iter().for_each(|it| wheels.entry(it).or_default().push(file));
         }
@@ -149,12 +177,12 @@ impl Part {
             Kind::Calling => calls_rocm(file),
             _ => true,
         };
-        lacks.extend(
+        problems_on.extend(
             wheels
                 .values()
                 .filter(|files| !files.iter().any(serves_gpus))
                 .filter_map(|it| for_the_cpu(it)),
         );
-        lacks
+        problems_on
     }
 }

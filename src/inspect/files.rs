@@ -9,9 +9,9 @@ use std::path::PathBuf;
 use crate::model::{Entry, Tree, TreePath};
 use crate::store::{Store, fs};
 
-/// Where `Mounted` shows what is inspected.
+/// The folder in which [`Mounted`] shows the inspected files.
 pub const MOUNT: &str = ".inspected";
-/// Where a wheel's files go, in that.
+/// The folder below `MOUNT` that holds a wheel's files.
 pub const PACKAGES: &str = "site-packages";
 
 pub enum Node {
@@ -20,7 +20,7 @@ pub enum Node {
     Link(Box<[u8]>),
 }
 
-/// No path that is passed may lead through a link.
+/// A read-only file tree. Except for `find`, methods take paths that hold no symlink.
 pub trait Files: Sync {
     fn node(&self, path: &TreePath) -> Option<Node>;
 
@@ -28,7 +28,7 @@ pub trait Files: Sync {
 
     fn open(&self, path: &TreePath) -> io::Result<File>;
 
-    /// A file's device and inode, where hard links can be told.
+    /// A file's device and inode, if this file tree has hard links.
     fn inode(&self, _path: &TreePath) -> Option<(u64, u64)> {
         None
     }
@@ -116,7 +116,7 @@ impl Files for Stored<'_> {
     }
 }
 
-/// A root, with other files in its folder `MOUNT`.
+/// A root file system, with the inspected files shown in its folder `MOUNT`.
 pub struct Mounted<'a> {
     pub root: &'a dyn Files,
     pub inspected: &'a dyn Files,

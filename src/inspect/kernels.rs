@@ -6,61 +6,63 @@ use std::sync::Arc;
 use super::Finding;
 use super::catalogue::{AOTRITON_FOLDER, Kind, is_optional};
 use super::files::Node;
-use super::scan::{Scan, Scanned, owners_of, shown};
-use crate::gpu::{self, Binary, KpackReference, Owner, Target, Targets};
+use super::scan::{Scan, Scanned, named_arches_of, shown};
+use crate::gpu::{self, ArchPattern, Binary, KpackReference, Target, Targets};
 use crate::model::TreePath;
 
 const CODE_ENDINGS: [&str; 4] = [".co", ".hsaco", ".kpack", ".aks2"];
 const ANY_ARCH: &str = "@GFXARCH@";
 
 /// A file or folder, and the targets that it serves.
-pub struct Supply {
+pub struct CodeSource {
     pub file: String,
-    /// What it holds for each of them.
+    /// What messages call its content, such as "kernels".
     what: &'static str,
     pub targets: Targets,
-    /// Files that some arches need, and cannot use.
-    spoilt: Vec<(Vec<Owner>, Finding)>,
+    /// Damaged or mislabelled files, each with the arches that need it.
+    unusable: Vec<(Vec<ArchPattern>, Finding)>,
 }
 
-impl Supply {
+impl CodeSource {
     fn new(path: &TreePath, what: &'static str, targets: Targets) -> Self {
-        Self { file: shown(path), what, targets, spoilt: Vec::new() }
+        Self { file: shown(path), what, targets, unusable: Vec::new() }
     }
 
-    /// Notes a file that is of no use to the arches that it is named after, or with no such name to any.
+    /// Records `file` if it is unusable. That affects the arches in its name, or all arches if it
+    /// names none.
     fn check(&mut self, scan: &Scan<'_>, file: &Scanned) {
-        let owners = file.owners();
+        let named_arches = file.named_arches();
         let is_owned = |code: &Target| {
             gpu::known_arches()
-                .any(|arch| code.is_for(arch) && owners.iter().any(|it| it.covers(arch)))
+                .any(|arch| code.is_for(arch) && named_arches.iter().any(|it| it.covers(arch)))
         };
-        let is_judged = gpu::known_arches().any(|arch| owners.iter().any(|it| it.covers(arch)));
+        let is_checked =
+            gpu::known_arches().any(|arch| named_arches.iter().any(|it| it.covers(arch)));
         let cause = match &file.content {
             _ if file.size == 0 => Some("it is empty".to_owned()),
             Ok(Binary::Device(code))
-                if is_judged && !code.is_empty() && !code.iter().any(is_owned) =>
+                if is_checked && !code.is_empty() && !code.iter().any(is_owned) =>
             {
                 Some(format!("its code is for {}, which its name does not say", listed(code)))
             }
             _ => damage_of(file),
         };
-        self.spoilt.extend(cause.map(|cause| (owners, scan.finding(&file.path, cause))));
+        self.unusable.extend(cause.map(|cause| (named_arches, scan.finding(&file.path, cause))));
     }
 
-    pub fn spoilt_for(&self, gpu: Target) -> Option<Finding> {
-        let is_its_own = |owners: &[Owner]| {
-            owners.is_empty()
-                || gpu.arch().is_some_and(|arch| owners.iter().any(|it| it.covers(arch)))
+    pub fn unusable_file_for(&self, gpu: Target) -> Option<Finding> {
+        let is_its_own = |named_arches: &[ArchPattern]| {
+            named_arches.is_empty()
+                || gpu.arch().is_some_and(|arch| named_arches.iter().any(|it| it.covers(arch)))
         };
-        self.spoilt
+        self.unusable
             .iter()
-            .find(|(owners, _)| is_its_own(owners))
+            .find(|(named_arches, _)| is_its_own(named_arches))
             .map(|(_, finding)| finding.clone())
     }
 
-    pub fn lack_for(&self, gpu: Target) -> Option<Finding> {
-        self.spoilt_for(gpu).or_else(|| {
+    pub fn problem_for(&self, gpu: Target) -> Option<Finding> {
+        self.unusable_file_for(gpu).or_else(|| {
             let others = if self.targets.is_empty() {
                 String::new()
             } else {
@@ -96,7 +98,7 @@ pub fn damage_of(file: &Scanned) -> Option<String> {
         Ok(Binary::Other)
             if name.ends_with(".hsaco")
                 || name.ends_with(".kpack")
-                || name.ends_with(".co") && !file.owners().is_empty() =>
+                || name.ends_with(".co") && !file.named_arches().is_empty() =>
         {
             Some("it is not GPU code".to_owned())
         }
@@ -104,25 +106,24 @@ pub fn damage_of(file: &Scanned) -> Option<String> {
     }
 }
 
-pub fn supplies(scan: &Scan<'_>, kind: Kind, files: &[Arc<Scanned>]) -> Vec<Supply> {
-    let (mut supplies, mut folders, mut loose) = (Vec::new(), BTreeSet::new(), Vec::new());
+pub fn code_sources(scan: &Scan<'_>, kind: Kind, files: &[Arc<Scanned>]) -> Vec<CodeSource> {
+    let (mut code_sources, mut folders, mut loose) = (Vec::new(), BTreeSet::new(), Vec::new());
     for file in files.iter().filter(|it| !is_optional(&it.name())) {
-        let is_named_after_arch = !file.owners().is_empty();
+        let is_named_after_arch = !file.named_arches().is_empty();
         let folder = |name: &str| file.path.ancestors().find(|it| it.name() == name.as_bytes());
         match (file.host(), kind, folder(AOTRITON_FOLDER)) {
             (Some(host), ..) if !is_named_after_arch => {
-                supplies.extend(match &host.kpack {
+                code_sources.extend(match &host.kpack {
                     Some(reference) => Some(of_archives(scan, file, reference)),
                     None => (!host.targets.is_empty())
-                        .then(|| Supply::new(&file.path, "code", host.targets.clone())),
+                        .then(|| CodeSource::new(&file.path, "code", host.targets.clone())),
                 });
                 if let Kind::WithFolder(name) = kind {
-                    supplies.extend(tensile_of(scan, file, name, &mut folders));
+                    code_sources.extend(tensile_of(scan, file, name, &mut folders));
                 }
             }
-            (.., Some(images)) => {
-                supplies.extend(folders.insert(images.clone()).then(|| of_aotriton(scan, &images)))
-            }
+            (.., Some(images)) => code_sources
+                .extend(folders.insert(images.clone()).then(|| of_aotriton(scan, &images))),
             (_, Kind::WithFolder(_), _) if files.iter().any(|it| it.host().is_some()) => {}
             _ => loose.push(file),
         }
@@ -131,25 +132,26 @@ pub fn supplies(scan: &Scan<'_>, kind: Kind, files: &[Arc<Scanned>]) -> Vec<Supp
     let aotriton =
         files.iter().find(|it| it.name().starts_with("libaotriton")).filter(|_| folders.is_empty());
     let images = aotriton.and_then(|it| it.path.parent().join(AOTRITON_FOLDER).ok());
-    supplies.extend(images.map(|it| of_aotriton(scan, &it)));
-    supplies.extend(of_loose(scan, &loose));
-    supplies
+    code_sources.extend(images.map(|it| of_aotriton(scan, &it)));
+    code_sources.extend(of_loose(scan, &loose));
+    code_sources
 }
 
-/// Code objects that a program chooses among.
-fn of_loose(scan: &Scan<'_>, files: &[&Arc<Scanned>]) -> Option<Supply> {
+/// Stand-alone code objects, among which a program picks one for its GPU.
+fn of_loose(scan: &Scan<'_>, files: &[&Arc<Scanned>]) -> Option<CodeSource> {
     let first = &files.first()?.path;
-    let mut supply = Supply::new(
+    let mut source = CodeSource::new(
         &if files.len() == 1 { first.clone() } else { first.parent() },
         "code",
         Targets::new(),
     );
     for file in files {
-        supply.check(scan, file);
-        supply.targets.extend(targets_in(file));
+        source.check(scan, file);
+        source.targets.extend(targets_in(file));
     }
-    (!supply.targets.is_empty() || supply.spoilt.iter().any(|(owners, _)| !owners.is_empty()))
-        .then_some(supply)
+    (!source.targets.is_empty()
+        || source.unusable.iter().any(|(named_arches, _)| !named_arches.is_empty()))
+    .then_some(source)
 }
 
 fn targets_in(file: &Scanned) -> Targets {
@@ -161,8 +163,8 @@ fn targets_in(file: &Scanned) -> Targets {
     }
 }
 
-fn of_archives(scan: &Scan<'_>, library: &Scanned, reference: &KpackReference) -> Supply {
-    let mut supply = Supply::new(&library.path, "kpack archive with its code", Targets::new());
+fn of_archives(scan: &Scan<'_>, library: &Scanned, reference: &KpackReference) -> CodeSource {
+    let mut source = CodeSource::new(&library.path, "kpack archive with its code", Targets::new());
     for pattern in &reference.kpack_search_paths {
         let (folder, name) = pattern.rsplit_once('/').unwrap_or((".", pattern));
         let from = if pattern.starts_with('/') { TreePath::root() } else { library.path.parent() };
@@ -176,25 +178,25 @@ fn of_archives(scan: &Scan<'_>, library: &Scanned, reference: &KpackReference) -
         for archive in
             files_in(scan, &folder, 0).iter().filter(|(path, _)| fits(path)).map(|(_, it)| it)
         {
-            supply.check(scan, archive);
+            source.check(scan, archive);
             if let Ok(Binary::Kpack(content)) = &archive.content {
-                supply.targets.extend(content.targets_of(reference));
+                source.targets.extend(content.targets_of(reference));
             }
         }
     }
-    supply
+    source
 }
 
-/// The kernel folder of a library that Tensile made kernels for. `seen` keeps it from counting twice.
+/// The folder of a library's Tensile kernels. `seen` holds the folders that were already counted.
 fn tensile_of(
     scan: &Scan<'_>,
     library: &Scanned,
     name: &str,
     seen: &mut BTreeSet<TreePath>,
-) -> Option<Supply> {
+) -> Option<CodeSource> {
     let (all, beside) = (scan.all(), library.path.parent());
     let named = scan.subject.env.get(&format!("{}_TENSILE_LIBPATH", name.to_uppercase()));
-    // Debian puts the library's version in between.
+    // Debian has `NAME/VERSION/library`.
     let versioned = || {
         let versions = all.list(&all.find_in(&beside, name)?.0).ok()?;
         versions.iter().rev().find_map(|it| all.find_in(it, "library"))
@@ -209,7 +211,7 @@ fn tensile_of(
     let files: Vec<_> = files
         .iter()
         .filter(|(path, _)| {
-            !owners_of(path).is_empty() || is_index(path) || path.name().ends_with(b".dat")
+            !named_arches_of(path).is_empty() || is_index(path) || path.name().ends_with(b".dat")
         })
         .collect();
     let uses_tensile = || {
@@ -217,33 +219,36 @@ fn tensile_of(
             |host| gpu::mentions(&mut all.open(&library.path).ok()?, host, "TensileLibrary").ok();
         library.host().and_then(mentions).unwrap_or(true)
     };
-    if !files.iter().any(|(path, _)| !owners_of(path).is_empty()) && !uses_tensile()
+    if !files.iter().any(|(path, _)| !named_arches_of(path).is_empty()) && !uses_tensile()
         || !seen.insert(folder.clone())
     {
         return None;
     }
 
-    let mut supply = Supply::new(&folder, "kernels", Targets::new());
-    let indexes: Vec<_> =
-        files.iter().filter(|(path, _)| is_index(path)).map(|(path, _)| owners_of(path)).collect();
+    let mut source = CodeSource::new(&folder, "kernels", Targets::new());
+    let indexes: Vec<_> = files
+        .iter()
+        .filter(|(path, _)| is_index(path))
+        .map(|(path, _)| named_arches_of(path))
+        .collect();
     let has_index = |code: &Target| {
-        let is_its = |owners: &Vec<Owner>| {
-            owners.is_empty()
+        let is_its = |named_arches: &Vec<ArchPattern>| {
+            named_arches.is_empty()
                 || gpu::known_arches()
                     .chain(code.arch())
-                    .any(|arch| code.is_for(arch) && owners.iter().any(|it| it.covers(arch)))
+                    .any(|arch| code.is_for(arch) && named_arches.iter().any(|it| it.covers(arch)))
         };
         indexes.iter().any(is_its)
     };
     for (_, file) in &files {
-        supply.check(scan, file);
-        supply.targets.extend(targets_in(file));
+        source.check(scan, file);
+        source.targets.extend(targets_in(file));
     }
-    supply.targets.retain(has_index);
-    Some(supply)
+    source.targets.retain(has_index);
+    Some(source)
 }
 
-/// The file that Tensile opens first, which lists all others.
+/// Whether this is a Tensile index, which lists the other kernel files.
 fn is_index(path: &TreePath) -> bool {
     let name = String::from_utf8_lossy(path.name());
     let Some((rest, ending)) =
@@ -255,22 +260,23 @@ fn is_index(path: &TreePath) -> bool {
         && (ending.starts_with("dat") || ending == "yaml")
 }
 
-/// Its files are compressed in a form of their own, so their folder's name has to do.
-fn of_aotriton(scan: &Scan<'_>, folder: &TreePath) -> Supply {
-    let mut supply = Supply::new(folder, "kernels", Targets::new());
+/// AOTriton has its own compression format, so the arches are read from folder names.
+fn of_aotriton(scan: &Scan<'_>, folder: &TreePath) -> CodeSource {
+    let mut source = CodeSource::new(folder, "kernels", Targets::new());
     for file in scan.files.iter().filter(|it| it.path.starts_with(folder)) {
-        let owners = file.owners();
-        supply.check(scan, file);
-        supply.targets.extend(
+        let named_arches = file.named_arches();
+        source.check(scan, file);
+        source.targets.extend(
             gpu::known_arches()
-                .filter(|&arch| owners.iter().any(|it| it.covers(arch)))
+                .filter(|&arch| named_arches.iter().any(|it| it.covers(arch)))
                 .map(Target::from),
         );
     }
-    supply
+    source
 }
 
-/// Each with the path that it is listed under, which for a link is not its own.
+/// The files in a folder, each with its listed path. For a symlink, that differs from the file's
+/// path.
 fn files_in(scan: &Scan<'_>, folder: &TreePath, depth: usize) -> Vec<(TreePath, Arc<Scanned>)> {
     let mut files = Vec::new();
     for path in scan.all().list(folder).unwrap_or_default() {

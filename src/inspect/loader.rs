@@ -6,44 +6,45 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::python::{interpreter_name, library_folders, package_of, packages_around};
+use super::python::{interpreter_name, library_folders, package_of, site_packages_of};
 use super::scan::{Scan, Scanned, shown};
 use crate::gpu::{self, Binary, HostCode};
 use crate::model::TreePath;
 use crate::runtime::Memo;
 
 const INTERPRETER: &str = "lib64/ld-linux-x86-64.so.2";
-/// Built into Debian's loader.
+/// The default search path of Debian's loader.
 const MULTIARCH_FOLDERS: [&str; 4] =
     ["lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu", "lib", "usr/lib"];
-/// Built into the others'.
+/// The default search path of other distributions' loaders.
 const PLAIN_FOLDERS: [&str; 2] = ["lib64", "usr/lib64"];
 
 pub struct Loader<'a> {
     pub scan: &'a Scan<'a>,
-    /// Whether there is a C library, and so a whole system in which all needs should be met.
+    /// Whether the root has glibc's loader. If so it is a whole system, and every library must be
+    /// found.
     pub has_system: bool,
     cache: HashMap<String, String>,
     own_folders: &'static [&'static str],
-    /// The libraries in each folder of Python packages, by the name that others need them under.
+    /// The libraries in each `site-packages` folder, by soname.
     packaged: HashMap<(TreePath, String), Arc<Scanned>>,
-    /// Where the root's own Python packages keep their libraries, for a wheel that is to join them.
+    /// The library folders of the root's Python packages, which an inspected wheel may use.
     installed: Vec<TreePath>,
     found: Memo<String, Option<Arc<Scanned>>>,
 }
 
-/// What comes into a process with one file.
-pub struct Load {
-    /// That file first.
+/// The files that the loader maps when it loads one program or library.
+pub struct Process {
+    /// In load order, starting with the program or library itself.
     pub files: Vec<Arc<Scanned>>,
-    pub unmet: Vec<Unmet>,
+    pub missing_libraries: Vec<MissingLibrary>,
 }
 
-pub struct Unmet {
+pub struct MissingLibrary {
     pub by: Arc<Scanned>,
     pub library: String,
-    /// Why the one that was found will not do. `None` if none was.
-    pub objection: Option<String>,
+    /// Why the library that was found is unusable. `None` if no library was found.
+    pub rejection: Option<String>,
 }
 
 impl<'a> Loader<'a> {
@@ -53,7 +54,7 @@ impl<'a> Loader<'a> {
             scan.content(b"etc/ld.so.cache").and_then(|it| gpu::read_loader_cache(&it).ok());
         let mut packaged = HashMap::new();
         for file in &scan.files {
-            if let Some((host, folder)) = file.host().zip(packages_around(&file.path)) {
+            if let Some((host, folder)) = file.host().zip(site_packages_of(&file.path)) {
                 let name = host.soname.clone().unwrap_or_else(|| file.name());
                 packaged.entry((folder, name)).or_insert_with(|| Arc::clone(file));
             }
@@ -75,8 +76,8 @@ impl<'a> Loader<'a> {
         }
     }
 
-    /// One for each program and library in the scope, in order.
-    pub fn load_all(&self) -> Vec<Load> {
+    /// Loads each program and library in the scope, in order.
+    pub fn load_all(&self) -> Vec<Process> {
         self.scan
             .files
             .par_iter()
@@ -86,8 +87,8 @@ impl<'a> Loader<'a> {
     }
 
     /// Breadth first. A name that has been loaded is not looked for again.
-    fn load(&self, first: &Arc<Scanned>) -> Load {
-        let mut load = Load { files: vec![Arc::clone(first)], unmet: Vec::new() };
+    fn load(&self, first: &Arc<Scanned>) -> Process {
+        let mut process = Process { files: vec![Arc::clone(first)], missing_libraries: Vec::new() };
         let mut inherited: Vec<Vec<String>> = vec![self.rpath_of_python(first)];
         let mut loaded: HashMap<String, Option<Arc<Scanned>>> = HashMap::new();
         loaded.extend(
@@ -96,7 +97,7 @@ impl<'a> Loader<'a> {
                 .and_then(|it| it.soname.clone())
                 .map(|name| (name, Some(Arc::clone(first)))),
         );
-        let packages = packages_around(&first.path);
+        let packages = site_packages_of(&first.path);
         let packaged = |name: &str| {
             let own = self.packaged.get(&(packages.clone()?, name.to_owned())).cloned();
             own.or_else(|| {
@@ -108,7 +109,7 @@ impl<'a> Loader<'a> {
         let is_preloaded = self.has_libraries_preloaded(first, |name| packaged(name).is_some());
 
         let mut next = 0;
-        while let Some(file) = load.files.get(next).cloned() {
+        while let Some(file) = process.files.get(next).cloned() {
             let Some(host) = file.host() else { break };
             let rpaths = [
                 folders(&file, host.rpath.as_ref().filter(|_| host.runpath.is_none())),
@@ -126,9 +127,9 @@ impl<'a> Loader<'a> {
                     match &found {
                         Some(it)
                             if it.host().is_some()
-                                && !load.files.iter().any(|old| Arc::ptr_eq(old, it)) =>
+                                && !process.files.iter().any(|old| Arc::ptr_eq(old, it)) =>
                         {
-                            load.files.push(Arc::clone(it));
+                            process.files.push(Arc::clone(it));
                             if let Some(soname) = it.host().and_then(|it| it.soname.clone()) {
                                 loaded.entry(soname).or_insert(found.clone());
                             }
@@ -138,24 +139,24 @@ impl<'a> Loader<'a> {
                     }
                     loaded.insert(name.clone(), found);
                 }
-                let objection = loaded[name].as_ref().map(|found| objection(host, name, found));
-                if !matches!(objection, Some(None)) {
-                    load.unmet.push(Unmet {
+                let rejection = loaded[name].as_ref().map(|found| rejection(host, name, found));
+                if !matches!(rejection, Some(None)) {
+                    process.missing_libraries.push(MissingLibrary {
                         by: Arc::clone(&file),
                         library: name.clone(),
-                        objection: objection.flatten(),
+                        rejection: rejection.flatten(),
                     });
                 }
             }
             next += 1;
         }
-        load
+        process
     }
 
-    /// The process of the Python that would import `file`, if all of it is there.
-    pub fn interpreter_of(&self, file: &Scanned) -> Option<Load> {
+    /// The process of the Python that would import `file`, if that Python and its libraries exist.
+    pub fn interpreter_of(&self, file: &Scanned) -> Option<Process> {
         // A wheel that is not installed has no Python beside it.
-        let packages = packages_around(&file.path);
+        let packages = site_packages_of(&file.path);
         let packages = packages.filter(|it| it.parent().name().starts_with(b"python"));
         let name = interpreter_name(&file.path);
         let own = packages.and_then(|packages| {
@@ -164,7 +165,8 @@ impl<'a> Loader<'a> {
             self.library_at(format!("/{packages}/../../../bin/{name}"))
         });
         let python = own.or_else(|| self.library_at(format!("/usr/bin/{}", name?)))?;
-        Some(self.load(&python)).filter(|it| it.unmet.is_empty() && python.host().is_some())
+        Some(self.load(&python))
+            .filter(|it| it.missing_libraries.is_empty() && python.host().is_some())
     }
 
     /// Whether a program with no search path of its own could link to `file`.
@@ -173,14 +175,14 @@ impl<'a> Loader<'a> {
         self.search(file, &HostCode::default(), &[], &name).is_some_and(|it| it.path == file.path)
     }
 
-    /// Every process has it, whether or not `file` names it.
+    /// The C library, which every process has even if `file` does not link to it.
     pub fn c_library(&self, file: &Scanned) -> Option<Arc<Scanned>> {
         self.search(file, file.host()?, &[], "libc.so.6")
     }
 
-    /// An extension inherits its interpreter's, as those of conda count on.
+    /// An extension inherits its interpreter's `DT_RPATH`. conda's extensions rely on that.
     fn rpath_of_python(&self, file: &Scanned) -> Vec<String> {
-        let python = packages_around(&file.path)
+        let python = site_packages_of(&file.path)
             .and_then(|it| self.library_at(format!("/{it}/../../../bin/python3")));
         let rpath = python
             .as_ref()
@@ -188,8 +190,9 @@ impl<'a> Loader<'a> {
         python.as_ref().map(|it| folders(it, rpath)).unwrap_or_default()
     }
 
-    /// AMD's wheels load their own ROCm by its path before anything else. An extension of another
-    /// package, which the loader could not complete by itself, comes after that package too.
+    /// Whether the packages' own libraries are loaded before `file`. AMD's wheels preload their
+    /// ROCm by path. An extension that needs another package's library, which the loader would not
+    /// find, must also be imported after that package.
     fn has_libraries_preloaded(&self, file: &Scanned, is_packaged: impl Fn(&str) -> bool) -> bool {
         let Some((package, host)) = package_of(&file.path).zip(file.host()) else { return false };
         let rpaths = folders(file, host.rpath.as_ref());
@@ -228,7 +231,7 @@ impl<'a> Loader<'a> {
         paths.find_map(|path| self.library_at(path))
     }
 
-    /// The loader passes over a library for another kind of machine, and stops at a damaged one.
+    /// The loader skips a library for another machine type, but stops at a damaged library.
     fn library_at(&self, path: String) -> Option<Arc<Scanned>> {
         let find = || {
             let file = self.scan.file(self.scan.all().find(path.as_bytes()));
@@ -240,7 +243,7 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// The folders of a search path. One that depends on the working folder finds nothing.
+/// The folders of a search path. Relative folders are dropped.
 fn folders(file: &Scanned, list: Option<&String>) -> Vec<String> {
     let expand = |folder: &str| {
         let origin = format!("/{}", file.path.parent());
@@ -249,7 +252,7 @@ fn folders(file: &Scanned, list: Option<&String>) -> Vec<String> {
     list.iter().flat_map(|it| it.split(':')).map(expand).filter(|it| it.starts_with('/')).collect()
 }
 
-fn objection(host: &HostCode, name: &str, found: &Scanned) -> Option<String> {
+fn rejection(host: &HostCode, name: &str, found: &Scanned) -> Option<String> {
     let Some(library) = found.host() else {
         return Some(format!("{} is damaged", shown(&found.path)));
     };

@@ -6,15 +6,15 @@ use super::Files;
 use super::scan::Scan;
 use crate::model::TreePath;
 
-/// The folder of packages that `path` is in.
-pub fn packages_around(path: &TreePath) -> Option<TreePath> {
+/// The `site-packages` or `dist-packages` folder that `path` is in.
+pub fn site_packages_of(path: &TreePath) -> Option<TreePath> {
     let is_packages = |name: &[u8]| name == b"site-packages" || name == b"dist-packages";
     path.names().any(is_packages).then(|| path.ancestors().find(|it| is_packages(it.name())))?
 }
 
 /// The folder of the package that `path` is in, or the module itself.
 pub fn package_of(path: &TreePath) -> Option<TreePath> {
-    let packages = packages_around(path)?;
+    let packages = site_packages_of(path)?;
     packages.join(path.strip_prefix(&packages)?.names().next()?).ok()
 }
 
@@ -22,7 +22,7 @@ pub fn package_of(path: &TreePath) -> Option<TreePath> {
 pub fn is_extension(path: &TreePath) -> bool {
     let name = String::from_utf8_lossy(path.name());
     let is_plain =
-        name.ends_with(".so") && !name.starts_with("lib") && packages_around(path).is_some();
+        name.ends_with(".so") && !name.starts_with("lib") && site_packages_of(path).is_some();
     is_plain || name.ends_with(".abi3.so") || name.contains(".cpython-") && name.ends_with(".so")
 }
 
@@ -50,11 +50,11 @@ pub fn library_folders(files: &dyn Files) -> Vec<TreePath> {
     packages.filter_map(|it| find(&it, "lib")).collect()
 }
 
-/// Each virtual environment, the system's Python, and any other folder of packages: where it is,
-/// and its folders of packages.
+/// Each Python environment, as its location and its `site-packages` folders: the venvs, the
+/// system's Python, and any other `site-packages`.
 pub fn environments(scan: &Scan<'_>) -> Vec<(TreePath, Vec<TreePath>)> {
     let mut rest: BTreeSet<_> =
-        scan.files.iter().filter_map(|it| packages_around(&it.path)).collect();
+        scan.files.iter().filter_map(|it| site_packages_of(&it.path)).collect();
     let mut take = |top: &TreePath| Vec::from_iter(rest.extract_if(.., |it| it.starts_with(top)));
     let venvs = scan.files.iter().filter(|it| it.path.name() == b"pyvenv.cfg");
     let venvs: Vec<_> = venvs.map(|config| (config, take(&config.path.parent()))).collect();

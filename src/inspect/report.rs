@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Question;
 use super::catalogue::Kind;
-use super::components::Part;
+use super::components::FoundComponent;
 use super::scan::Scan;
+use super::{Code, Finding, Question};
 use crate::gpu::{self, Target, Targets};
 use crate::model::{Arch, Requirement};
 
@@ -17,9 +17,9 @@ pub struct Report {
     pub arches: Vec<Target>,
     pub components: Vec<Component>,
     pub faults: Vec<Finding>,
-    /// What would be a fault in a component that is required.
+    /// Problems in components that are not required.
     pub warnings: Vec<Finding>,
-    /// The libraries that it leaves to a system which was not at hand.
+    /// Needed libraries that were not looked for, because no root file system was given.
     pub needs: BTreeSet<String>,
 }
 
@@ -27,7 +27,7 @@ pub struct Report {
 pub struct Component {
     pub name: String,
     pub code: Code,
-    /// The arches that it has all its code for.
+    /// The arches for which all of the component's code is present.
     pub arches: BTreeSet<Arch>,
     /// Whether it loads, and runs on each GPU that was asked about.
     pub works: bool,
@@ -35,35 +35,11 @@ pub struct Component {
     pub files: BTreeMap<String, Targets>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Code {
-    Compiled,
-    RunTime,
-    /// It only calls other components.
-    Borrowed,
-    None,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Finding {
-    pub component: Option<String>,
-    pub file: String,
-    pub cause: String,
-}
-
-impl std::fmt::Display for Finding {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.component.iter().try_for_each(|name| write!(f, "{name}: "))?;
-        write!(f, "{}: {}", self.file, self.cause)
-    }
-}
-
 impl Report {
     /// `load_faults` name their components.
     pub(super) fn of_components(
         scan: &Scan<'_>,
-        parts: &[Part],
+        found: &[FoundComponent],
         load_faults: &BTreeSet<Finding>,
         question: &Question,
     ) -> Self {
@@ -75,12 +51,13 @@ impl Report {
             warnings: scan.unreadable.clone(),
             needs,
         };
-        for part in parts {
-            let own = load_faults.iter().filter(|it| it.component.as_ref() == Some(&part.name));
-            report.add(scan, part, own.chain(&part.damage).cloned().collect(), question);
+        for component in found {
+            let own =
+                load_faults.iter().filter(|it| it.component.as_ref() == Some(&component.name));
+            report.add(scan, component, own.chain(&component.damage).cloned().collect(), question);
         }
         for name in question.required.iter().flat_map(BTreeMap::keys) {
-            if !parts.iter().any(|part| part.name.eq_ignore_ascii_case(name)) {
+            if !found.iter().any(|component| component.name.eq_ignore_ascii_case(name)) {
                 let finding = scan.finding(&scan.subject.scope, "no such component was found");
                 report.faults.push(Finding { component: Some(name.clone()), ..finding });
             }
@@ -88,37 +65,49 @@ impl Report {
         report
     }
 
-    fn add(&mut self, scan: &Scan<'_>, part: &Part, broken: Vec<Finding>, question: &Question) {
-        let (name, code) = (&part.name, part.code());
-        let mut lacking: BTreeSet<_> =
-            question.gpus.iter().flat_map(|&gpu| part.lacks(scan, gpu)).collect();
-        lacking.retain(|it| !broken.contains(it));
+    fn add(
+        &mut self,
+        scan: &Scan<'_>,
+        component: &FoundComponent,
+        broken: Vec<Finding>,
+        question: &Question,
+    ) {
+        let (name, code) = (&component.name, component.code());
+        let mut gpu_problems: BTreeSet<_> =
+            question.gpus.iter().flat_map(|&gpu| component.problems_on(scan, gpu)).collect();
+        gpu_problems.retain(|it| !broken.contains(it));
         let stated = question
             .required
             .as_ref()
             .map(|all| all.iter().find(|(it, _)| it.eq_ignore_ascii_case(name)));
         let requirement = match stated {
             Some(stated) => stated.map(|(_, it)| *it),
-            None if code == Code::None && part.kind == Kind::Other => Some(Requirement::Cpu),
+            None if code == Code::None && component.kind == Kind::Other => Some(Requirement::Cpu),
             None => Some(Requirement::Gpu),
         };
-        let works = broken.is_empty() && lacking.is_empty() && code != Code::None;
-        if part.is_known || code == Code::Compiled || !works || stated.flatten().is_some() {
+        let works = broken.is_empty() && gpu_problems.is_empty() && code != Code::None;
+        if component.is_known || code == Code::Compiled || !works || stated.flatten().is_some() {
             let candidates =
-                gpu::known_arches().chain(part.targets().into_iter().filter_map(Target::arch));
+                gpu::known_arches().chain(component.targets().into_iter().filter_map(Target::arch));
             let arches = candidates
-                .filter(|&arch| code == Code::Compiled && part.lacks(scan, arch.into()).is_empty())
+                .filter(|&arch| {
+                    code == Code::Compiled && component.problems_on(scan, arch.into()).is_empty()
+                })
                 .collect();
-            let files =
-                part.supplies.iter().map(|it| (it.file.clone(), it.targets.clone())).collect();
+            let files = component
+                .code_sources
+                .iter()
+                .map(|it| (it.file.clone(), it.targets.clone()))
+                .collect();
             self.components.push(Component { name: name.clone(), code, arches, works, files });
         }
         let named = |finding| Finding { component: Some(name.clone()), ..finding };
-        let (broken, lacking) = (broken.into_iter().map(named), lacking.into_iter().map(named));
+        let (broken, gpu_problems) =
+            (broken.into_iter().map(named), gpu_problems.into_iter().map(named));
         match requirement {
-            Some(Requirement::Gpu) => self.faults.extend(broken.chain(lacking)),
+            Some(Requirement::Gpu) => self.faults.extend(broken.chain(gpu_problems)),
             Some(Requirement::Cpu) => self.faults.extend(broken),
-            None => self.warnings.extend(broken.chain(lacking)),
+            None => self.warnings.extend(broken.chain(gpu_problems)),
         }
     }
 

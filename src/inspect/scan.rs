@@ -8,15 +8,15 @@ use rayon::prelude::*;
 
 use super::files::{Files, MOUNT, Node, PACKAGES};
 use super::{Finding, Subject};
-use crate::gpu::{self, Binary, FormatError, HostCode, Owner};
+use crate::gpu::{self, ArchPattern, Binary, FormatError, HostCode};
 use crate::model::{Cancelled, Task, TreePath};
 use crate::runtime::Memo;
 
-/// They hold no code that is loaded.
+/// These folders hold no code that is ever loaded.
 const SKIPPED: [&[u8]; 4] = [b"dev", b"proc", b"sys", b"usr/lib/debug"];
 
 pub struct Scanned {
-    /// With no link in it.
+    /// The path with all symlinks resolved.
     pub path: TreePath,
     pub size: u64,
     pub content: Result<Binary, FormatError>,
@@ -31,11 +31,11 @@ impl Scanned {
     }
 
     /// A library is for all arches unless its own name says otherwise.
-    pub fn owners(&self) -> Vec<Owner> {
+    pub fn named_arches(&self) -> Vec<ArchPattern> {
         if self.host().is_some() {
-            gpu::owners(&self.path.skip(self.path.names().count() - 1))
+            gpu::named_arches(&self.path.skip(self.path.names().count() - 1))
         } else {
-            owners_of(&self.path)
+            named_arches_of(&self.path)
         }
     }
 
@@ -46,7 +46,7 @@ impl Scanned {
 
 pub struct Scan<'a> {
     pub subject: &'a Subject<'a>,
-    /// Those in the scope that are of any interest, in order.
+    /// The binaries, kernel files and venv markers in the scope, sorted by path.
     pub files: Vec<Arc<Scanned>>,
     pub links: Vec<TreePath>,
     pub unreadable: Vec<Finding>,
@@ -71,7 +71,7 @@ impl<'a> Scan<'a> {
                 None => {}
             }
         }
-        let is_of_interest = |file: &Scanned| {
+        let is_relevant = |file: &Scanned| {
             !matches!(file.content, Ok(Binary::Other))
                 || gpu::is_kernel_file(&file.path)
                 || file.path.name() == b"pyvenv.cfg"
@@ -80,7 +80,7 @@ impl<'a> Scan<'a> {
             .into_par_iter()
             .filter(|_| task.check_cancelled().is_ok())
             .map(|(path, size)| read(subject.files, path, size));
-        scan.files = read.filter(is_of_interest).map(Arc::new).collect();
+        scan.files = read.filter(is_relevant).map(Arc::new).collect();
         task.check_cancelled().map(|()| scan)
     }
 
@@ -101,10 +101,10 @@ impl<'a> Scan<'a> {
 
     /// The start of a small file. `None` if it is absent or cannot be read.
     pub fn content(&self, path: &[u8]) -> Option<Vec<u8>> {
-        const LARGEST: u64 = 4 << 20;
+        const MAX_SIZE: u64 = 4 << 20;
         let (path, Node::File { .. }) = self.all().find(path)? else { return None };
         let mut bytes = Vec::new();
-        self.all().open(&path).ok()?.take(LARGEST).read_to_end(&mut bytes).ok().map(|_| bytes)
+        self.all().open(&path).ok()?.take(MAX_SIZE).read_to_end(&mut bytes).ok().map(|_| bytes)
     }
 
     pub fn finding(&self, path: &TreePath, cause: impl ToString) -> Finding {
@@ -112,9 +112,9 @@ impl<'a> Scan<'a> {
     }
 }
 
-/// The arches that a kernel file is named after, or else its folder. What lies further up, such as
-/// `_rocm_sdk_libraries_gfx120X_all`, says nothing of the single file.
-pub fn owners_of(path: &TreePath) -> Vec<Owner> {
+/// The arches in a kernel file's name, or else in a nearby folder's. Folders further up, such as
+/// `_rocm_sdk_libraries_gfx120X_all`, are ignored.
+pub fn named_arches_of(path: &TreePath) -> Vec<ArchPattern> {
     let folders = path
         .names()
         .rev()
@@ -123,7 +123,7 @@ pub fn owners_of(path: &TreePath) -> Vec<Owner> {
         .filter(|it| it.starts_with(b"gfx") || it.starts_with(b"amd-gfx"));
     let names =
         std::iter::once(path.name()).chain(folders).filter_map(|it| TreePath::parse(it).ok());
-    names.map(|it| gpu::owners(&it)).find(|it| !it.is_empty()).unwrap_or_default()
+    names.map(|it| gpu::named_arches(&it)).find(|it| !it.is_empty()).unwrap_or_default()
 }
 
 fn read(files: &dyn Files, path: TreePath, size: u64) -> Scanned {
@@ -132,7 +132,7 @@ fn read(files: &dyn Files, path: TreePath, size: u64) -> Scanned {
     Scanned { path, size, content }
 }
 
-/// As the user knows it: from the root, or from the top of a wheel.
+/// A path for messages: relative to the root file system, or to the top of a wheel.
 pub fn shown(path: &TreePath) -> String {
     match Vec::from_iter(path.names().take(2))[..] {
         [mount, packages] if (mount, packages) == (MOUNT.as_bytes(), PACKAGES.as_bytes()) => {

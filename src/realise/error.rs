@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use super::resources::Overrun;
 use crate::image::ImageError;
-use crate::inspect::Unfit;
+use crate::inspect::CheckFailed;
 use crate::model::{ByteSize, Cancelled, Diagnostic, SelectError, StackError, TreePath};
 use crate::sandbox::{SandboxError, Stage};
 use crate::source::SourceError;
@@ -51,13 +51,16 @@ pub enum StepError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
-    Unfit(#[from] Unfit),
+    CheckFailed(#[from] CheckFailed),
 }
 
 impl StepError {
     /// A cancellation arrives wrapped in the error of whatever operation it cut short.
     pub(super) fn may_be_cancellation(&self) -> bool {
-        !matches!(self, Self::Script { .. } | Self::Unfit(_) | Self::Store(StoreError::Io { .. }))
+        !matches!(
+            self,
+            Self::Script { .. } | Self::CheckFailed(_) | Self::Store(StoreError::Io { .. })
+        )
     }
 
     /// A build runs only `/bin/sh`, so if a program cannot start, the base is at fault.
@@ -121,7 +124,7 @@ impl Diagnostic for StepError {
             Self::Source(error) => return error.hint(),
             Self::Stack(error) => return error.hint(),
             Self::Store(error) => return error.hint(),
-            Self::Unfit(error) => return error.hint(),
+            Self::CheckFailed(error) => return error.hint(),
         };
         Some(hint.to_owned())
     }

@@ -22,7 +22,7 @@ pub enum SourceError {
     Archive { name: String, source: std::io::Error },
     #[error("cannot run `{program}`")]
     NoTool { program: String, source: std::io::Error },
-    #[error("this machine needs the tools of the image `{name}`, which cannot be had")]
+    #[error("this machine needs the tools of the image `{name}`, which cannot be fetched")]
     NoToolImage { name: &'static str, source: Box<Self> },
     #[error(transparent)]
     Apt(#[from] AptError),

@@ -15,18 +15,19 @@ use crate::runtime::{CancelToken, Cancellable, check_cancelled};
 use crate::store::fs::{self, At};
 use crate::store::{Staging, Store, StoreError};
 
-/// A file younger than this could change again within its file system's clock tick, unseen.
-const SETTLING_TIME: Duration = Duration::from_secs(2);
+/// The hash of a younger file is not cached: it could change again within one tick of the file
+/// system's clock, and keep its fingerprint.
+const MIN_AGE_TO_CACHE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reading {
-    /// For a command that makes nothing, or that may find all its steps in a cache.
+    /// Files are only hashed. This suits a command that builds nothing, or may get only cache hits.
     HashOnly,
     /// Each file goes into the store as it is hashed, so a later edit cannot reach this run.
     Copy,
 }
 
-struct Found {
+struct ListedFile {
     path: TreePath,
     place: PathBuf,
     metadata: Metadata,
@@ -34,22 +35,23 @@ struct Found {
     hash: Option<BlobHash>,
 }
 
-/// Reads a folder, or a file as a tree that holds just it. Left out are `.git`, rdrv's own files,
-/// and what `leaves_out` picks. It reads only the files that have changed since the last scan.
+/// Reads a folder as a tree, or a file as a tree with one entry. Skips `.git`, rdrv's own files,
+/// and whatever `is_excluded` picks. Only files that changed since the last scan are read.
 pub fn resolve(
     store: &Store,
     place: &Path,
     reading: Reading,
-    leaves_out: impl FnMut(&TreePath, &Path, &Metadata) -> Result<bool, StoreError>,
+    is_excluded: impl FnMut(&TreePath, &Path, &Metadata) -> Result<bool, StoreError>,
 ) -> Result<Snapshot, SourceError> {
-    let settled_before = SystemTime::now() - SETTLING_TIME;
-    let (folder, mut tree, mut files) = list(place, leaves_out)?;
-    let last_stamps = store.scans.get(place)?;
-    let last_stamps = String::from_utf8_lossy(&last_stamps);
+    let cacheable_before = SystemTime::now() - MIN_AGE_TO_CACHE;
+    let (folder, mut tree, mut files) = list(place, is_excluded)?;
+    let last_fingerprints = store.scans.get(place)?;
+    let last_fingerprints = String::from_utf8_lossy(&last_fingerprints);
     let known: HashMap<&str, &str> =
-        last_stamps.lines().filter_map(|line| line.split_once('=')).collect();
+        last_fingerprints.lines().filter_map(|line| line.split_once('=')).collect();
     for file in &mut files {
-        file.hash = known.get(stamp(&file.metadata).as_str()).and_then(|hash| hash.parse().ok());
+        file.hash =
+            known.get(fingerprint(&file.metadata).as_str()).and_then(|hash| hash.parse().ok());
     }
 
     let may_copy = reading == Reading::Copy && !is_in_store(store, &tree, &files)?;
@@ -57,19 +59,19 @@ pub fn resolve(
     let read_all = || files.par_iter().map(|file| file.read(staging.as_ref())).collect();
     let blobs: Result<Vec<_>, _> =
         if may_copy { store.session().with_writeback(read_all) } else { read_all() };
-    let mut stamps = String::new();
-    for (Found { path, metadata, .. }, blob) in files.into_iter().zip(blobs?) {
+    let mut fingerprints = String::new();
+    for (ListedFile { path, metadata, .. }, blob) in files.into_iter().zip(blobs?) {
         let Some(blob) = blob else { continue };
         let changed =
             SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.ctime().unsigned_abs() + 1);
-        if changed < settled_before {
-            stamps += &format!("{}={}\n", stamp(&metadata), blob.hash);
+        if changed < cacheable_before {
+            fingerprints += &format!("{}={}\n", fingerprint(&metadata), blob.hash);
         }
         tree.insert(path, Entry::File(blob))?;
     }
     staging.map(|it| it.commit(&tree)).transpose()?;
-    if stamps != last_stamps {
-        store.scans.set(place, stamps.as_bytes())?;
+    if fingerprints != last_fingerprints {
+        store.scans.set(place, fingerprints.as_bytes())?;
     }
     Ok(Snapshot { folder, tree })
 }
@@ -77,14 +79,14 @@ pub fn resolve(
 /// The folder that paths start from, a tree of the folders and links, and the files.
 fn list(
     place: &Path,
-    mut leaves_out: impl FnMut(&TreePath, &Path, &Metadata) -> Result<bool, StoreError>,
-) -> Result<(PathBuf, Tree, Vec<Found>), SourceError> {
+    mut is_excluded: impl FnMut(&TreePath, &Path, &Metadata) -> Result<bool, StoreError>,
+) -> Result<(PathBuf, Tree, Vec<ListedFile>), SourceError> {
     let (mut tree, mut files) = (Tree::default(), Vec::new());
     let mut add = |path: &TreePath, place: &Path, metadata: &Metadata| {
         let (path, place) = (path.clone(), place.to_owned());
         match metadata.file_type() {
             kind if kind.is_file() => {
-                files.push(Found { path, place, metadata: metadata.clone(), hash: None });
+                files.push(ListedFile { path, place, metadata: metadata.clone(), hash: None });
             }
             kind if kind.is_dir() => tree.insert(path, Entry::Folder(Mode::FOLDER))?,
             kind if kind.is_symlink() => {
@@ -104,14 +106,14 @@ fn list(
         check_cancelled()?;
         let is_left_out = path.name() == b".git"
             || own_outputs::is_own(place, metadata)
-            || leaves_out(path, place, metadata)?;
+            || is_excluded(path, place, metadata)?;
         if is_left_out { Ok(false) } else { add(path, place, metadata).map(|()| true) }
     })?;
     Ok((place.to_owned(), tree, files))
 }
 
 /// Whether no file has changed since a scan that the store still holds.
-fn is_in_store(store: &Store, others: &Tree, files: &[Found]) -> Result<bool, StoreError> {
+fn is_in_store(store: &Store, others: &Tree, files: &[ListedFile]) -> Result<bool, StoreError> {
     let mut tree = others.clone();
     for file in files {
         let Some(blob) = file.known_blob() else { return Ok(false) };
@@ -120,7 +122,7 @@ fn is_in_store(store: &Store, others: &Tree, files: &[Found]) -> Result<bool, St
     store.trees.lease_if_complete(&tree)
 }
 
-impl Found {
+impl ListedFile {
     fn mode(&self) -> Mode {
         Mode::portable(self.metadata.mode())
     }
@@ -149,10 +151,15 @@ fn hash(place: &Path, mode: Mode) -> Result<Blob, StoreError> {
     Ok(Blob { hash: hasher.finalize().into(), size: hasher.count(), mode })
 }
 
-fn copy_in(staging: &Staging<'_>, place: &Path, mode: Mode, most: u64) -> Result<Blob, StoreError> {
+fn copy_in(
+    staging: &Staging<'_>,
+    place: &Path,
+    mode: Mode,
+    max_size: u64,
+) -> Result<Blob, StoreError> {
     let file = File::open(place).at("open", place)?;
     let size = file.metadata().at("read", place)?.len();
-    let file = io::Read::take(Cancellable(file, CancelToken::Work), most);
+    let file = io::Read::take(Cancellable(file, CancelToken::Work), max_size);
     let mut copy = staging.writer(mode)?;
     io::copy(&mut io::BufReader::with_capacity(fs::buffer_size(size), file), &mut copy)
         .at("read", place)?;
@@ -160,7 +167,7 @@ fn copy_in(staging: &Staging<'_>, place: &Path, mode: Mode, most: u64) -> Result
 }
 
 /// Changes with every write: a program can set a file's mtime back, but not its ctime.
-fn stamp(file: &Metadata) -> String {
+fn fingerprint(file: &Metadata) -> String {
     let (ctime, mtime) = ((file.ctime(), file.ctime_nsec()), (file.mtime(), file.mtime_nsec()));
     format!(
         "{} {} {} {}.{} {}.{}",
@@ -174,7 +181,7 @@ fn stamp(file: &Metadata) -> String {
     )
 }
 
-/// Copies in the files that the store lacks, which are none after [`Reading::Copy`].
+/// Copies the files that the store lacks into the store. After [`Reading::Copy`] there are none.
 pub fn fetch(store: &Store, snapshot: &Snapshot, task: &dyn Task) -> Result<TreeHash, SourceError> {
     if store.trees.lease_if_complete(&snapshot.tree)? {
         return Ok(snapshot.tree.hash());

@@ -1,4 +1,4 @@
-//! Telling rdrv's own files from the user's, so that no `local` source takes them in.
+//! Recognising the files that rdrv wrote, so that `local` sources leave them out.
 
 use std::fs::Metadata;
 use std::os::fd::AsFd;
@@ -12,7 +12,7 @@ use crate::store::fs::TEMP_PREFIX;
 
 /// Marks a folder that `rdrv checkout` wrote.
 pub const CHECKOUT_LEDGER: &str = ".git/rdrv.json";
-/// It may hold the passwords of caches and mirrors.
+/// The configuration file, which may hold the passwords of caches and mirrors.
 pub const CONFIG: &str = "rdrv.toml";
 
 const OUTPUT_ATTRIBUTE: &str = "user.rdrv.output";
@@ -24,7 +24,7 @@ static LOGS: LazyLock<Vec<(u64, u64)>> = LazyLock::new(|| {
     streams.into_iter().flatten().map(|it| (it.st_dev, it.st_ino)).collect()
 });
 
-/// For a bundle or an image archive, which may have any name.
+/// Marks a bundle or an image archive with an extended attribute, since it may have any name.
 pub fn mark_as_output(file: impl AsFd) {
     // A pipe cannot be marked, and needs no mark.
     let _ = rustix::fs::fsetxattr(file, OUTPUT_ATTRIBUTE, b"", rustix::fs::XattrFlags::empty());

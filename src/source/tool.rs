@@ -63,8 +63,10 @@ impl Sources<'_> {
             let provide = || {
                 let reference = oci::Reference::parse(name).ok_or(oci::OciError::Absent)?;
                 let digest = oci::resolve(self, &reference)?;
-                let source = Source::Oci { digest, repository: reference.repository };
-                self.provide(&source, name, task)
+                let source = Source::Oci { digest, repository: reference.repository.clone() };
+                self.fetch_once(&source, name, || {
+                    oci::fetch(self, &reference.repository, digest, task)
+                })
             };
             provide().map_err(|error| SourceError::NoToolImage { name, source: Box::new(error) })
         })

@@ -31,7 +31,7 @@ pub fn fetch(
         }
         UrlLayout::Unpacked { strip } => {
             let unpacker = archive::Unpacker { staging: &staging, strip: *strip as usize, task };
-            unpacker.file(&file, &mut tree).map_err(archive::failure_of(shown(url)))?;
+            unpacker.file(&file, &mut tree).map_err(archive::unpack_error(shown(url)))?;
         }
     }
     Ok(staging.commit(&tree)?)

@@ -142,7 +142,7 @@ fn disk(store: &Store, of_track: Option<(ByteSize, String)>) -> Check {
 
 fn apt(apt: &Apt) -> Check {
     let name = "Debian packages";
-    match apt.lacks()[..] {
+    match apt.missing_on_host()[..] {
         [] => Check::ok(name, "this machine has apt, a mirror and its keyring"),
         ref lacks => {
             Check::ok(name, format!("the `debian` image will give {}", lacks.join(" and ")))

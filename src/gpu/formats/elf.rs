@@ -9,76 +9,86 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{Dyn, FileHeader, SectionHeader, SectionTable};
 use object::{LittleEndian as LE, ReadCache, ReadRef, SectionIndex};
 
-use super::{Binary, FormatError, KpackReference, Target, Targets, kpack, offload, part};
+use super::reading::part;
+use super::{FormatError, KpackReference, Target, Targets, kpack, offload};
 
-/// Of those that are read whole. Real ones have a few kilobytes.
-const LARGEST_TABLE: u64 = 16 << 20;
-/// Of names that one file needs or defines.
-const MOST_NAMES: usize = 1024;
-const LONGEST_NAME: u64 = 1024;
-/// Bazel writes a folder for each library that was linked.
-const LONGEST_SEARCH_PATH: u64 = 1 << 20;
+/// The limit for a table that is read whole. Real tables have a few kilobytes.
+const MAX_TABLE_SIZE: u64 = 16 << 20;
+/// The limit on the libraries and versions that one file needs or defines.
+const MAX_NAMES: usize = 1024;
+const MAX_NAME_LENGTH: u64 = 1024;
+/// Bazel adds a search path entry for each library that it links.
+const MAX_SEARCH_PATH_LENGTH: u64 = 1 << 20;
+
+pub enum Elf {
+    /// A program or library for x86-64.
+    Host(Box<HostCode>),
+    /// A GPU code object.
+    Device(Targets),
+    Other,
+}
 
 type Header = FileHeader64<LE>;
 
 #[derive(Default)]
 pub struct HostCode {
-    /// Whether it names a loader, and no library name of its own as libc does.
+    /// Whether the file has an interpreter and no soname. libc has both, and is not a program.
     pub is_program: bool,
     pub soname: Option<String>,
     pub needed: Vec<String>,
     /// `DT_RPATH`, which also serves the libraries that this one loads.
     pub rpath: Option<String>,
-    /// `DT_RUNPATH`, which does not.
+    /// `DT_RUNPATH`, which applies only to this file's direct dependencies.
     pub runpath: Option<String>,
-    /// Pairs of a library and a symbol version that it must have.
+    /// Pairs of a needed library and a symbol version that the library must define.
     pub needed_versions: Vec<(String, String)>,
     pub versions: BTreeSet<String>,
-    /// Of the code in its own offload bundles.
+    /// The targets of the file's embedded offload bundles.
     pub targets: Targets,
     pub kpack: Option<KpackReference>,
-    /// Where in the file its constant texts are.
+    /// The byte range of `.rodata`.
     constants: Range<u64>,
 }
 
 #[derive(Default)]
-struct Places {
+struct GpuSections {
     bundles: Range<u64>,
     kpack: Range<u64>,
 }
 
-pub fn read(file: &mut (impl Read + Seek), size: u64, start: &[u8]) -> Result<Binary, FormatError> {
+pub fn read(file: &mut (impl Read + Seek), size: u64, start: &[u8]) -> Result<Elf, FormatError> {
     // 64 bits, little-endian.
     if start.get(4..6).is_some_and(|kind| kind != [2, 1]) {
-        return Ok(Binary::Other);
+        return Ok(Elf::Other);
     }
     let header = Header::parse(start).map_err(|_| {
-        if size < 64 { FormatError::CutOff } else { FormatError::Nonsense("ELF header") }
+        if size < 64 { FormatError::Truncated } else { FormatError::Malformed("ELF header") }
     })?;
     let table_size = u64::from(header.e_shnum(LE)) * u64::from(header.e_shentsize(LE));
     if header.e_shoff(LE).saturating_add(table_size) > size {
-        return Err(FormatError::CutOff);
+        return Err(FormatError::Truncated);
     }
     match (header.e_machine(LE), header.e_type(LE)) {
         (elf::EM_AMDGPU, _) => {
             let target = Target::of_flags(header.e_flags(LE).0, header.e_ident().abi_version);
-            Ok(Binary::Device(target.into_iter().collect()))
+            Ok(Elf::Device(target.into_iter().collect()))
         }
         (elf::EM_X86_64, elf::ET_DYN | elf::ET_EXEC) => {
-            let (mut host, places) =
-                read_tables(header, Bounded(&ReadCache::new(&mut *file), LARGEST_TABLE))?;
-            if places.bundles.end.max(places.kpack.end) > size {
-                return Err(FormatError::CutOff);
+            let (mut host, gpu_sections) =
+                read_tables(header, Bounded(&ReadCache::new(&mut *file), MAX_TABLE_SIZE))?;
+            if gpu_sections.bundles.end.max(gpu_sections.kpack.end) > size {
+                return Err(FormatError::Truncated);
             }
-            match places.kpack.is_empty() {
-                true => host.targets = offload::read(file, places.bundles)?,
+            match gpu_sections.kpack.is_empty() {
+                true => host.targets = offload::read(file, gpu_sections.bundles)?,
                 false => {
-                    host.kpack = Some(kpack::unpack(part(file, places.kpack)?, "kpack reference")?)
+                    host.kpack =
+                        Some(kpack::unpack(part(file, gpu_sections.kpack)?, "kpack reference")?)
                 }
             }
-            Ok(Binary::Host(host.into()))
+            Ok(Elf::Host(host.into()))
         }
-        _ => Ok(Binary::Other),
+        _ => Ok(Elf::Other),
     }
 }
 
@@ -102,7 +112,7 @@ pub fn mentions(file: &mut (impl Read + Seek), host: &HostCode, text: &str) -> i
 fn read_tables<'a, R: ReadRef<'a>>(
     header: &Header,
     data: R,
-) -> Result<(HostCode, Places), FormatError> {
+) -> Result<(HostCode, GpuSections), FormatError> {
     let sections = header.sections(LE, data)?;
     let place = |name: &str| {
         let found = sections.section_by_name(LE, name.as_bytes());
@@ -111,16 +121,16 @@ fn read_tables<'a, R: ReadRef<'a>>(
     };
     let mut host = HostCode { constants: place(".rodata"), ..HostCode::default() };
     if let Some((entries, link)) = sections.dynamic(LE, data)? {
-        for entry in entries.iter().take(MOST_NAMES).take_while(|it| it.d_tag(LE) != elf::DT_NULL) {
+        for entry in entries.iter().take(MAX_NAMES).take_while(|it| it.d_tag(LE) != elf::DT_NULL) {
             let value = |longest| text(&sections, data, link, entry.d_val(LE), longest);
             match entry.d_tag(LE) {
-                elf::DT_NEEDED => host.needed.push(value(LONGEST_NAME)?),
-                elf::DT_SONAME => host.soname = Some(value(LONGEST_NAME)?),
+                elf::DT_NEEDED => host.needed.push(value(MAX_NAME_LENGTH)?),
+                elf::DT_SONAME => host.soname = Some(value(MAX_NAME_LENGTH)?),
                 elf::DT_RPATH if host.rpath.is_none() => {
-                    host.rpath = Some(value(LONGEST_SEARCH_PATH)?)
+                    host.rpath = Some(value(MAX_SEARCH_PATH_LENGTH)?)
                 }
                 elf::DT_RUNPATH if host.runpath.is_none() => {
-                    host.runpath = Some(value(LONGEST_SEARCH_PATH)?)
+                    host.runpath = Some(value(MAX_SEARCH_PATH_LENGTH)?)
                 }
                 _ => {}
             }
@@ -128,7 +138,7 @@ fn read_tables<'a, R: ReadRef<'a>>(
     }
     host.is_program = !place(".interp").is_empty() && host.soname.is_none();
     read_versions(&sections, data, &mut host)?;
-    Ok((host, Places { bundles: place(".hip_fatbin"), kpack: place(".rocm_kpack_ref") }))
+    Ok((host, GpuSections { bundles: place(".hip_fatbin"), kpack: place(".rocm_kpack_ref") }))
 }
 
 fn read_versions<'a, R: ReadRef<'a>>(
@@ -137,24 +147,24 @@ fn read_versions<'a, R: ReadRef<'a>>(
     host: &mut HostCode,
 ) -> Result<(), FormatError> {
     if let Some((libraries, link)) = sections.gnu_verneed(LE, data)? {
-        let text = |at: u32| text(sections, data, link, at.into(), LONGEST_NAME);
-        for library in libraries.take(MOST_NAMES) {
+        let text = |at: u32| text(sections, data, link, at.into(), MAX_NAME_LENGTH);
+        for library in libraries.take(MAX_NAMES) {
             let (library, versions) = library?;
-            for version in versions.take(MOST_NAMES - host.needed_versions.len()) {
+            for version in versions.take(MAX_NAMES - host.needed_versions.len()) {
                 host.needed_versions
                     .push((text(library.vn_file.get(LE))?, text(version?.vna_name.get(LE))?));
             }
         }
     }
     if let Some((definitions, link)) = sections.gnu_verdef(LE, data)? {
-        for definition in definitions.take(MOST_NAMES) {
+        for definition in definitions.take(MAX_NAMES) {
             if let Some(name) = definition?.1.next()? {
                 host.versions.insert(text(
                     sections,
                     data,
                     link,
                     name.vda_name.get(LE).into(),
-                    LONGEST_NAME,
+                    MAX_NAME_LENGTH,
                 )?);
             }
         }
@@ -162,7 +172,7 @@ fn read_versions<'a, R: ReadRef<'a>>(
     Ok(())
 }
 
-/// One string of a table that is never read whole: C++ libraries have tens of megabytes of names.
+/// Reads one string without reading its whole table: C++ libraries have tens of megabytes of names.
 fn text<'a, R: ReadRef<'a>>(
     sections: &SectionTable<'a, Header, R>,
     data: R,
@@ -173,12 +183,12 @@ fn text<'a, R: ReadRef<'a>>(
     let (start, size) = sections.section(table)?.file_range(LE).unwrap_or_default();
     let bytes = data.read_bytes_at(start.saturating_add(at), size.saturating_sub(at).min(longest));
     let text = bytes.ok().and_then(|bytes| CStr::from_bytes_until_nul(bytes).ok());
-    Ok(text.ok_or(FormatError::Nonsense("table of names"))?.to_string_lossy().into_owned())
+    Ok(text.ok_or(FormatError::Malformed("table of names"))?.to_string_lossy().into_owned())
 }
 
 impl From<object::Error> for FormatError {
     fn from(_: object::Error) -> Self {
-        Self::Nonsense("table of sections")
+        Self::Malformed("table of sections")
     }
 }
 

@@ -6,15 +6,16 @@ use std::io::{BufReader, Read, Seek};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::{FormatError, Target, Targets, part, u32_of, u64_of};
+use super::reading::{part, read_u32, read_u64};
+use super::{FormatError, Target, Targets};
 
-const LARGEST_INDEX: u64 = 16 << 20;
-const DEEPEST_INDEX: usize = 16;
+const MAX_INDEX_SIZE: u64 = 16 << 20;
+const MAX_INDEX_DEPTH: usize = 16;
 
-/// For each library's name, the targets that the archive has its code for.
+/// The targets that the archive has code for, by library name.
 pub struct Kpack(BTreeMap<String, Targets>);
 
-/// What a library holds in place of its code.
+/// The section that replaces a library's GPU code, and points to its archives.
 #[derive(Deserialize)]
 pub struct KpackReference {
     pub kernel_name: String,
@@ -39,9 +40,9 @@ impl Kpack {
 
 pub fn read(file: &mut (impl Read + Seek), size: u64) -> Result<Kpack, FormatError> {
     let mut header = part(file, 4..16)?;
-    let start = match (u32_of(&mut header)?, u64_of(&mut header)?) {
+    let start = match (read_u32(&mut header)?, read_u64(&mut header)?) {
         (1, start) if start < size => start,
-        (1, _) => return Err(FormatError::CutOff),
+        (1, _) => return Err(FormatError::Truncated),
         (version, _) => return Err(FormatError::Version("kpack", version)),
     };
     let Index { toc } = unpack(part(file, start..size)?, "kpack index")?;
@@ -60,7 +61,7 @@ pub(super) fn unpack<T: DeserializeOwned>(
     from: impl Read,
     what: &'static str,
 ) -> Result<T, FormatError> {
-    let mut reader = rmp_serde::Deserializer::new(BufReader::new(from.take(LARGEST_INDEX)));
-    reader.set_max_depth(DEEPEST_INDEX);
-    T::deserialize(&mut reader).map_err(|_| FormatError::Nonsense(what))
+    let mut reader = rmp_serde::Deserializer::new(BufReader::new(from.take(MAX_INDEX_SIZE)));
+    reader.set_max_depth(MAX_INDEX_DEPTH);
+    T::deserialize(&mut reader).map_err(|_| FormatError::Malformed(what))
 }

@@ -3,13 +3,14 @@
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::ops::Range;
 
-use super::{FormatError, Target, Targets, bytes, part, u32_of, u64_of};
+use super::reading::{bytes, part, read_u32, read_u64};
+use super::{FormatError, Target, Targets};
 
 const PLAIN: &[u8; 24] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED: &[u8; 4] = b"CCOB";
 const ALIGNMENT: u64 = 4096;
 /// A list of all arches with all features would fill a tenth of this.
-const LONGEST_LIST: u64 = 128 << 10;
+const MAX_LIST_SIZE: u64 = 128 << 10;
 
 pub fn is_bundle(start: &[u8]) -> bool {
     start.starts_with(PLAIN) || start.starts_with(COMPRESSED)
@@ -25,13 +26,13 @@ pub fn read(file: &mut (impl Read + Seek), range: Range<u64>) -> Result<Targets,
         let start = rest.fill_buf()?;
         let padding = start.iter().take_while(|&&byte| byte == 0).count();
         let size = match start {
-            [] => return Err(FormatError::CutOff),
+            [] => return Err(FormatError::Truncated),
             _ if padding > 0 && is_exact => Some(padding as u64),
             _ if start.starts_with(PLAIN) => Some(list(&mut rest, range.end - at, &mut targets)?),
             _ if start.starts_with(COMPRESSED) => {
                 compressed(&mut rest, range.end - at, &mut targets)?
             }
-            _ if is_exact => return Err(FormatError::Nonsense("offload bundle")),
+            _ if is_exact => return Err(FormatError::Malformed("offload bundle")),
             _ => None,
         };
         is_exact = size.is_some();
@@ -40,27 +41,31 @@ pub fn read(file: &mut (impl Read + Seek), range: Range<u64>) -> Result<Targets,
     Ok(targets)
 }
 
-/// Reads a plain bundle of at most `room` bytes, and returns its size.
+/// Reads an uncompressed bundle of at most `room` bytes, and returns its size.
 fn list(from: &mut impl Read, room: u64, targets: &mut Targets) -> Result<u64, FormatError> {
-    let mut from = from.take(LONGEST_LIST);
+    let mut from = from.take(MAX_LIST_SIZE);
     if bytes(&mut from)? != *PLAIN {
-        return Err(FormatError::Nonsense("offload bundle"));
+        return Err(FormatError::Malformed("offload bundle"));
     }
     let mut end = 0;
-    for _ in 0..u64_of(&mut from)? {
-        let (offset, size, length) = (u64_of(&mut from)?, u64_of(&mut from)?, u64_of(&mut from)?);
+    for _ in 0..read_u64(&mut from)? {
+        let (offset, size, length) =
+            (read_u64(&mut from)?, read_u64(&mut from)?, read_u64(&mut from)?);
         let mut name = Vec::new();
         if from.by_ref().take(length).read_to_end(&mut name)? as u64 != length {
-            return Err(FormatError::CutOff);
+            return Err(FormatError::Truncated);
         }
         if size > 0 {
             end = end.max(
-                offset.checked_add(size).filter(|&end| end <= room).ok_or(FormatError::CutOff)?,
+                offset
+                    .checked_add(size)
+                    .filter(|&end| end <= room)
+                    .ok_or(FormatError::Truncated)?,
             );
             targets.extend(Target::at_end_of(&String::from_utf8_lossy(&name)));
         }
     }
-    Ok(end.max(LONGEST_LIST - from.limit()))
+    Ok(end.max(MAX_LIST_SIZE - from.limit()))
 }
 
 /// Returns the bundle's size, which version 1 does not state.
@@ -71,34 +76,34 @@ fn compressed(
 ) -> Result<Option<u64>, FormatError> {
     let [.., v0, v1, m0, m1] = bytes::<8>(from)?;
     let (size, plain_size) = match u16::from_le_bytes([v0, v1]) {
-        1 => (None, u32_of(from)?.into()),
-        2 => (Some(u32_of(from)?.into()), u32_of(from)?.into()),
-        3 => (Some(u64_of(from)?), u64_of(from)?),
+        1 => (None, read_u32(from)?.into()),
+        2 => (Some(read_u32(from)?.into()), read_u32(from)?.into()),
+        3 => (Some(read_u64(from)?), read_u64(from)?),
         version => return Err(FormatError::Version("compressed bundle", version.into())),
     };
-    let _hash = u64_of(from)?;
+    let _hash = read_u64(from)?;
     match size {
-        Some(..24) => return Err(FormatError::Nonsense("compressed bundle")),
-        Some(size) if size > room => return Err(FormatError::CutOff),
+        Some(..24) => return Err(FormatError::Malformed("compressed bundle")),
+        Some(size) if size > room => return Err(FormatError::Truncated),
         _ => {}
     }
     match u16::from_le_bytes([m0, m1]) {
         0 => list(&mut flate2::bufread::ZlibDecoder::new(from), plain_size, targets),
         1 => list(&mut start_of_zstd(from)?, plain_size, targets),
-        _ => Err(FormatError::Nonsense("compressed bundle")),
+        _ => Err(FormatError::Malformed("compressed bundle")),
     }
     .map(|_| size)
 }
 
-/// Decodes with a small window, whatever the frame asks for. LLVM asks for one as large as the
-/// bundle, yet nothing near the start can refer further back than to the start.
+/// Decodes with a small window, whatever the frame header asks for. LLVM asks for a window as large
+/// as the bundle, but only the start is read, and back-references there are short.
 fn start_of_zstd(from: &mut impl BufRead) -> Result<impl Read, FormatError> {
     const MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
     /// No content size, no checksum, and a window of 256 KiB.
     const HEADER: [u8; 2] = [0, (18 - 10) << 3];
     let [magic @ .., descriptor] = bytes::<5>(from)?;
     if magic != MAGIC {
-        return Err(FormatError::Nonsense("compressed bundle"));
+        return Err(FormatError::Malformed("compressed bundle"));
     }
     let has_window = descriptor & 0x20 == 0;
     let dictionary = [0, 1, 2, 4][usize::from(descriptor & 3)];

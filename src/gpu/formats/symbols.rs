@@ -1,4 +1,4 @@
-//! The dynamic symbols of a program or library: those that it defines, and those that it needs.
+//! The dynamic symbols that a program or library defines and needs.
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -11,12 +11,12 @@ use object::{LittleEndian as LE, ReadCache, StringTable};
 use super::FormatError;
 use super::elf::Bounded;
 
-/// Of one table, and of all names together. PyTorch has tens of megabytes of them.
-const LARGEST_TABLE: u64 = 256 << 20;
+/// The limit for one table, and for all names together. PyTorch has tens of megabytes of names.
+const MAX_TABLE_SIZE: u64 = 256 << 20;
 
 #[derive(Default)]
 pub struct Symbols {
-    /// Those without which it cannot be loaded: not weak, and named by a relocation.
+    /// The symbols that must resolve for the file to load: not weak, and named by a relocation.
     pub imports: Vec<Import>,
     /// Hashes of a name with a `Binding`, since an image has millions of long names.
     exports: HashSet<u64>,
@@ -25,7 +25,7 @@ pub struct Symbols {
 pub struct Import {
     pub name: String,
     pub version: Option<String>,
-    /// The exports of which either will do.
+    /// The hashes of the two exports that would satisfy this import.
     keys: [u64; 2],
 }
 
@@ -40,7 +40,7 @@ enum Binding<'a> {
 impl Symbols {
     pub fn read(file: &mut (impl Read + Seek)) -> Result<Self, FormatError> {
         let cache = ReadCache::new(file);
-        let data = Bounded(&cache, LARGEST_TABLE);
+        let data = Bounded(&cache, MAX_TABLE_SIZE);
         let sections = FileHeader64::<LE>::parse(data)?.sections(LE, data)?;
         let table = sections.symbols(LE, data, elf::SHT_DYNSYM)?;
         if table.is_empty() {
@@ -63,8 +63,8 @@ impl Symbols {
             let (name, number) = (symbol.name(LE, names)?, versions.version_index(LE, index));
             let version = versions.version(number.index())?.map(|it| it.name());
             name_bytes += (name.len() + version.map_or(0, <[u8]>::len)) as u64;
-            if name_bytes > LARGEST_TABLE {
-                return Err(FormatError::Nonsense("table of names"));
+            if name_bytes > MAX_TABLE_SIZE {
+                return Err(FormatError::Malformed("table of names"));
             }
             if !symbol.is_undefined(LE) {
                 symbols.exports.insert(key(name, version.map_or(Binding::All, Binding::Version)));

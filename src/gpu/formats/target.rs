@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use crate::model::Arch;
 
-/// LLVM's generic processors: the name, the code in an ELF header, and how its arches' names start.
+/// LLVM's generic processors: the name, the code in an ELF header, and the prefixes of its arches.
 const GENERIC: [(&str, u8, &[&str]); 9] = [
     ("gfx9-generic", 0x51, &["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"]),
     ("gfx9-4-generic", 0x5f, &["gfx94", "gfx95"]),
@@ -41,7 +41,7 @@ pub struct Target {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Processor {
     Arch(Arch),
-    /// A place in `GENERIC`.
+    /// An index into `GENERIC`.
     Generic(usize),
     Portable,
 }
@@ -69,7 +69,7 @@ impl Target {
         name[name.find("gfx").or(name.find(PORTABLE))?..].parse().ok()
     }
 
-    /// `None` for code that serves several.
+    /// `None` for generic or portable code.
     pub fn arch(self) -> Option<Arch> {
         match self.processor {
             Processor::Arch(arch) => Some(arch),
@@ -77,14 +77,14 @@ impl Target {
         }
     }
 
-    /// A GPU has xnack off unless it says otherwise, as Linux sets it up.
+    /// Linux turns xnack off by default, so a GPU that does not state xnack has it off.
     pub fn runs_on(self, gpu: Self) -> bool {
         gpu.arch().is_some_and(|arch| self.is_for(arch))
             && self.xnack.is_none_or(|xnack| xnack == gpu.xnack.unwrap_or(false))
             && self.sramecc.zip(gpu.sramecc).is_none_or(|(code, gpu)| code == gpu)
     }
 
-    /// Whatever its features.
+    /// Whether the processor covers `arch`. Features are ignored.
     pub fn is_for(self, arch: Arch) -> bool {
         match self.processor {
             Processor::Arch(own) => own == arch,

@@ -1,3 +1,5 @@
+use std::io;
+
 use proptest::prelude::*;
 use proptest::sample::Index;
 
@@ -145,6 +147,6 @@ proptest! {
             bytes[at..at + width].copy_from_slice(&value.to_le_bytes()[..width]);
         }
         prop_assert!(parse(&bytes).err().is_none_or(|error| !error.to_string().is_empty()));
-        prop_assert!(read_loader_cache(&[b"glibc-ld.so.cache1.1", &bytes[..]].concat()).err().is_none_or(|it| matches!(it, FormatError::CutOff)));
+        prop_assert!(read_loader_cache(&[b"glibc-ld.so.cache1.1", &bytes[..]].concat()).err().is_none_or(|it| matches!(it, FormatError::Truncated)));
     }
 }

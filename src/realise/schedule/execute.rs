@@ -131,7 +131,7 @@ fn make_without_sandbox(
     let store = context.sources.store;
     Ok(match action {
         Action::Derivation(_) => unreachable!("a derivation is always granted jobs"),
-        Action::Source(source) => context.sources.fetch(source, task)?,
+        Action::Source(source) => crate::source::fetch(context.sources, source, task)?,
         Action::UnpackDebs { debs } => debian::unpack(store, *debs, task)?,
         Action::Stack { trees } => stack(store, trees)?,
         Action::Select { tree, selection } => {

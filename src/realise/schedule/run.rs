@@ -293,9 +293,11 @@ fn copy_local_sources(context: &Context<'_>, survey: &Survey) {
             && matches!(survey.found.get(&id), Some((_, Availability::Project(_))))
         {
             // After a failure the source's own step tries again, and reports the error as that step's.
-            let _ = context
-                .sources
-                .fetch(source, &*context.reporter.begin(Activity::Assemble, &step.name));
+            let _ = crate::source::fetch(
+                context.sources,
+                source,
+                &*context.reporter.begin(Activity::Assemble, &step.name),
+            );
         }
     }
 }

@@ -115,7 +115,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
 }
 
 fn platform(python: &str) -> Result<Platform, InputError> {
-    Ok(Platform { python: parsed(python, SERIES)?, glibc: Platform::USUAL_GLIBC })
+    Ok(Platform { python: parsed(python, SERIES)?, glibc: Platform::DEFAULT_GLIBC })
 }
 
 /// A line of a `requirements.txt`. `None` if the line is empty or a comment.

@@ -14,7 +14,7 @@ use crate::recipe::pending::{Kind, LocalPath, PendingId, PendingStep, PendingSte
 use crate::recipe::target::Target;
 use crate::recipe::{arguments, text};
 use crate::runtime::parallel_map;
-use crate::source::debian::{self, Foundation, Packages};
+use crate::source::debian::{self, BaseSystem, Packages};
 use crate::source::local::Reading;
 use crate::source::{self, SourceError, Sources, git, oci, wheels};
 use crate::store::StoreError;
@@ -138,7 +138,7 @@ impl<'a> Request<'a> {
         let provide = |pinned: &Option<(&PendingStep, Source)>| {
             pinned
                 .as_ref()
-                .map(|(step, source)| sources.provide(source, &step.stem, task))
+                .map(|(step, source)| crate::source::fetch_now(sources, source, &step.stem, task))
                 .transpose()
         };
         let tree = || {
@@ -156,7 +156,7 @@ impl<'a> Request<'a> {
             }
             Query::Debs(key) => {
                 let keys = self.keys.iter().map(provide).collect::<Result<_, _>>()?;
-                let foundation = Foundation {
+                let foundation = BaseSystem {
                     base: provide(&self.source)?,
                     installed: self.debs_below.clone(),
                     keys,

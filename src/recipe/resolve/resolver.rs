@@ -83,7 +83,7 @@ impl Resolver<'_> {
 
     /// Adds one of [`Self::own_files`] to the store.
     pub fn fetch_own(&self, source: &Source, task: &dyn Task) -> Result<TreeHash, RecipeError> {
-        self.sources.fetch(source, task).map_err(unanswered_about("the project"))
+        crate::source::fetch(self.sources, source, task).map_err(unanswered_about("the project"))
     }
 
     /// The credentials in the query strings of the recipes' downloads, each as `name=value`.

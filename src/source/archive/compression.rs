@@ -11,7 +11,7 @@ use super::lzip::LzipDecoder;
 use super::lzw::LzwDecoder;
 use super::{ArchiveError, tar};
 
-/// A server may compress a tarball again. A file can also be made to decompress to itself.
+/// A server may compress a tarball again. The limit stops a file that decompresses to itself.
 const MAX_NESTING: usize = 4;
 /// The longest header that is needed to tell a format, which is lzma's.
 const MAGIC_SIZE: usize = 13;
@@ -73,8 +73,7 @@ pub fn decompress(mut input: Input<'_>) -> io::Result<Input<'_>> {
     Err(ArchiveError::Nested(MAX_NESTING).into())
 }
 
-/// The content of compressed streams that follow each other. Whatever follows the last is ignored,
-/// such as the zeros with which a tape's block is filled.
+/// Decompresses concatenated streams. Trailing data, such as zeros that pad a block, is ignored.
 struct Streams<'a>(Option<Decoder<'a>>);
 
 impl Read for Streams<'_> {
@@ -92,7 +91,7 @@ impl Read for Streams<'_> {
     }
 }
 
-/// Each reads one stream, and no byte past it.
+/// Each decoder reads one stream, and no byte past its end.
 enum Decoder<'a> {
     Gzip(Box<GzDecoder<Input<'a>>>),
     Bzip2(bzip2::bufread::BzDecoder<Input<'a>>),
@@ -100,12 +99,12 @@ enum Decoder<'a> {
     Zstd(zstd::Decoder<'static, Input<'a>>),
     Lz4(Box<lz4_flex::frame::FrameDecoder<Input<'a>>>),
     Lzip(Box<LzipDecoder<'a>>),
-    /// This one reads all that is left.
+    /// A format that consumes all remaining input.
     Last(Box<dyn Read + 'a>),
 }
 
 impl<'a> Decoder<'a> {
-    /// `None` where no stream starts.
+    /// `None` if the input does not start with a compressed stream.
     fn open(mut input: Input<'a>) -> io::Result<Option<Self>> {
         let xz = |input, stream| Box::new(XzDecoder::new_stream(input, stream));
         while let Some(format) = Format::of(input.peek(MAGIC_SIZE)?) {

@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::io::{self, Read};
 
+use nix::libc::{S_IFDIR, S_IFLNK, S_IFMT, S_IFREG};
+
+use super::ArchiveError;
+use super::fields::{number, until_nul};
 use super::input::Input;
 use super::members::{Item, MAX_LINK_TARGET, Members};
-use super::{ArchiveError, number, until_nul};
 use crate::model::Mode;
 
 const ODC: &[u8] = b"070707";
@@ -34,15 +37,14 @@ pub fn read(mut input: Input<'_>, members: &mut Members<'_>) -> io::Result<()> {
         if name == TRAILER {
             return input.finish().map(drop);
         }
-        let (kind, mode) = (mode & libc::S_IFMT, Mode::new(mode));
+        let (kind, mode) = (mode & S_IFMT, Mode::new(mode));
         let mut content = input.by_ref().take(size);
-        let others =
-            (kind == libc::S_IFREG && links > 1).then(|| names.entry(identity).or_default());
+        let others = (kind == S_IFREG && links > 1).then(|| names.entry(identity).or_default());
         let item = match (kind, others.as_ref().and_then(|it| it.first())) {
-            (libc::S_IFREG, Some(first)) if size == 0 => Item::HardLink(first.clone()),
-            (libc::S_IFREG, _) => Item::File { mode, size, content: &mut content },
-            (libc::S_IFDIR, _) => Item::Folder(mode),
-            (libc::S_IFLNK, _) => {
+            (S_IFREG, Some(first)) if size == 0 => Item::HardLink(first.clone()),
+            (S_IFREG, _) => Item::File { mode, size, content: &mut content },
+            (S_IFDIR, _) => Item::Folder(mode),
+            (S_IFLNK, _) => {
                 let mut target = Vec::new();
                 content.by_ref().take(MAX_LINK_TARGET + 1).read_to_end(&mut target)?;
                 Item::Symlink(target)

@@ -1,10 +1,8 @@
 use std::io;
 
 use crate::model::{Diagnostic, TreePath};
-use crate::source::SourceError;
-use crate::store::StoreError;
 
-/// What is wrong with an archive. It travels through the readers inside an `io::Error`.
+/// A fault in an archive. Readers wrap it in an `io::Error`.
 #[derive(Debug, thiserror::Error)]
 pub enum ArchiveError {
     #[error("the file is empty")]
@@ -29,7 +27,7 @@ pub enum ArchiveError {
     WrongSize(TreePath),
     #[error("`{0}` is a hard link to nothing in the archive")]
     DanglingHardLink(TreePath),
-    #[error("`{0}` is a folder with files in it, and then a file or link")]
+    #[error("`{0}` is a non-empty folder, which a later file or link would replace")]
     ReplacesFolder(TreePath),
     #[error("`strip = {0}` leaves nothing of it")]
     StripLeavesNothing(usize),
@@ -64,13 +62,5 @@ impl Diagnostic for ArchiveError {
 impl From<ArchiveError> for io::Error {
     fn from(error: ArchiveError) -> Self {
         Self::new(io::ErrorKind::InvalidData, error)
-    }
-}
-
-/// Tells the archive's faults from the store's.
-pub fn failure_of(name: impl ToString) -> impl FnOnce(io::Error) -> SourceError {
-    move |error| match StoreError::carried_by(error) {
-        Ok(error) => error.into(),
-        Err(source) => SourceError::Archive { name: name.to_string(), source },
     }
 }

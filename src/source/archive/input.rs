@@ -1,4 +1,4 @@
-//! A buffered stream that can be looked into.
+//! A buffered stream that supports peeking.
 
 use std::io::{self, BufRead, Read};
 
@@ -22,8 +22,8 @@ impl<'a> Input<'a> {
         Self { source: Box::new(source), buffer: vec![0; CAPACITY].into(), start: 0, end: 0 }
     }
 
-    /// The next `count` bytes, which stay unread. There are fewer only at the end of the stream,
-    /// however the network has divided it.
+    /// Returns the next `count` bytes without consuming them. Fewer are returned only at the end of
+    /// the stream.
     pub fn peek(&mut self, count: usize) -> io::Result<&[u8]> {
         if self.end - self.start < count {
             self.buffer.copy_within(self.start..self.end, 0);

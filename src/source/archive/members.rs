@@ -1,15 +1,16 @@
-//! What every format has in common: members are named, counted and staged here, and become a tree.
+//! Turning the members of any archive format into a tree: names, limits and staging.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
 
-use super::{ArchiveError, Unpacker};
+use super::ArchiveError;
 use crate::model::limits::LimitCounter;
-use crate::model::{Entry, Mode, Tree, TreeError, TreePath};
+use crate::model::{Entry, Mode, Task, Tree, TreeError, TreePath};
+use crate::store::Staging;
 
 /// Files up to this size are hashed before they are written, so that repeats cost no disk.
 const SMALL: u64 = 64 << 10;
-/// How much is written between two checks for Ctrl-C.
+/// The bytes written between two checks for cancellation.
 const CHUNK: u64 = 16 << 20;
 /// Linux cannot make a link with a longer target.
 pub const MAX_LINK_TARGET: u64 = 4095;
@@ -23,17 +24,17 @@ pub enum Item<'a> {
         content: &'a mut dyn Read,
     },
     Symlink(Vec<u8>),
-    /// Another name of the member with this name.
+    /// A hard link to the member with this name.
     HardLink(Vec<u8>),
     /// A device, a pipe or a socket.
     Special,
 }
 
 pub enum Member {
-    Own(Entry),
-    /// Another name of what is at this path.
+    Entry(Entry),
+    /// A hard link to the entry at this path.
     HardLink(TreePath),
-    /// A tree cannot hold it, but it still replaces what was at its path.
+    /// A device, pipe or socket. A tree cannot hold it, but it still replaces an earlier member.
     Special,
 }
 
@@ -42,7 +43,7 @@ impl Member {
         match self.entry(&path, tree)? {
             Some(entry) => tree.insert(path, entry),
             None => {
-                // For the folders above it.
+                // Create the parent folders only.
                 tree.insert(path.clone(), Entry::Folder(Mode::FOLDER)).map(|()| tree.remove(&path))
             }
         }
@@ -51,7 +52,7 @@ impl Member {
 
     fn entry(&self, path: &TreePath, tree: &Tree) -> Result<Option<Entry>, ArchiveError> {
         match self {
-            Self::Own(entry) => Ok(Some(entry.clone())),
+            Self::Entry(entry) => Ok(Some(entry.clone())),
             Self::Special => Ok(None),
             Self::HardLink(target) => match tree.get(target).filter(|it| !it.is_folder()) {
                 None => Err(ArchiveError::DanglingHardLink(path.clone())),
@@ -62,24 +63,26 @@ impl Member {
 }
 
 pub struct Members<'a> {
-    unpacker: &'a Unpacker<'a>,
+    staging: &'a Staging<'a>,
+    strip: usize,
+    task: &'a dyn Task,
     tally: LimitCounter,
-    /// Each with the folders that `strip` took from its name.
+    /// Each member's path, the member, and the prefix that `strip` removed.
     list: Vec<(TreePath, Member, TreePath)>,
     special: HashSet<TreePath>,
-    /// The first file that `strip` left no name for.
+    /// The first file whose whole name `strip` removed.
     dropped: Option<String>,
 }
 
 impl<'a> Members<'a> {
-    pub fn new(unpacker: &'a Unpacker<'a>) -> Self {
+    pub fn new(staging: &'a Staging<'a>, strip: usize, task: &'a dyn Task) -> Self {
         let (tally, list, special, dropped) = Default::default();
-        Self { unpacker, tally, list, special, dropped }
+        Self { staging, strip, task, tally, list, special, dropped }
     }
 
     /// Counts data that is read and not kept.
     pub fn count_bytes(&mut self, size: u64) -> io::Result<()> {
-        self.unpacker.task.check_cancelled()?;
+        self.task.check_cancelled()?;
         Ok(self.tally.add_bytes(size)?)
     }
 
@@ -88,7 +91,8 @@ impl<'a> Members<'a> {
         self.count_bytes(if let Item::File { size, .. } = item { size } else { 0 })?;
         let (stripped, path) = self.split(name)?;
         if path.is_root() {
-            // macOS packs a folder's attributes as `._FOLDER`, beside the folder. They go with it.
+            // macOS packs a folder's attributes as `._FOLDER` beside the folder, so stripping may
+            // drop those.
             let is_lost = !matches!(item, Item::Folder(_) | Item::Special)
                 && !stripped.name().starts_with(b"._");
             if is_lost && stripped.is_root() {
@@ -102,16 +106,16 @@ impl<'a> Members<'a> {
         self.tally.add(&path, matches!(item, Item::Folder(_)))?;
         self.tally.add_name(stripped.as_bytes())?;
         let member = match item {
-            Item::Folder(mode) => Member::Own(Entry::Folder(mode)),
+            Item::Folder(mode) => Member::Entry(Entry::Folder(mode)),
             Item::File { mode, size, content } => {
-                Member::Own(self.stage(&path, content, size, mode)?)
+                Member::Entry(self.stage(&path, content, size, mode)?)
             }
             Item::Symlink(target) if target.len() as u64 > MAX_LINK_TARGET => {
                 return Err(io::Error::other(TreeError::BadLink(path)));
             }
             Item::Symlink(target) => {
                 self.tally.add_name(&target)?;
-                Member::Own(Entry::Symlink(target.into()))
+                Member::Entry(Entry::Symlink(target.into()))
             }
             Item::HardLink(target) => {
                 self.tally.add_name(&target)?;
@@ -138,7 +142,7 @@ impl<'a> Members<'a> {
     /// A later member replaces an earlier one of the same name, as when files are appended to a
     /// tar file. Any other loss of a file is an error.
     pub fn add_to(self, tree: &mut Tree) -> io::Result<()> {
-        let strip = self.unpacker.strip;
+        let strip = self.strip;
         if strip > 0 && self.list.is_empty() {
             return Err(ArchiveError::StripLeavesNothing(strip).into());
         }
@@ -165,11 +169,12 @@ impl<'a> Members<'a> {
         Ok(())
     }
 
-    /// What `strip` takes from a name, and what it leaves. As in tar, `.` counts as a folder.
+    /// Splits a name into the prefix that `strip` removes, and the rest. As in tar, `.` counts as a
+    /// folder.
     fn split(&self, name: &[u8]) -> io::Result<(TreePath, TreePath)> {
         let whole = TreePath::parse(name).map_err(io::Error::other)?;
         let names = name.split(|&byte| byte == b'/').filter(|name| !name.is_empty());
-        let stripped: Vec<_> = names.take(self.unpacker.strip).filter(|it| *it != b".").collect();
+        let stripped: Vec<_> = names.take(self.strip).filter(|it| *it != b".").collect();
         let top = TreePath::parse(stripped.join(&b'/')).map_err(io::Error::other)?;
         Ok((top, whole.skip(stripped.len())))
     }
@@ -181,8 +186,8 @@ impl<'a> Members<'a> {
         size: u64,
         mode: Mode,
     ) -> io::Result<Entry> {
-        let Unpacker { staging, task, .. } = self.unpacker;
-        // The further byte shows content that is too long, and makes zip check its CRC.
+        let Self { staging, task, .. } = self;
+        // Reading one extra byte detects overlong content, and makes zip check its CRC.
         let mut content = content.take(size.saturating_add(1));
         let blob = if size <= SMALL {
             let mut bytes = Vec::with_capacity(size as usize + 1);

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 
+use nix::libc::{S_IFDIR, S_IFLNK, S_IFMT};
 use zip::read::ZipFileEntry;
 use zip::result::ZipError;
 use zip::{System, ZipArchive};
@@ -29,13 +30,13 @@ pub fn read(mut file: File, members: &mut Members<'_>) -> io::Result<()> {
     let metadata = archive.metadata();
     let entries = (0..metadata.len()).map(|index| Ok((index, metadata.entry(index)?)));
     let mut entries = entries.collect::<io::Result<Vec<_>>>()?;
-    // Of two members with one name, the crate lists the later in the place of the earlier.
+    // For duplicate names, the crate lists the later member at the earlier one's index.
     entries.sort_by_key(|(_, entry)| entry.central_header_start());
     for (index, entry) in entries {
         let (name, size, mode) = (name_of(&entry), entry.size(), unix_mode(&entry));
-        let kind = mode.unwrap_or(0) & libc::S_IFMT;
-        let is_marked_folder = kind == libc::S_IFDIR
-            || mode.is_none() && entry.external_attributes() & DOS_FOLDER != 0;
+        let kind = mode.unwrap_or(0) & S_IFMT;
+        let is_marked_folder =
+            kind == S_IFDIR || mode.is_none() && entry.external_attributes() & DOS_FOLDER != 0;
         let is_read_only = entry.external_attributes() & DOS_READ_ONLY != 0;
         let mode_or = |usual: Mode| {
             Mode::new(mode.unwrap_or(usual.bits() & if is_read_only { 0o555 } else { !0 }) & 0o777)
@@ -48,7 +49,7 @@ pub fn read(mut file: File, members: &mut Members<'_>) -> io::Result<()> {
             return Err(ArchiveError::Encrypted(String::from_utf8_lossy(&name).into()).into());
         }
         let mut content = archive.by_index(index)?;
-        let added = if kind == libc::S_IFLNK && size > 0 {
+        let added = if kind == S_IFLNK && size > 0 {
             let mut target = Vec::new();
             let read = content.take(MAX_LINK_TARGET + 1).read_to_end(&mut target);
             read.and_then(|_| members.add(&name, Item::Symlink(target)))

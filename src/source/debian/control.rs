@@ -18,7 +18,7 @@ impl Control {
         Some(Self { name: field(control, "Package")?, version, replaces, preinst })
     }
 
-    /// A name that `other` only provides does not count.
+    /// Whether `Replaces` covers `other`. A virtual name that `other` provides does not count.
     pub fn replaces(&self, other: &Self) -> bool {
         self.replaces.split(',').any(|relation| {
             let (name, bound) = relation.split_once('(').unwrap_or((relation, ""));
@@ -26,8 +26,9 @@ impl Control {
         })
     }
 
-    /// Where its `preinst` has dpkg put other packages' copies of `path`. The script is read and
-    /// not run, so a command with variables counts if the script names the file anywhere.
+    /// The path to which this package's `preinst` diverts other packages' copies of `path`. The
+    /// script is parsed, not run, so a command with variables counts if the script names the file
+    /// anywhere.
     pub fn diversion_of(&self, path: &TreePath) -> Option<TreePath> {
         let script = self.preinst.replace("\\\n", " ").replace(['"', '\''], "");
         let lines = Vec::from_iter(script.lines().filter(|it| !it.trim_start().starts_with('#')));
@@ -59,7 +60,7 @@ impl Control {
     }
 }
 
-/// `bound` is as `<< 1.2)`, or empty.
+/// `bound` looks like `<< 1.2)`, or is empty.
 fn is_within(version: &str, bound: &str) -> bool {
     let bound = bound.trim().trim_end_matches(')');
     let limit = bound.trim_start_matches(['<', '=', '>']);

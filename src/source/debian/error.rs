@@ -1,7 +1,6 @@
 use std::path::PathBuf;
 
 use crate::model::{Diagnostic, TreePath};
-use crate::source::SourceError;
 use crate::store::FULL_STORE_HINT;
 
 #[derive(Debug, thiserror::Error)]
@@ -16,14 +15,18 @@ pub enum AptError {
     Unsatisfiable(String),
     #[error("apt cannot download the locked packages:\n{0}")]
     Download(String),
-    #[error("`{file}` has left the mirror and is in no cache{}", if *.has_asked_snapshot { ", and Debian's snapshot archive does not give it" } else { "" })]
-    Gone { file: String, has_asked_snapshot: bool, source: Option<Box<SourceError>> },
+    #[error("`{file}` has left the mirror and is in no cache{}", if *.has_asked_snapshot { ", and Debian's snapshot archive does not have it" } else { "" })]
+    Gone {
+        file: String,
+        has_asked_snapshot: bool,
+        source: Option<Box<dyn std::error::Error + Send + Sync>>,
+    },
     #[error("the archive does not list that tarball of `{0}`")]
     NoTarball(String),
     #[error("`on` has no /var/lib/dpkg/status, so it is not the root of a Debian or Ubuntu system")]
     NoSystem,
     #[error("the packages `{first}` and `{second}` both hold `/{path}`")]
-    Clash { path: TreePath, first: String, second: String },
+    FileConflict { path: TreePath, first: String, second: String },
     #[error("cannot understand this line from apt: {0}")]
     Unexpected(String),
 }
@@ -31,12 +34,12 @@ pub enum AptError {
 impl Diagnostic for AptError {
     fn hint(&self) -> Option<String> {
         let hint = match self {
-            Self::Update(complaints) | Self::Download(complaints)
-                if complaints.contains("No space left on device") =>
+            Self::Update(error_text) | Self::Download(error_text)
+                if error_text.contains("No space left on device") =>
             {
                 FULL_STORE_HINT
             }
-            Self::Clash { .. } => {
+            Self::FileConflict { .. } => {
                 "dpkg refuses that too, unless one `Replaces` the other; leave one of them out"
             }
             Self::NoMirror => {

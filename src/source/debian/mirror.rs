@@ -21,17 +21,17 @@ pub fn of_host() -> Option<String> {
         let output = runtime::output(command.args(options), b"", CancelToken::Work).ok()?.ok()?;
         Some(String::from_utf8_lossy(&output.stdout).into_owned())
     };
-    // Once `apt-get update` has run, the archives have said who they are.
+    // After `apt-get update`, each archive's `Origin` and `Label` are known.
     let declared = targets(&["Origin: Debian", "Label: Debian"])?;
     if let Some((address, _)) = declared.lines().find_map(|line| line.split_once(' ')) {
         return Some(address.to_owned());
     }
     let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
-    likeliest(&targets(&["--no-release-info"])?, &release)
+    guess_mirror(&targets(&["--no-release-info"])?, &release)
 }
 
 /// Other vendors' archives use Debian's suite names too, but seldom have its `-updates` suite.
-fn likeliest(targets: &str, os_release: &str) -> Option<String> {
+fn guess_mirror(targets: &str, os_release: &str) -> Option<String> {
     let field = |name: &str| {
         os_release.lines().find_map(|line| Some(line.strip_prefix(name)?.trim_matches('"')))
     };
@@ -60,13 +60,13 @@ mod tests {
 
     #[test]
     fn the_mirror_is_told_from_vendors_archives_before_any_update() {
-        let found = likeliest(TARGETS, "ID=debian\nVERSION_CODENAME=bookworm\n");
+        let found = guess_mirror(TARGETS, "ID=debian\nVERSION_CODENAME=bookworm\n");
         assert_eq!(found.as_deref(), Some("http://mirror.example/archive/"));
     }
 
     #[test]
     fn another_distributions_archive_is_never_taken() {
         let targets = format!("{TARGETS}http://other.example/ubuntu/ noble\n");
-        assert_eq!(likeliest(&targets, "ID=ubuntu\nVERSION_CODENAME=noble\n"), None);
+        assert_eq!(guess_mirror(&targets, "ID=ubuntu\nVERSION_CODENAME=noble\n"), None);
     }
 }

@@ -2,11 +2,13 @@
 //! rdrv pins them, checks them and keeps them.
 
 mod apt;
+mod config;
 mod control;
 mod error;
 mod fetch;
 mod mirror;
 mod ownership;
+mod question;
 mod repository;
 mod resolve;
 mod snapshot;
@@ -15,68 +17,11 @@ mod tarball;
 mod unpack;
 mod version;
 
-use std::collections::BTreeMap;
-
-pub use apt::{Apt, AptConfig};
+pub use config::{Apt, AptConfig};
 pub use error::AptError;
 pub use fetch::fetch;
+pub use question::{Packages, Question};
 pub use repository::Repository;
-pub use resolve::{Foundation, resolve};
-use serde::{Deserialize, Serialize};
+pub use resolve::{BaseSystem, resolve};
 pub use tarball::{fetch_tarball, resolve_tarball};
 pub use unpack::unpack;
-
-use crate::model::DebPin;
-
-/// Pinned packages by name.
-pub type Packages = BTreeMap<String, DebPin>;
-
-/// Which packages satisfy a list?
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Question {
-    /// Of Debian's own mirror; empty where that is not used.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub suite: String,
-    /// Names, or apt patterns such as `?essential`.
-    pub packages: Vec<String>,
-    /// For each other suite, the packages to take from it. `src:NAME` means all that are built
-    /// from one source.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub prefer: BTreeMap<String, Vec<String>>,
-    /// Packages to treat as installed, each with a version.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub provided: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub repositories: Vec<Repository>,
-}
-
-impl Question {
-    /// The first word that apt could take for an option or for another line of a file.
-    pub fn malformed_word(&self) -> Option<&String> {
-        let is_made_of = |word: &str, signs: &str| {
-            word.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '?' && signs.contains(c))
-                && word.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
-        };
-        let mut suites = self.prefer.keys().chain(Some(&self.suite).filter(|it| !it.is_empty()));
-        let mut places =
-            self.repositories.iter().flat_map(|it| it.components.iter().chain([&it.suite]));
-        let provided = self.provided.iter().flat_map(|(name, version)| [name, version]);
-        let mut names = self.prefer.values().flatten().chain(provided);
-        suites
-            .find(|suite| !is_made_of(suite, "-."))
-            .or_else(|| places.find(|it| !is_made_of(&format!("x{it}"), "-._/") || it.is_empty()))
-            .or_else(|| names.find(|name| !is_made_of(name, "+-.:~*")))
-            .or_else(|| self.packages.iter().find(|name| !is_made_of(name, "+-.:~=/?(),^$*|!")))
-    }
-
-    fn suites(&self) -> Vec<String> {
-        let all = self.prefer.keys().chain([&self.suite]).filter(|it| !it.is_empty());
-        Vec::from_iter(std::collections::BTreeSet::from_iter(all.cloned()))
-    }
-}
-
-/// A package's file name in a tree of packages. apt reads a colon as an architecture.
-fn file_name(name: &str, pin: &DebPin) -> String {
-    format!("{name}_{}.deb", pin.version.replace(':', "%3a"))
-}

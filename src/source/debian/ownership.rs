@@ -23,7 +23,7 @@ struct Claim<'a> {
 #[derive(Default)]
 struct Merger<'a> {
     tree: Tree,
-    /// By place in `tree`. Only a folder has several.
+    /// The owners of each path in `tree`. Only a folder has several.
     owners: HashMap<TreePath, Vec<Claim<'a>>>,
     /// Links of two packages in one place, which is allowed if both lead to the same folder.
     shared_links: Vec<(TreePath, Claim<'a>, Claim<'a>)>,
@@ -60,34 +60,34 @@ impl<'a> Merger<'a> {
     }
 
     fn put(&mut self, place: TreePath, new: Claim<'a>) -> Result<(), SourceError> {
-        // A file that has replaced a folder has replaced what was to go into it too.
+        // If a file has replaced a parent folder, the folder's content is dropped too.
         if place.ancestors().any(|it| matches!(self.tree.get(&it), Some(Entry::File(_)))) {
             return Ok(());
         }
         let mut owners = self.owners.remove(&place).unwrap_or_default();
         let is_shared = |old: &Claim<'_>| old.entry.is_folder() && new.entry.is_folder();
-        let (mut is_beaten, mut diverted) = (false, None);
+        let (mut new_loses, mut diverted) = (false, None);
         for &old in owners.iter().filter(|old| !is_shared(old)) {
             let diversion = |claim: Claim<'_>| {
                 claim.package.diversion_of(claim.path).filter(|_| !old.entry.is_folder())
             };
             if old.package.name == new.package.name {
-                // The later of two versions, as in an upgrade.
+                // The later of two versions of a package wins, as in an upgrade.
             } else if let Some(aside) = diversion(new) {
                 diverted = Some((aside, old));
             } else if let Some(aside) = diversion(old) {
-                (is_beaten, diverted) = (true, Some((aside, new)));
+                (new_loses, diverted) = (true, Some((aside, new)));
             } else if new.package.replaces(old.package) {
             } else if old.package.replaces(new.package) {
-                is_beaten = true;
+                new_loses = true;
             } else if let (Entry::Symlink(_), Entry::Symlink(_)) = (old.entry, new.entry) {
                 self.shared_links.push((place.clone(), old, new));
-                is_beaten = true;
+                new_loses = true;
             } else {
-                return Err(clash(&place, old, new));
+                return Err(conflict(&place, old, new));
             }
         }
-        if !is_beaten {
+        if !new_loses {
             owners.retain(is_shared);
             owners.push(new);
             self.tree.insert(place.clone(), new.entry.clone())?;
@@ -96,7 +96,7 @@ impl<'a> Merger<'a> {
         let Some((aside, claim)) = diverted else { return Ok(()) };
         let aside = self.place_of(&aside);
         match self.owners.get(&aside).and_then(|owners| owners.first()) {
-            Some(&owner) => Err(clash(&aside, owner, claim)),
+            Some(&owner) => Err(conflict(&aside, owner, claim)),
             None => self.put(aside, claim),
         }
     }
@@ -114,14 +114,14 @@ impl<'a> Merger<'a> {
                 (end.is_root() || self.tree.get(&end)?.is_folder()).then_some(end)
             };
             if folder_of(first).is_none() || folder_of(first) != folder_of(second) {
-                return Err(clash(place, *first, *second));
+                return Err(conflict(place, *first, *second));
             }
         }
         Ok(self.tree)
     }
 }
 
-fn clash(path: &TreePath, first: Claim<'_>, second: Claim<'_>) -> SourceError {
+fn conflict(path: &TreePath, first: Claim<'_>, second: Claim<'_>) -> SourceError {
     let [first, second] = [first, second].map(|claim| claim.package.name.clone());
-    AptError::Clash { path: path.clone(), first, second }.into()
+    AptError::FileConflict { path: path.clone(), first, second }.into()
 }

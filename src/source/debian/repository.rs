@@ -16,9 +16,9 @@ pub struct Repository {
     pub unsigned: bool,
 }
 
-/// A repository with the keys that may sign it. With none, any of the common keys may.
+/// A repository with the keys that may sign it. If `keys` is empty, any of the common keys may.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Signed {
+pub struct SignedRepository {
     pub url: Url,
     /// The suite and the components.
     pub words: String,
@@ -26,10 +26,20 @@ pub struct Signed {
     pub keys: Vec<Vec<u8>>,
 }
 
+/// The repositories whose package lists apt reads.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Archives {
+    pub debian_suites: Vec<String>,
+    /// Whether to list Debian's source packages, and not its binary ones.
+    pub is_for_sources: bool,
+    pub others: Vec<SignedRepository>,
+    pub common_keys: Vec<Vec<u8>>,
+}
+
 impl Repository {
-    pub fn signed_by(&self, keys: Vec<Vec<u8>>) -> Signed {
+    pub fn signed_by(&self, keys: Vec<Vec<u8>>) -> SignedRepository {
         let words = [std::slice::from_ref(&self.suite), &self.components].concat().join(" ");
-        Signed { url: self.url.clone(), words, is_unsigned: self.unsigned, keys }
+        SignedRepository { url: self.url.clone(), words, is_unsigned: self.unsigned, keys }
     }
 }
 
@@ -48,7 +58,7 @@ impl Root<'_> {
         }
     }
 
-    /// One of apt's files, and those in the folder beside it that have one of `endings`.
+    /// Reads `/etc/apt/NAME`, and the files in `NAME.d` that have one of `endings`.
     fn read_with_parts(&self, name: &str, endings: &[&str]) -> Result<Vec<Vec<u8>>, StoreError> {
         let folder = TreePath::parse(format!("etc/apt/{name}.d")).unwrap_or_default();
         let parts = self.tree.below(&folder).map(|(path, _)| path.to_string());
@@ -66,7 +76,7 @@ impl Root<'_> {
             .into_owned())
     }
 
-    pub fn repositories(&self) -> Result<Vec<Signed>, StoreError> {
+    pub fn repositories(&self) -> Result<Vec<SignedRepository>, StoreError> {
         let mut repositories = Vec::new();
         for file in self.read_with_parts("sources.list", &[".list", ".sources"])? {
             for (repository, signed_by) in parse(&String::from_utf8_lossy(&file)) {
@@ -113,7 +123,7 @@ fn parse(text: &str) -> Vec<(Repository, String)> {
         if !has("Types", "deb") || has("Enabled", "no") || !is_ours {
             continue;
         }
-        // A `file:` one lies inside the image, where the host's apt cannot look.
+        // A `file:` repository is inside the image, where the host's apt cannot read it.
         let urls = words("URIs").into_iter().filter(|it| it.starts_with("http"));
         for url in urls.filter_map(|it| it.parse::<Url>().ok()) {
             repositories.extend(words("Suites").into_iter().map(|suite| {

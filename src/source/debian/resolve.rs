@@ -3,30 +3,30 @@
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::apt::complaints;
-use super::repository::Root;
-use super::state::Archives;
+use super::apt::error_text;
+use super::repository::{Archives, Root};
+use super::state::with_apt_state;
 use super::{AptError, Packages, Question};
 use crate::model::{DebPin, Reporter, Task, TreeHash, TreePath};
 use crate::source::{SourceError, Sources};
 
-/// What a set of packages goes on top of, and the trees that its question names.
+/// The system that a set of packages is installed on, and the trees that its question names.
 #[derive(Default)]
-pub struct Foundation {
+pub struct BaseSystem {
     /// A root file system, whose packages and repositories count.
     pub base: Option<TreeHash>,
-    /// The sets between that and this one.
+    /// The packages of the sets that lie between `base` and this set.
     pub installed: Packages,
     /// For each of the question's repositories, a tree with its keys.
     pub keys: Vec<Option<TreeHash>>,
 }
 
-/// The packages to install on top of the foundation. Where the archive has moved on since its sets
-/// were locked, their newer versions are part of the answer.
+/// The packages to install on top of the base system. If the archive has newer versions of packages
+/// in the lower sets, those versions are part of the answer.
 pub fn resolve(
     sources: &Sources<'_>,
     question: &Question,
-    Foundation { base, installed, keys }: &Foundation,
+    BaseSystem { base, installed, keys }: &BaseSystem,
     task: &dyn Task,
     reporter: &dyn Reporter,
 ) -> Result<Packages, SourceError> {
@@ -46,11 +46,12 @@ pub fn resolve(
         archives.others.extend(root.repositories()?);
         archives.common_keys = root.common_keys()?;
     }
-    sources.with_apt_state(&archives, task, reporter, |state| {
+    with_apt_state(sources, &archives, task, reporter, |state| {
         state.write("preferences", &preferences)?;
         state.write("status", &status)?;
         task.output("resolving");
-        // Naming what is installed keeps apt to the same choices, but some of it may have left the archive.
+        // Naming the installed packages makes apt keep its earlier choices. Skip any that left the
+        // archive.
         let available = state.look_up(&["pkgnames"])?;
         let mut kept: Vec<_> =
             available.lines().filter(|name| installed.contains_key(*name)).collect();
@@ -59,7 +60,7 @@ pub fn resolve(
         arguments.extend(question.packages.iter().map(String::as_str).chain(kept));
         let output = state.run("apt-get", &arguments)?;
         if !output.has_succeeded {
-            return Err(AptError::Unsatisfiable(complaints(&output)).into());
+            return Err(AptError::Unsatisfiable(error_text(&output)).into());
         }
         let urls = archives.others.iter().map(|it| Some(&it.url)).chain([None]);
         let places: Vec<_> = state.addresses.iter().map(String::as_str).zip(urls).collect();
@@ -103,10 +104,10 @@ fn parse_download(line: &str, places: &[(&str, Option<&Url>)]) -> Option<(String
     let (address, rest) = line.strip_prefix('\'')?.rsplit_once("' ")?;
     let [file, size, hash] = rest.split(' ').collect::<Vec<_>>().try_into().ok()?;
     let [name, version, _] = file.split('_').collect::<Vec<_>>().try_into().ok()?;
-    let address = bare(address);
-    let within = places
-        .iter()
-        .filter_map(|(place, url)| Some((address.strip_prefix(&(bare(place) + "/"))?, *url)));
+    let address = host_and_path(address);
+    let within = places.iter().filter_map(|(place, url)| {
+        Some((address.strip_prefix(&(host_and_path(place) + "/"))?, *url))
+    });
     // An address such as `mirror+file:` stands for others, and Debian's files are all in its pool.
     let in_pool = || Some((&address[address.rfind("/pool/")?..], places.last()?.1));
     let (path, archive) = within.min_by_key(|(path, _)| path.len()).or_else(in_pool)?;
@@ -121,8 +122,8 @@ fn parse_download(line: &str, places: &[(&str, Option<&Url>)]) -> Option<(String
     Some((decoded(name)?, pin))
 }
 
-/// Host and path alone, since apt spells the rest its own way.
-fn bare(address: &str) -> String {
+/// Drops the scheme and the login, which apt rewrites.
+fn host_and_path(address: &str) -> String {
     let rest = address.split_once(':').map_or(address, |(_, rest)| rest).trim_start_matches('/');
     let login = rest[..rest.find('/').unwrap_or(rest.len())].rfind('@').map_or(0, |at| at + 1);
     percent_decode_str(&rest[login..]).decode_utf8_lossy().into_owned()

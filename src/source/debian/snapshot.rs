@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use url::Url;
 
-use super::fetch::Wanted;
-use crate::model::Task;
+use crate::model::{DebPin, Task};
 use crate::net::NetError;
 use crate::source::{SourceError, Sources};
 use crate::store::Staging;
@@ -16,7 +15,7 @@ const ARCHIVE: &str = "https://snapshot.debian.org";
 
 #[derive(Deserialize)]
 struct Listing {
-    /// By SHA-1, which is the archive's name for a file: the places where it has been.
+    /// The names that each file has had on mirrors, by the file's SHA-1.
     fileinfo: BTreeMap<String, Vec<Place>>,
 }
 
@@ -25,11 +24,12 @@ struct Place {
     name: String,
 }
 
-/// `None` if the archive does not list it.
+/// Downloads a pinned file. `None` if the archive does not list the file.
 pub fn download(
     sources: &Sources<'_>,
     staging: &Staging<'_>,
-    Wanted { package, pin }: &Wanted<'_>,
+    package: &str,
+    pin: &DebPin,
     task: &dyn Task,
 ) -> Result<Option<PathBuf>, SourceError> {
     let archive = sources.apt.config.snapshot.as_deref().unwrap_or(ARCHIVE).trim_end_matches('/');
@@ -46,8 +46,9 @@ pub fn download(
     let Some((_, text)) = crate::net::get_page(sources.net, &page)? else { return Ok(None) };
     let listing = serde_json::from_str::<Listing>(&text)
         .map_err(|_| NetError::bad_response(&page, "is not a list of files"))?;
-    let is_it = |places: &[Place]| places.iter().any(|it| it.name.as_bytes() == pin.path.name());
-    let found = listing.fileinfo.iter().find(|(_, places)| is_it(places));
+    let has_our_name =
+        |places: &[Place]| places.iter().any(|it| it.name.as_bytes() == pin.path.name());
+    let found = listing.fileinfo.iter().find(|(_, places)| has_our_name(places));
     let fetch = |(sha1, _)| {
         crate::source::url::checked(
             sources,

@@ -1,12 +1,12 @@
-//! A state of apt's that is ours alone: its own sources, keys and package lists.
+//! A private state folder for apt, with its own sources, keys and package lists.
 
 use std::collections::hash_map::Entry;
 use std::path::Path;
 use std::process::Command;
 
 use super::AptError;
-use super::apt::complaints;
-use super::repository::Signed;
+use super::apt::{address_of, debian_keyring, error_text, run_apt};
+use super::repository::{Archives, SignedRepository};
 use crate::model::{Reporter, Task};
 use crate::runtime::Locked;
 use crate::source::tool::Output;
@@ -14,8 +14,8 @@ use crate::source::{SourceError, Sources};
 use crate::store::Scratch;
 use crate::store::fs::{self, At};
 
-/// Read after the host's own configuration. Its proxies and credentials stay; its hooks, which
-/// change the host, and all that would sway the answer go.
+/// apt reads this after the host's configuration. Proxies and credentials are kept. Hooks, which
+/// would change the host, and settings that affect resolution are cleared.
 const CONFIGURATION: &str = r#"
 #clear APT::Update;
 #clear APT::Install;
@@ -39,7 +39,7 @@ Acquire::Retries "3";
 "#;
 
 /// The folders and files of a state, by the option that names each.
-const PLACES: [(&str, &str); 12] = [
+const STATE_PATHS: [(&str, &str); 12] = [
     ("Dir::Cache", "cache"),
     ("Dir::Cache::archives", "cache"),
     ("Dir::Cache::pkgcache", "cache/packages.bin"),
@@ -54,77 +54,65 @@ const PLACES: [(&str, &str); 12] = [
     ("Dir::State::status", "status"),
 ];
 
-/// What apt is to read.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Archives {
-    pub debian_suites: Vec<String>,
-    /// Whether to list Debian's source packages, and not its binary ones.
-    pub is_for_sources: bool,
-    pub others: Vec<Signed>,
-    pub common_keys: Vec<Vec<u8>>,
-}
-
-pub struct State<'a> {
+pub struct AptState<'a> {
     sources: &'a Sources<'a>,
     folder: &'a Scratch,
     task: &'a dyn Task,
-    /// Of `Archives::others`, and then of Debian's mirror if that is read.
+    /// The addresses of `Archives::others`, followed by that of Debian's mirror if it is used.
     pub addresses: Vec<String>,
 }
 
-impl Sources<'_> {
-    /// One thread at a time has a state.
-    pub(super) fn with_apt_state<T>(
-        &self,
-        archives: &Archives,
-        task: &dyn Task,
-        reporter: &dyn Reporter,
-        ask: impl FnOnce(&State<'_>) -> Result<T, SourceError>,
-    ) -> Result<T, SourceError> {
-        self.net.require_online("apt's list of packages")?;
-        let debian = archives.debian_suites.first().map(|_| None);
-        let urls = archives.others.iter().map(|it| Some(&it.url)).chain(debian);
-        let addresses: Vec<_> =
-            urls.map(|url| self.address_of(url, task)).collect::<Result<_, _>>()?;
-        let mut states = self.apt.states.locked();
-        let folder = match states.entry(archives.clone()) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let folder = self.store.scratch()?;
-                let state =
-                    State { sources: self, folder: &folder, task, addresses: addresses.clone() };
-                state.read_lists(archives, reporter)?;
-                entry.insert(folder)
-            }
-        };
-        ask(&State { sources: self, folder, task, addresses })
-    }
+/// Calls `ask` with the state for `archives`, whose lists are fetched on first use. Calls are
+/// serialised.
+pub(super) fn with_apt_state<T>(
+    sources: &Sources<'_>,
+    archives: &Archives,
+    task: &dyn Task,
+    reporter: &dyn Reporter,
+    ask: impl FnOnce(&AptState<'_>) -> Result<T, SourceError>,
+) -> Result<T, SourceError> {
+    sources.net.require_online("apt's list of packages")?;
+    let debian = archives.debian_suites.first().map(|_| None);
+    let urls = archives.others.iter().map(|it| Some(&it.url)).chain(debian);
+    let addresses: Vec<_> =
+        urls.map(|url| address_of(sources, url, task)).collect::<Result<_, _>>()?;
+    let mut states = sources.apt.states.locked();
+    let folder = match states.entry(archives.clone()) {
+        Entry::Occupied(entry) => entry.into_mut(),
+        Entry::Vacant(entry) => {
+            let folder = sources.store.scratch()?;
+            let state = AptState { sources, folder: &folder, task, addresses: addresses.clone() };
+            state.read_lists(archives, reporter)?;
+            entry.insert(folder)
+        }
+    };
+    ask(&AptState { sources, folder, task, addresses })
 }
 
-impl State<'_> {
+impl AptState<'_> {
     pub fn run(&self, program: &str, arguments: &[&str]) -> Result<Output, SourceError> {
         let mut command = Command::new(program);
         command.current_dir(self.folder.path()).arg("-c").arg(self.folder.join("apt.conf"));
         command.args(["-o", "Dir::Etc::trusted=/dev/null"]);
-        for (option, name) in PLACES {
+        for (option, name) in STATE_PATHS {
             let mut setting = std::ffi::OsString::from(format!("{option}="));
             setting.push(self.folder.join(name));
             command.arg("-o").arg(setting);
         }
         let mut tick = || Ok(self.task.check_cancelled()?);
-        self.sources.run_apt(command.args(arguments), &self.addresses, self.task, &mut tick)
+        run_apt(self.sources, command.args(arguments), &self.addresses, self.task, &mut tick)
     }
 
-    /// What `apt-cache` prints. A run that failed prints nothing too, and must not pass for "none".
+    /// Runs `apt-cache`. A failure also prints nothing, so it is an error and not an empty answer.
     pub fn look_up(&self, arguments: &[&str]) -> Result<String, SourceError> {
         let output = self.run("apt-cache", arguments)?;
         if !output.has_succeeded && !output.stderr.contains("E: No packages found") {
-            return Err(AptError::Update(complaints(&output)).into());
+            return Err(AptError::Update(error_text(&output)).into());
         }
         Ok(output.text())
     }
 
-    /// Touching a file makes apt build its cache again, so one that is right is left alone.
+    /// Skips a file that already has this content, since any write makes apt rebuild its cache.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<(), SourceError> {
         let path = self.folder.join(name);
         if fs::read_if_present(&path)?.as_deref() != Some(content.as_ref()) {
@@ -142,14 +130,15 @@ impl State<'_> {
         let lacks_keys = archives.common_keys.is_empty()
             && archives.others.iter().any(|it| it.keys.is_empty() && !it.is_unsigned);
         let needs_debians = lacks_keys || !archives.debian_suites.is_empty();
-        let debians = needs_debians.then(|| self.sources.debian_keyring(self.task)).transpose()?;
+        let debians = needs_debians.then(|| debian_keyring(self.sources, self.task)).transpose()?;
         self.write_keys("keys/key", archives.common_keys.iter().chain(&debians))?;
 
         let mut list = String::new();
         for (number, (other, address)) in archives.others.iter().zip(&self.addresses).enumerate() {
             // apt wants the same options wherever a suite is named.
-            let suite =
-                |it: &Signed| (it.url.clone(), it.words.split(' ').next().map(str::to_owned));
+            let suite = |it: &SignedRepository| {
+                (it.url.clone(), it.words.split(' ').next().map(str::to_owned))
+            };
             let number =
                 archives.others.iter().position(|it| suite(it) == suite(other)).unwrap_or(number);
             let first = &archives.others[number];
@@ -176,10 +165,11 @@ impl State<'_> {
 
         self.task.output("reading the package lists");
         let output = self.run("apt-get", &["update"])?;
-        // A mirror without a list of sources costs only a warning, and would seem to have none.
+        // apt only warns about a missing `Sources` list, which would look like a suite with no
+        // sources.
         let lacks_list = archives.is_for_sources && output.stderr.contains("Skipping acquire of");
         if !output.has_succeeded || lacks_list {
-            return Err(AptError::Update(complaints(&output)).into());
+            return Err(AptError::Update(error_text(&output)).into());
         }
         let expiry = earliest_expiry(&self.folder.join("lists"))?;
         if let Some(expiry) = expiry.filter(|&it| it < jiff::Timestamp::now()) {
@@ -198,11 +188,11 @@ impl State<'_> {
         keys: impl Iterator<Item = &'k Vec<u8>>,
     ) -> Result<Vec<String>, SourceError> {
         let write = |(number, key): (usize, &Vec<u8>)| {
-            // apt tells an armoured key by its ending.
+            // apt recognises an armoured key by its extension.
             let ending = if key.trim_ascii_start().starts_with(b"-----") { "asc" } else { "gpg" };
             let name = format!("{stem}-{number}.{ending}");
             self.write(&name, key)?;
-            // The store's own path may hold a comma or a space, which that option cannot carry.
+            // `signed-by` cannot hold a comma or a space, and the store's path may have either.
             Ok(format!("/proc/self/cwd/{name}"))
         };
         keys.enumerate().map(write).collect()

@@ -1,16 +1,16 @@
 //! The upstream tarballs of Debian's source packages.
 
 use super::AptError;
-use super::apt::complaints;
-use super::fetch::{Wanted, obtain};
-use super::repository::field;
-use super::state::Archives;
+use super::apt::error_text;
+use super::fetch::{PinnedFile, download_all};
+use super::repository::{Archives, field};
+use super::state::with_apt_state;
 use crate::model::{DebPin, Entry, Reporter, Selection, Task, Tree, TreeHash, TreePath};
-use crate::source::archive::{Unpacker, failure_of};
+use crate::source::archive::{Unpacker, unpack_error};
 use crate::source::{SourceError, Sources};
 
-/// `None` where the suite does not list it. Only the signed list decides: whether a mirror serves
-/// the file today must not reach the lock.
+/// `None` if the suite does not list the tarball. Only the signed list decides, so that the lock
+/// does not depend on whether a mirror serves the file today.
 pub fn resolve_tarball(
     sources: &Sources<'_>,
     (package, suite, component): (&str, &str, Option<&str>),
@@ -22,7 +22,7 @@ pub fn resolve_tarball(
         is_for_sources: true,
         ..Archives::default()
     };
-    sources.with_apt_state(&archives, task, reporter, |state| {
+    with_apt_state(sources, &archives, task, reporter, |state| {
         let versions = state.look_up(&["showsrc", "--only-source", "--", package])?;
         if versions.trim().is_empty() {
             return Ok(None);
@@ -35,7 +35,7 @@ pub fn resolve_tarball(
         let listed = preferred.text();
         let sum = listed.split_whitespace().find_map(|word| word.strip_prefix("SHA256:"));
         let stanza = sum.and_then(|sum| versions.split("\n\n").find(|stanza| stanza.contains(sum)));
-        let stanza = stanza.ok_or_else(|| AptError::Unsatisfiable(complaints(&preferred)))?;
+        let stanza = stanza.ok_or_else(|| AptError::Unsatisfiable(error_text(&preferred)))?;
         Ok(tarball_in(stanza, component)?)
     })
 }
@@ -47,7 +47,7 @@ fn tarball_in(stanza: &str, component: Option<&str>) -> Result<Option<DebPin>, A
         // Unpacking a source package replaces `debian/`, so no upstream tarball has that name.
         Some("debian") => with(".debian.tar."),
         Some(component) => with(&format!(".orig-{component}.tar.")),
-        // A package of Debian's own has one tarball, and no upstream.
+        // A native package has one tarball, and no `.orig`.
         None => with(".orig.tar.").or_else(|| with(".tar.")),
     };
     let pin = |line: &str| {
@@ -63,7 +63,7 @@ fn tarball_in(stanza: &str, component: Option<&str>) -> Result<Option<DebPin>, A
     listed.map(|line| pin(line).ok_or_else(|| AptError::Unexpected(line.to_owned()))).transpose()
 }
 
-/// Without its top folder if it has just one, as `dpkg-source` unpacks it.
+/// Fetches and unpacks a tarball. A single top folder is stripped, as by `dpkg-source`.
 pub fn fetch_tarball(
     sources: &Sources<'_>,
     package: &str,
@@ -71,10 +71,10 @@ pub fn fetch_tarball(
     task: &dyn Task,
 ) -> Result<TreeHash, SourceError> {
     let (staging, mut tree) = (sources.store.stage()?, Tree::default());
-    for file in obtain(sources, &staging, &[Wanted { package, pin }], task)? {
+    for file in download_all(sources, &staging, &[PinnedFile { package, pin }], task)? {
         Unpacker { staging: &staging, strip: 0, task }
             .file(&file, &mut tree)
-            .map_err(failure_of(&pin.path))?;
+            .map_err(unpack_error(&pin.path))?;
     }
     let tops: Vec<_> = tree.iter().filter(|(path, _)| path.parent().is_root()).collect();
     let inner = match tops[..] {

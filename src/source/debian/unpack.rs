@@ -9,7 +9,7 @@ use super::control::Control;
 use super::ownership::{Package, merge};
 use crate::model::{Blob, Task, Tree, TreeHash};
 use crate::source::SourceError;
-use crate::source::archive::{Unpacker, failure_of};
+use crate::source::archive::{Unpacker, unpack_error};
 use crate::store::Store;
 
 pub fn unpack(store: &Store, debs: TreeHash, task: &dyn Task) -> Result<TreeHash, SourceError> {
@@ -23,7 +23,7 @@ pub fn unpack(store: &Store, debs: TreeHash, task: &dyn Task) -> Result<TreeHash
     let packages: Vec<Package> = files
         .par_iter()
         .with_max_len(1)
-        .map(|(path, blob)| read(blob).map_err(failure_of(path)))
+        .map(|(path, blob)| read(blob).map_err(unpack_error(path)))
         .collect::<Result<_, _>>()?;
     let tree = merge(&packages)?;
     Ok(staging.commit(&tree)?)

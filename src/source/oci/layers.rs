@@ -13,7 +13,7 @@ pub fn apply(mut layer: Vec<(TreePath, Member)>, tree: &mut Tree) -> io::Result<
     for (path, member) in &layer {
         if matches!(
             (member, tree.get(path)),
-            (Member::Own(Entry::Folder(_)), Some(Entry::Symlink(_)))
+            (Member::Entry(Entry::Folder(_)), Some(Entry::Symlink(_)))
         ) {
             tree.remove(path);
         }

@@ -11,7 +11,7 @@ pub use reference::Reference;
 use serde::Deserialize;
 
 use self::holder::{Holder, Layout, Open};
-use super::archive::{Unpacker, failure_of};
+use super::archive::{Unpacker, unpack_error};
 use super::{SourceError, Sources};
 use crate::model::{Diagnostic, Sha256, Task, Tree, TreeHash};
 use crate::net::{NetError, OnTimeout, Registry, shown};
@@ -176,13 +176,13 @@ fn unpack(
         |count| task.bytes(done.fetch_add(count, Ordering::Relaxed).min(total), Some(total));
     let unpacker = Unpacker { staging: &staging, strip: 0, task };
     let unpack = |layer: &Descriptor| {
-        holder.layer(layer.sha256()?, &unpacker, &on_progress)?.map_err(failure_of(&layer.digest))
+        holder.layer(layer.sha256()?, &unpacker, &on_progress)?.map_err(unpack_error(&layer.digest))
     };
     let mut tree = Tree::default();
     for batch in all.chunks(LAYERS_AT_ONCE) {
         let unpacked = store.session().with_writeback(|| parallel_map(batch, unpack));
         for (layer, members) in batch.iter().zip(unpacked) {
-            layers::apply(members?, &mut tree).map_err(failure_of(&layer.digest))?;
+            layers::apply(members?, &mut tree).map_err(unpack_error(&layer.digest))?;
         }
     }
     Ok(staging.commit(&tree)?)

@@ -5,7 +5,7 @@ use std::io::Read;
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
 
-use super::error::Syntax;
+use super::error::SyntaxError;
 use super::text::Cursor;
 
 const START: &str = "GIT binary patch";
@@ -14,7 +14,7 @@ const NO_DATA: &str = "Binary files ";
 const DIGITS: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 /// The result is held in memory, and a few bytes of a delta can ask for any size.
-const LARGEST_FILE: usize = 1 << 30;
+const MAX_FILE_SIZE: usize = 1 << 30;
 
 pub struct Binary<'a> {
     old_hash: &'a str,
@@ -28,24 +28,25 @@ enum Data {
 }
 
 pub fn follows(cursor: &Cursor<'_>) -> bool {
-    cursor.sees(0, START) || cursor.sees(0, NO_DATA)
+    cursor.has_prefix(0, START) || cursor.has_prefix(0, NO_DATA)
 }
 
 impl<'a> Binary<'a> {
-    /// Leaves the block that undoes the change, which reads as prose.
+    /// Reads the forward block. The reverse block is left, and the caller skips it as prose.
     pub fn read(
         cursor: &mut Cursor<'a>,
         hashes: Option<(&'a str, &'a str)>,
-    ) -> Result<Self, Syntax> {
+    ) -> Result<Self, SyntaxError> {
         let line = cursor.line_number();
         let has_data = cursor.take().is_some_and(|it| it.starts_with(START.as_bytes()));
         let hashes = hashes.filter(|(old, new)| [old, new].iter().all(|it| it.len() >= 40));
-        let (old_hash, new_hash) = hashes
-            .filter(|(_, new)| has_data || is_null(new))
-            .ok_or_else(|| Syntax::at(line, "the binary file's data or full hashes are missing"))?;
+        let (old_hash, new_hash) =
+            hashes.filter(|(_, new)| has_data || is_null(new)).ok_or_else(|| {
+                SyntaxError::at(line, "the binary file's data or full hashes are missing")
+            })?;
         let data = if has_data { read_block(cursor) } else { Some(Data::Literal(Vec::new())) };
         let data =
-            data.ok_or_else(|| Syntax::at(line, "the binary data is damaged or too large"))?;
+            data.ok_or_else(|| SyntaxError::at(line, "the binary data is damaged or too large"))?;
         Ok(Self { old_hash, new_hash, data })
     }
 
@@ -85,7 +86,7 @@ fn read_block(cursor: &mut Cursor<'_>) -> Option<Data> {
         None => (Data::Delta, cursor.take_after("delta ")?),
     };
     let size =
-        std::str::from_utf8(size).ok()?.parse::<usize>().ok().filter(|&it| it <= LARGEST_FILE)?;
+        std::str::from_utf8(size).ok()?.parse::<usize>().ok().filter(|&it| it <= MAX_FILE_SIZE)?;
     let mut deflated = Vec::new();
     while let Some(line) = cursor.take_after("").filter(|line| !line.is_empty()) {
         deflated.extend(decode_line(line)?);
@@ -116,7 +117,7 @@ fn decode_line(line: &[u8]) -> Option<Vec<u8>> {
 /// The format is that of `gitformat-pack(5)`: two sizes, then instructions to copy or to insert.
 fn apply_delta(old: &[u8], mut delta: &[u8]) -> Option<Vec<u8>> {
     let (old_size, new_size) = (read_size(&mut delta)?, read_size(&mut delta)?);
-    if old_size != old.len() || new_size > LARGEST_FILE {
+    if old_size != old.len() || new_size > MAX_FILE_SIZE {
         return None;
     }
     let mut new = Vec::new();

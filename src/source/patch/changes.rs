@@ -28,7 +28,7 @@ impl Rules<'_> {
         });
         let (mut plan, leaving) = (Plan::default(), leaving.collect());
         diff.iter().try_for_each(|change| self.add(&mut plan, tree, change, &leaving))?;
-        plan.carry_out(tree, self.within)
+        plan.apply(tree, self.within)
     }
 
     /// `leaving` has the files that any change of the diff deletes or renames.
@@ -111,7 +111,8 @@ impl Rules<'_> {
         Ok(())
     }
 
-    /// Of a header's two names, one that exists; then the one with the fewest folders, and the shortest.
+    /// Picks one of a header's names: preferably an existing file, then the fewest folders, then
+    /// the shortest.
     fn pick(
         &self,
         names: &[Name],
@@ -141,7 +142,7 @@ impl Rules<'_> {
         let has_hunks = change.body.first_hunk().is_some();
         let is_free = match (self.tool, plan.get(tree, path)) {
             (_, None) => true,
-            // Whether the folder is empty by then shows when the plan is carried out.
+            // `Plan::apply` checks that the folder is empty by then.
             (Tool::Git, Some(Entry::Folder(_))) => true,
             (Tool::Git, _) => is_leaving && !plan.writes(path),
             (Tool::Gnu, Some(Entry::File(blob))) if is_creation => {
@@ -193,7 +194,7 @@ impl Rules<'_> {
         };
         let content = match &change.body {
             Body::Text(hunks) => place::apply(&content, hunks, self.tool, self.line_ends)
-                .map_err(|misfit| reject(misfit.line, path, misfit.reason))?,
+                .map_err(|mismatch| reject(mismatch.line, path, mismatch.reason))?,
             Body::Binary(it) => it.apply(&content).map_err(|why| reject(change.line, path, why))?,
         };
         Ok(match change.new_type.unwrap_or(old_type) {
@@ -213,7 +214,8 @@ fn flush_as_gnu(
 ) -> Result<(), Failure> {
     let entry = plan.get(tree, path);
     let follows_git = plan.last_was_from_git && !change.is_from_git;
-    // It then judges the file by an older state: from before the queue, or before a deletion.
+    // In these cases GNU patch sees a stale file: from before the queued writes, or before a
+    // deletion.
     let is_stale = match entry {
         Some(Entry::File(blob)) if blob.size == 0 => {
             change.body.first_hunk().is_some_and(|hunk| hunk.new_range.start == 0)

@@ -33,9 +33,9 @@ impl Diagnostic for PatchError {
 
 /// A fault in a patch's text.
 #[derive(Debug)]
-pub struct Syntax(pub String);
+pub struct SyntaxError(pub String);
 
-impl Syntax {
+impl SyntaxError {
     pub fn at(line: usize, problem: impl Display) -> Self {
         Self(format!("line {line}: {problem}"))
     }

@@ -1,4 +1,4 @@
-//! What a file's header asks for: which file, whether it comes, goes or moves, and its mode.
+//! Parsing a file's header: its name, its mode, and whether it is created, deleted or moved.
 
 use super::Tool;
 use super::hunk::Hunk;
@@ -9,7 +9,7 @@ use crate::model::Mode;
 pub const GIT_START: &str = "diff --git ";
 const NO_NAME: &str = "the header names no file once the leading folder is taken off";
 
-/// The names lack their leading folder. Where there are two, the source decides between them.
+/// What happens to a file. Names have no leading folder. If there are two, `Rules::pick` chooses.
 pub enum Action {
     Edit(Vec<Name>),
     /// The hunks expect no lines, and the header does not say that the file is new.
@@ -36,7 +36,7 @@ pub enum FileType {
 /// The lines above a file's hunks, as they are written.
 #[derive(Default)]
 pub struct Header<'a> {
-    /// What follows `diff --git `. Only then are there fields other than the labels.
+    /// What follows `diff --git `. Without that line, only the labels are set.
     git_names: Option<&'a [u8]>,
     old_label: Option<Label>,
     new_label: Option<Label>,
@@ -68,7 +68,7 @@ impl<'a> Header<'a> {
     pub fn read(cursor: &mut Cursor<'a>) -> Result<Self, &'static str> {
         let mut header = Self { git_names: cursor.take_after(GIT_START), ..Self::default() };
         while header.git_names.is_some() && header.read_git_line(cursor)? {}
-        if cursor.sees(0, "--- ") && cursor.sees(1, "+++ ") {
+        if cursor.has_prefix(0, "--- ") && cursor.has_prefix(1, "+++ ") {
             header.old_label = cursor.take_after("--- ").map(Label::parse);
             header.new_label = cursor.take_after("+++ ").map(Label::parse);
         }
@@ -108,12 +108,12 @@ impl<'a> Header<'a> {
         self.git_names.is_some()
     }
 
-    /// Whether it asks for something even without hunks.
+    /// Whether the header changes the file even without hunks.
     pub fn changes_metadata(&self) -> bool {
         self.is_created || self.is_deleted || self.from.is_some() || self.new_type.is_some()
     }
 
-    /// For messages.
+    /// The file's name, for messages.
     pub fn name(&self) -> Name {
         let labelled = self.labelled().into_iter().flatten().next_back();
         let labelled = labelled.map(|name| names::without_folder(name).unwrap_or(name.clone()));
@@ -139,7 +139,7 @@ impl<'a> Header<'a> {
         let labelled = self.labelled().map(|name| name.and_then(strip));
         let labels = [&self.old_label, &self.new_label];
         let has_unclear_name = match &self.old_label {
-            Some(_) => labels.into_iter().flatten().any(|label| label.is_open_ended),
+            Some(_) => labels.into_iter().flatten().any(|label| label.has_ambiguous_end),
             None => !self.git_names.is_some_and(names::is_plain_pair),
         };
         if tool == Tool::Gnu && has_unclear_name {
@@ -223,7 +223,7 @@ impl<'a> Header<'a> {
         })
     }
 
-    /// GNU patch believes a date or `/dev/null` only if the first hunk starts at line 0.
+    /// GNU patch trusts a date or `/dev/null` only if the first hunk starts at line 0.
     fn gnu_action(
         &self,
         labelled: [Option<Name>; 2],

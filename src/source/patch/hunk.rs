@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::error::Syntax;
+use super::error::SyntaxError;
 use super::text::Cursor;
 
 pub const START: &str = "@@ -";
@@ -15,13 +15,13 @@ pub struct Range {
 }
 
 pub struct Hunk<'a> {
-    /// Among its file's hunks, counted from 1.
+    /// The hunk's position in its file, counted from 1.
     number: usize,
-    /// Of its `@@` line in the patch.
+    /// The line number of the `@@` line in the patch.
     pub line: usize,
     pub old_range: Range,
     pub new_range: Range,
-    /// The lines that it expects, and those that it leaves, with their line ends.
+    /// The lines before and after the change, with their line ends.
     pub old: Vec<&'a [u8]>,
     pub new: Vec<&'a [u8]>,
     /// The counts of context lines before its first change, and after its last.
@@ -37,7 +37,8 @@ impl Range {
         Some(Self { start: number(start)?, count: number(count)? })
     }
 
-    /// Of its first line, from 0. An empty range is written with the line before it.
+    /// The index of the first line, from 0. An empty range is written with the number of the line
+    /// before it.
     pub fn index(self) -> usize {
         if self.count == 0 { self.start } else { self.start.saturating_sub(1) }
     }
@@ -67,25 +68,25 @@ pub fn ranges(line: &[u8]) -> Option<(Range, Range)> {
 }
 
 /// The hunks that directly follow, which may be none.
-pub fn read_all<'a>(cursor: &mut Cursor<'a>) -> Result<Vec<Hunk<'a>>, Syntax> {
+pub fn read_all<'a>(cursor: &mut Cursor<'a>) -> Result<Vec<Hunk<'a>>, SyntaxError> {
     let mut hunks = Vec::new();
-    while cursor.sees(0, START) {
+    while cursor.has_prefix(0, START) {
         hunks.push(read(cursor, hunks.len() + 1)?);
     }
     Ok(hunks)
 }
 
 /// Only the counts say where a hunk ends: a mail's signature looks like a deleted line.
-fn read<'a>(cursor: &mut Cursor<'a>, number: usize) -> Result<Hunk<'a>, Syntax> {
+fn read<'a>(cursor: &mut Cursor<'a>, number: usize) -> Result<Hunk<'a>, SyntaxError> {
     let line = cursor.line_number();
     let (old_range, new_range) = (cursor.take().and_then(ranges))
-        .ok_or_else(|| Syntax::at(line, format!("hunk #{number} has a broken `@@` line")))?;
+        .ok_or_else(|| SyntaxError::at(line, format!("hunk #{number} has a broken `@@` line")))?;
     let (old, new) = (Vec::new(), Vec::new());
     let mut hunk = Hunk { number, line, old_range, new_range, old, new, leading: 0, trailing: 0 };
     let mut has_change = false;
     while hunk.old.len() < old_range.count || hunk.new.len() < new_range.count {
         let at = cursor.line_number();
-        let fault = |hunk: &Hunk<'_>, problem| Syntax::at(at, format!("{hunk} {problem}"));
+        let fault = |hunk: &Hunk<'_>, problem| SyntaxError::at(at, format!("{hunk} {problem}"));
         let (mut text, is_old, is_new) = match cursor.take() {
             Some([b' ', text @ ..]) => (text, true, true),
             // Editors and mail programs strip the space of a blank context line.
@@ -111,7 +112,11 @@ fn read<'a>(cursor: &mut Cursor<'a>, number: usize) -> Result<Hunk<'a>, Syntax> 
     }
     let ends_early = |side: &[&[u8]]| side.iter().rev().skip(1).any(|it| !it.ends_with(b"\n"));
     if ends_early(&hunk.old) || ends_early(&hunk.new) {
-        return Err(Syntax::at(line, format!("{hunk} goes on after the end of the file")));
+        return Err(SyntaxError::at(line, format!("{hunk} goes on after the end of the file")));
     }
-    if has_change { Ok(hunk) } else { Err(Syntax::at(line, format!("{hunk} changes nothing"))) }
+    if has_change {
+        Ok(hunk)
+    } else {
+        Err(SyntaxError::at(line, format!("{hunk} changes nothing")))
+    }
 }

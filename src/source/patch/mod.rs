@@ -14,6 +14,7 @@ mod parse;
 mod place;
 mod plan;
 mod text;
+mod tool;
 mod worktree;
 
 pub use error::PatchError;
@@ -21,20 +22,14 @@ pub use text::normalise;
 
 use crate::model::{Patch, TreeHash};
 use crate::store::Store;
-use error::{Failure, Rejection, Syntax};
+use error::{Failure, Rejection, SyntaxError};
 use place::LineEnds;
+use tool::Tool;
 use worktree::Worktree;
 
-/// The program whose rules are followed.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Tool {
-    Git,
-    Gnu,
-}
-
-/// Finds the faults that show without the source.
+/// Checks a patch's syntax, which needs no source tree.
 pub fn check(patch: &Patch) -> Result<(), PatchError> {
-    readings(patch).map(drop)
+    parse_for_each_tool(patch).map(drop)
 }
 
 pub fn apply(
@@ -48,10 +43,10 @@ pub fn apply(
 }
 
 fn apply_one(tree: &mut Worktree<'_>, patch: &Patch) -> Result<(), PatchError> {
-    let readings = readings(patch)?;
+    let parsed = parse_for_each_tool(patch)?;
     let mut rejections = Vec::new();
-    for line_ends in [LineEnds::Exact, LineEnds::OfTheFile] {
-        for (tool, diffs) in &readings {
+    for line_ends in [LineEnds::Exact, LineEnds::MatchFile] {
+        for (tool, diffs) in &parsed {
             let rules = changes::Rules { tool: *tool, line_ends, within: &patch.within };
             match tree.transaction(|tree| diffs.iter().try_for_each(|it| rules.apply(tree, it))) {
                 Ok(()) => return Ok(()),
@@ -60,17 +55,17 @@ fn apply_one(tree: &mut Worktree<'_>, patch: &Patch) -> Result<(), PatchError> {
             }
         }
     }
-    // The attempt that got furthest names the hunk that the user has to mend.
+    // The attempt that got furthest names the hunk that the user has to fix.
     let furthest = rejections.into_iter().rev().max_by_key(|rejection| rejection.line);
-    let Rejection { file, reason, .. } = furthest.expect("there is a reading");
+    let Rejection { file, reason, .. } = furthest.expect("at least one tool parsed the patch");
     Err(PatchError::Rejected { patch: patch.file.clone(), file, reason })
 }
 
-/// What the patch means to each tool that can read it, git first. Never empty.
-fn readings(patch: &Patch) -> Result<Vec<(Tool, Vec<parse::Diff<'_>>)>, PatchError> {
+/// Parses the patch by the rules of each tool that accepts it, git first. The list is never empty.
+fn parse_for_each_tool(patch: &Patch) -> Result<Vec<(Tool, Vec<parse::Diff<'_>>)>, PatchError> {
     let read = |tool| parse::series(&patch.text, tool).map(|diffs| (tool, diffs));
     match (read(Tool::Git), read(Tool::Gnu)) {
-        (Err(Syntax(reason)), Err(_)) => {
+        (Err(SyntaxError(reason)), Err(_)) => {
             Err(PatchError::Malformed { patch: patch.file.clone(), reason })
         }
         (git, gnu) => Ok(git.into_iter().chain(gnu).collect()),

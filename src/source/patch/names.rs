@@ -12,7 +12,7 @@ pub struct Label {
     pub name: Option<Name>,
     pub date: Date,
     /// Whether the name holds a space, and neither quotes nor a tab show where it ends.
-    pub is_open_ended: bool,
+    pub has_ambiguous_end: bool,
 }
 
 /// `diff -N` dates a missing file at the epoch, in local time.
@@ -31,7 +31,7 @@ impl Label {
             Regex::new(r"(?-u) +(\d\d)?\d\d-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?( [-+]\d\d:?\d\d)?$")
                 .expect("it is valid")
         });
-        let (name, rest, is_open_ended) = if let Some((name, rest)) = unquote(text) {
+        let (name, rest, has_ambiguous_end) = if let Some((name, rest)) = unquote(text) {
             (name, rest, false)
         } else if let Some(tab) = memchr::memchr(b'\t', text) {
             (text[..tab].to_vec(), &text[tab..], false)
@@ -43,7 +43,7 @@ impl Label {
         Self {
             name: (!is_null).then_some(name),
             date: Date::parse(&String::from_utf8_lossy(rest)),
-            is_open_ended: is_open_ended && !is_null,
+            has_ambiguous_end: has_ambiguous_end && !is_null,
         }
     }
 }

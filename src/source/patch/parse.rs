@@ -2,7 +2,7 @@
 
 use super::Tool;
 use super::binary::{self, Binary};
-use super::error::Syntax;
+use super::error::SyntaxError;
 use super::header::{Action, FileType, GIT_START, Header};
 use super::hunk::{self, Hunk};
 use super::text::Cursor;
@@ -12,7 +12,7 @@ pub type Diff<'a> = Vec<Change<'a>>;
 
 /// What happens to one file.
 pub struct Change<'a> {
-    /// Of its header, in the patch.
+    /// The line number of the change's header in the patch.
     pub line: usize,
     pub is_from_git: bool,
     pub action: Action,
@@ -36,16 +36,18 @@ impl Body<'_> {
     }
 }
 
-pub fn series(text: &[u8], tool: Tool) -> Result<Vec<Diff<'_>>, Syntax> {
+pub fn series(text: &[u8], tool: Tool) -> Result<Vec<Diff<'_>>, SyntaxError> {
     let mut cursor = Cursor::new(text);
     let (mut series, mut diff) = (Vec::new(), Vec::new());
     let (mut is_in_message, mut keeps_folder) = (false, false);
     while let Some(line) = cursor.peek(0) {
         let number = cursor.line_number();
-        if cursor.sees(0, GIT_START)
-            || (cursor.sees(0, "--- ") && cursor.sees(1, "+++ ") && cursor.sees(2, hunk::START))
+        if cursor.has_prefix(0, GIT_START)
+            || (cursor.has_prefix(0, "--- ")
+                && cursor.has_prefix(1, "+++ ")
+                && cursor.has_prefix(2, hunk::START))
         {
-            let header = Header::read(&mut cursor).map_err(|it| Syntax::at(number, it))?;
+            let header = Header::read(&mut cursor).map_err(|it| SyntaxError::at(number, it))?;
             // A `diff --git` line on its own is prose.
             if cursor.line_number() > number + 1 {
                 if tool == Tool::Gnu
@@ -53,7 +55,7 @@ pub fn series(text: &[u8], tool: Tool) -> Result<Vec<Diff<'_>>, Syntax> {
                     && diff.last().is_some_and(has_no_hunks)
                 {
                     let problem = "GNU patch would take this for the rest of git's header above";
-                    return Err(Syntax::at(number, problem));
+                    return Err(SyntaxError::at(number, problem));
                 }
                 keeps_folder |= tool == Tool::Git && header.has_bare_name();
                 let change = read_change(&mut cursor, &header, number, tool, keeps_folder);
@@ -70,15 +72,15 @@ pub fn series(text: &[u8], tool: Tool) -> Result<Vec<Diff<'_>>, Syntax> {
         } else if hunk::ranges(line).is_some() && !(tool == Tool::Gnu && is_in_message) {
             // GNU patch skips such a hunk anywhere, which would be a silently wrong build.
             let problem = "this hunk belongs to no file; is there a stray line above it?";
-            return Err(Syntax::at(number, problem));
+            return Err(SyntaxError::at(number, problem));
         } else if tool == Tool::Gnu && starts_indented_diff(&cursor) {
-            return Err(Syntax::at(number, "GNU patch would apply this indented diff"));
+            return Err(SyntaxError::at(number, "GNU patch would apply this indented diff"));
         }
         cursor.take();
     }
     series.push(diff);
     if series.iter().all(Vec::is_empty) {
-        return Err(Syntax("it changes no file".to_owned()));
+        return Err(SyntaxError("it changes no file".to_owned()));
     }
     Ok(series)
 }
@@ -89,16 +91,17 @@ fn read_change<'a>(
     line: usize,
     tool: Tool,
     keeps_folder: bool,
-) -> Result<Change<'a>, Syntax> {
+) -> Result<Change<'a>, SyntaxError> {
     let hunks = hunk::read_all(cursor)?;
-    let action = header.action(tool, &hunks, keeps_folder).map_err(|it| Syntax::at(line, it))?;
+    let action =
+        header.action(tool, &hunks, keeps_folder).map_err(|it| SyntaxError::at(line, it))?;
     let body = if hunks.is_empty() && binary::follows(cursor) {
         if tool == Tool::Gnu {
-            return Err(Syntax::at(line, "GNU patch applies no binary patch"));
+            return Err(SyntaxError::at(line, "GNU patch applies no binary patch"));
         }
         Body::Binary(Binary::read(cursor, header.hashes)?)
     } else if hunks.is_empty() && !header.changes_metadata() {
-        return Err(Syntax::at(line, "no hunk follows the header"));
+        return Err(SyntaxError::at(line, "no hunk follows the header"));
     } else {
         Body::Text(hunks)
     };

@@ -8,13 +8,13 @@ use super::text::{lines, with_line_ends};
 #[derive(Clone, Copy, PartialEq)]
 pub enum LineEnds {
     Exact,
-    /// A file with Windows line ends also takes hunks that have lost them, and keeps its own.
-    OfTheFile,
+    /// A CRLF file also accepts hunks with LF line ends, and stays CRLF.
+    MatchFile,
 }
 
-/// A hunk that has no place.
-pub struct Misfit {
-    /// Of the hunk, in the patch.
+/// A hunk that matches nowhere in the file.
+pub struct HunkMismatch {
+    /// The line number of the hunk in the patch.
     pub line: usize,
     pub reason: String,
 }
@@ -24,14 +24,14 @@ pub fn apply(
     hunks: &[Hunk<'_>],
     tool: Tool,
     line_ends: LineEnds,
-) -> Result<Vec<u8>, Misfit> {
+) -> Result<Vec<u8>, HunkMismatch> {
     let apply_to = |text: &[u8]| {
         let file = Vec::from_iter(lines(text));
         let applied = if tool == Tool::Git { as_git(&file, hunks) } else { as_gnu(&file, hunks) };
-        applied.map_err(|hunk| Misfit { line: hunk.line, reason: explain(&file, hunk) })
+        applied.map_err(|hunk| HunkMismatch { line: hunk.line, reason: explain(&file, hunk) })
     };
     match apply_to(old) {
-        Err(exact) if line_ends == LineEnds::OfTheFile && with_line_ends(old, b"\r\n") == old => {
+        Err(exact) if line_ends == LineEnds::MatchFile && with_line_ends(old, b"\r\n") == old => {
             match apply_to(&with_line_ends(old, b"\n")) {
                 Ok(new) => Ok(with_line_ends(&new, b"\r\n")),
                 Err(converted) => Err(if converted.line > exact.line { converted } else { exact }),

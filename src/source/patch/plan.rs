@@ -19,7 +19,7 @@ pub struct Plan {
 
 pub struct Written {
     pub entry: Entry,
-    /// Of its change, in the patch.
+    /// The line number of the change in the patch.
     pub line: usize,
 }
 
@@ -77,8 +77,8 @@ impl Plan {
         self.removed.insert(path);
     }
 
-    /// Folders below `top` go when they become empty.
-    pub fn carry_out(mut self, tree: &mut Worktree<'_>, top: &TreePath) -> Result<(), Failure> {
+    /// Changes the tree. Folders below `top` that become empty are removed.
+    pub fn apply(mut self, tree: &mut Worktree<'_>, top: &TreePath) -> Result<(), Failure> {
         self.flush();
         for path in self.removed.iter().filter(|path| !self.writes(path)) {
             tree.remove(path, top);

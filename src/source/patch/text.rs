@@ -14,7 +14,7 @@ pub fn normalise(text: &[u8]) -> Vec<u8> {
     text
 }
 
-/// Each with its line end.
+/// Splits text into lines, each with its line end.
 pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split_inclusive(|&byte| byte == b'\n')
 }
@@ -45,17 +45,17 @@ impl<'a> Cursor<'a> {
         Self { lines: lines(text).collect(), next: 0 }
     }
 
-    /// Of the next line, counted from 1.
+    /// The number of the next line, counted from 1.
     pub fn line_number(&self) -> usize {
         self.next + 1
     }
 
-    /// A coming line without its line end; 0 is the next.
+    /// The line `ahead` lines after the next one, without its line end.
     pub fn peek(&self, ahead: usize) -> Option<&'a [u8]> {
         self.lines.get(self.next + ahead).map(|line| without_line_end(line))
     }
 
-    pub fn sees(&self, ahead: usize, prefix: &str) -> bool {
+    pub fn has_prefix(&self, ahead: usize, prefix: &str) -> bool {
         self.peek(ahead).is_some_and(|line| line.starts_with(prefix.as_bytes()))
     }
 

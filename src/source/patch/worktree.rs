@@ -9,9 +9,10 @@ pub struct Worktree<'s> {
     store: &'s Store,
     staging: Staging<'s>,
     tree: Tree,
-    /// What patches have made, which is not in the store yet.
+    /// The content of patched files, which is not in the store yet.
     staged: HashMap<BlobHash, Vec<u8>>,
-    /// What stood at each path that this transaction changed. A source can be too large to copy.
+    /// The earlier entry at each path that this transaction changed. Copying a whole tree would be
+    /// too slow.
     undo: Vec<(TreePath, Option<Entry>)>,
 }
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use pep508_rs::PackageName;
 use pep508_rs::pep440_rs::Version;
 
-use super::index::Release;
-use super::metadata::Examined;
+use super::examine::examine;
+use super::index::{Release, releases};
+use super::metadata::WheelInfo;
 use super::{Pin, Question, WheelError};
 use crate::model::Task;
 use crate::runtime::Memo;
@@ -25,7 +26,8 @@ impl Catalogue<'_> {
         self.installed.iter().find(|pin| pin.name == *name)
     }
 
-    /// Each version, and whether it is yanked. What is installed may have left its index.
+    /// Each version, and whether it is yanked. An installed version counts even if its index has
+    /// dropped it.
     pub fn versions(&self, name: &PackageName) -> Result<Vec<(Version, bool)>, SourceError> {
         Ok(match self.installed(name) {
             Some(pin) => vec![(pin.version.clone(), false)],
@@ -41,7 +43,7 @@ impl Catalogue<'_> {
             let (index, installed) = (self.question.index_of(name), self.installed(name));
             let with_sdists = self.question.takes_sdist(name);
             let mut releases =
-                self.sources.releases(index, name, *platform, with_sdists, self.task)?;
+                releases(self.sources, index, name, *platform, with_sdists, self.task)?;
             if let Some(pin) = installed {
                 releases.retain(|release| release.version == pin.version);
                 releases.first().ok_or_else(|| WheelError::Gone(pin.file.clone()))?;
@@ -62,13 +64,13 @@ impl Catalogue<'_> {
         &self,
         name: &PackageName,
         version: &Version,
-    ) -> Result<Arc<Examined>, SourceError> {
-        self.sources.examine(&self.release(name, version)?, self.task)
+    ) -> Result<Arc<WheelInfo>, SourceError> {
+        examine(self.sources, &self.release(name, version)?, self.task)
     }
 
     pub fn pin(&self, name: &PackageName, version: &Version) -> Result<Pin, SourceError> {
         let release = self.release(name, version)?;
-        let examined = self.sources.examine(&release, self.task)?;
+        let examined = examine(self.sources, &release, self.task)?;
         let (name, Release { version, file, .. }) = (name.clone(), release);
         Ok(Pin { name, version, file, sha256: examined.sha256, size: examined.size })
     }

@@ -10,32 +10,14 @@ use regex::Regex;
 use url::Url;
 
 use super::forbidden::project_links;
-use super::metadata::Examined;
 use super::{Platform, WheelError, lenient};
 use crate::model::{Sha256, Task};
 use crate::net::Link;
-use crate::runtime::Memo;
 use crate::source::tool::Output;
 use crate::source::{SourceError, Sources};
 
 const PYTHON_IMAGE: &str = "python:3-slim";
 const SDIST_ENDINGS: [&str; 6] = [".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".tar"];
-
-/// What this run has learnt. Each page is read once, so all answers come from one state of it.
-#[derive(Default)]
-pub struct Indexes {
-    /// The default index, where the user's environment names it.
-    named: Option<Url>,
-    default: Memo<(), Url>,
-    pages: Memo<Url, Arc<Vec<Link>>>,
-    pub(super) examined: Memo<Url, Arc<Examined>>,
-}
-
-impl Indexes {
-    pub fn new(named: Option<Url>) -> Self {
-        Self { named, ..Self::default() }
-    }
-}
 
 /// The file to take of one version.
 #[derive(Clone)]
@@ -45,7 +27,8 @@ pub struct Release {
     pub url: Url,
     pub sha256: Option<Sha256>,
     pub is_yanked: bool,
-    /// Where the index serves its `METADATA` apart: that file's hash, or `true`.
+    /// Set if the index serves `METADATA` as a separate file (PEP 658): that file's hash, or
+    /// `true`.
     pub metadata: Option<String>,
 }
 
@@ -79,72 +62,89 @@ pub fn order(version: &Version) -> impl Ord + use<> {
     (version.clone().without_local(), rocm, runs.collect::<Vec<_>>())
 }
 
-impl Sources<'_> {
-    pub(super) fn project_page(
-        &self,
-        index: Option<&Url>,
-        project: &str,
-        task: &dyn Task,
-    ) -> Result<Arc<Vec<Link>>, SourceError> {
-        let mut page = index.map_or_else(|| self.default_index(task), |index| Ok(index.clone()))?;
-        page.set_path(&format!("{}/{project}/", page.path().trim_end_matches('/')));
-        Ok(self.indexes.pages.get(page.clone(), || project_links(self.net, &page).map(Arc::new))?)
-    }
-
-    /// For each version the file that fits best, in PEP 440's order.
-    pub(super) fn releases(
-        &self,
-        index: Option<&Url>,
-        project: &PackageName,
-        platform: Platform,
-        with_sdists: bool,
-        task: &dyn Task,
-    ) -> Result<Vec<Release>, SourceError> {
-        let (mut best, python) = (BTreeMap::new(), platform.python_version());
-        for link in self.project_page(index, project.as_ref(), task)?.iter() {
-            let required = link.attributes.get("data-requires-python");
-            let required = required.and_then(|it| lenient::specifiers(it));
-            let Some((version, fit)) = read_name(&link.name(), project, platform) else { continue };
-            if (fit.is_some() || with_sdists) && required.is_none_or(|it| it.contains(&python)) {
-                let release = Release::of(link, version.clone());
-                let rank =
-                    (!release.is_yanked, fit, build_number(&release.file), release.file.clone());
-                if best.get(&version).is_none_or(|(known, _)| *known < rank) {
-                    best.insert(version, (rank, release));
-                }
-            }
-        }
-        Ok(best.into_values().map(|(_, release)| release).collect())
-    }
-
-    /// Asks pip, since it alone knows all the places that its configuration can be in.
-    fn default_index(&self, task: &dyn Task) -> Result<Url, SourceError> {
-        let pip = |words: &[&str]| {
-            let mut python = Command::new("python3");
-            python.args(["-m", "pip"]).args(words).env("COLUMNS", "1000");
-            python
-        };
-        let address_in = |output: Output| {
-            let text = output.text();
-            let line = text.lines().find(|line| line.contains("--index-url <")).unwrap_or(&text);
-            line.split([' ', ')', '\n']).find(|word| word.contains("://"))?.parse().ok()
-        };
-        let (help, mut tick) = (["download", "--help"], || Ok(task.check_cancelled()?));
-        self.indexes.default.get((), || {
-            // Its help shows the address too, but hides a password.
-            let on_host = [&["config", "get", "global.index-url"][..], &help].into_iter();
-            let mut answers = on_host.filter_map(|it| self.run(&mut pip(it), b"", &mut tick).ok());
-            if let Some(url) = self.indexes.named.clone().or_else(|| answers.find_map(address_in)) {
-                return Ok(url);
-            }
-            let output =
-                self.run_in(self.tool_image(PYTHON_IMAGE, task)?, &pip(&help), &[], &mut tick)?;
-            Ok(address_in(output).ok_or(WheelError::NoIndex)?)
-        })
-    }
+pub(super) fn project_page(
+    sources: &Sources<'_>,
+    index: Option<&Url>,
+    project: &str,
+    task: &dyn Task,
+) -> Result<Arc<Vec<Link>>, SourceError> {
+    let mut page = index.map_or_else(|| default_index(sources, task), |index| Ok(index.clone()))?;
+    page.set_path(&format!("{}/{project}/", page.path().trim_end_matches('/')));
+    Ok(sources
+        .indexes
+        .pages
+        .get(page.clone(), || project_links(sources.net, &page).map(Arc::new))?)
 }
 
-/// The version in a file's name, and for a wheel how well it fits. `None` for a file of no use.
+/// For each version the file that fits best, in PEP 440's order.
+pub(super) fn releases(
+    sources: &Sources<'_>,
+    index: Option<&Url>,
+    project: &PackageName,
+    platform: Platform,
+    with_sdists: bool,
+    task: &dyn Task,
+) -> Result<Vec<Release>, SourceError> {
+    let (mut best, python) = (BTreeMap::new(), platform.python_version());
+    for link in project_page(sources, index, project.as_ref(), task)?.iter() {
+        let required = link.attributes.get("data-requires-python");
+        let required = required.and_then(|it| lenient::specifiers(it));
+        let Some((version, fit)) = read_name(&link.name(), project, platform) else { continue };
+        if (fit.is_some() || with_sdists) && required.is_none_or(|it| it.contains(&python)) {
+            let release = Release::of(link, version.clone());
+            let rank = (!release.is_yanked, fit, build_number(&release.file), release.file.clone());
+            if best.get(&version).is_none_or(|(known, _)| *known < rank) {
+                best.insert(version, (rank, release));
+            }
+        }
+    }
+    Ok(best.into_values().map(|(_, release)| release).collect())
+}
+
+/// Asks pip, since it alone knows all the places that its configuration can be in.
+fn default_index(sources: &Sources<'_>, task: &dyn Task) -> Result<Url, SourceError> {
+    let pip = |words: &[&str]| {
+        let mut python = Command::new("python3");
+        python.args(["-m", "pip"]).args(words).env("COLUMNS", "1000");
+        python
+    };
+    let address_in = |output: Output| {
+        let text = output.text();
+        let line = text.lines().find(|line| line.contains("--index-url <")).unwrap_or(&text);
+        line.split([' ', ')', '\n']).find(|word| word.contains("://"))?.parse().ok()
+    };
+    let (help, mut tick) = (["download", "--help"], || Ok(task.check_cancelled()?));
+    sources.indexes.default.get((), || {
+        // pip's help also shows the address, but masks a password, so the configuration is asked
+        // first.
+        let on_host = [&["config", "get", "global.index-url"][..], &help].into_iter();
+        let mut answers = on_host.filter_map(|it| sources.run(&mut pip(it), b"", &mut tick).ok());
+        if let Some(url) = sources.indexes.named.clone().or_else(|| answers.find_map(address_in)) {
+            return Ok(url);
+        }
+        let output =
+            sources.run_in(sources.tool_image(PYTHON_IMAGE, task)?, &pip(&help), &[], &mut tick)?;
+        Ok(address_in(output).ok_or(WheelError::NoIndex)?)
+    })
+}
+
+/// The versions that can be installed, oldest first.
+pub fn versions(
+    sources: &Sources<'_>,
+    index: Option<&Url>,
+    name: &PackageName,
+    (platform, with_sdists): (Platform, bool),
+    task: &dyn Task,
+) -> Result<Vec<Version>, SourceError> {
+    let releases = releases(sources, index, name, platform, with_sdists, task)?;
+    let mut versions: Vec<_> =
+        releases.into_iter().filter(|it| !it.is_yanked).map(|it| it.version).collect();
+    versions.sort_by_cached_key(order);
+    Ok(versions)
+}
+
+/// The version in a file's name, and for a wheel how well its tags fit. `None` for an unusable
+/// file.
 fn read_name(
     file: &str,
     project: &PackageName,
@@ -170,7 +170,7 @@ fn read_name(
     }
 }
 
-/// A wheel that was made again has a build tag after its version.
+/// A rebuilt wheel has a build tag after its version.
 fn build_number(file: &str) -> Option<u64> {
     let [_, _, tag, _, _, _] = file.split('-').collect::<Vec<_>>()[..] else { return None };
     tag.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()

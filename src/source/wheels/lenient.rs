@@ -31,11 +31,11 @@ const REPAIRS: [(&str, &str); 9] = [
 ];
 
 pub fn requirement(text: &str) -> Option<Requirement<Url>> {
-    // The marker keeps its quotes.
+    // Only the part before the marker is repaired, since markers need their quotes.
     let (head, marker) = text.split_at(text.find(';').unwrap_or(text.len()));
     let (name, versions) = head.split_at(head.find(|c| "(<>=~!".contains(c)).unwrap_or(head.len()));
-    let mended = || format!("{}{}{marker}", name.replace(['\'', '"'], ""), repaired(versions));
-    text.parse().or_else(|_| mended().parse()).ok()
+    let repair = || format!("{}{}{marker}", name.replace(['\'', '"'], ""), repaired(versions));
+    text.parse().or_else(|_| repair().parse()).ok()
 }
 
 pub fn specifiers(text: &str) -> Option<VersionSpecifiers> {

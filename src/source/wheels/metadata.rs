@@ -1,36 +1,32 @@
-//! What a wheel depends on, and its checksum where the index gives none.
+//! Parsing a wheel's `METADATA`.
 
 use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::Arc;
 
 use pep508_rs::pep440_rs::VersionSpecifiers;
 use pep508_rs::{ExtraName, ExtraOperator, MarkerExpression, MarkerValueExtra, Requirement};
 use url::Url;
 
-use super::index::Release;
 use super::{WheelError, lenient};
-use crate::model::{Sha256, Task};
-use crate::source::{SourceError, Sources, url as download};
-use crate::store::fs::At;
+use crate::model::Sha256;
 
 const LARGEST_METADATA: u64 = 16 << 20;
 
-pub struct Examined {
+pub struct WheelInfo {
     pub sha256: Sha256,
     pub size: Option<u64>,
     pub metadata: Metadata,
 }
 
-/// Empty for a source archive, which may have to be run to tell.
+/// Empty for an sdist, whose dependencies may be known only by running it.
 #[derive(Default)]
 pub struct Metadata {
     pub requirements: Vec<Requirement<Url>>,
     /// A `Requires-Dist` that cannot be understood. pip and uv pass over such a version.
     pub unreadable: Option<String>,
     pub extras: BTreeSet<ExtraName>,
-    /// Not every index repeats this on its pages.
+    /// `Requires-Python`, which not every index repeats on its pages.
     pub pythons: Option<VersionSpecifiers>,
 }
 
@@ -47,7 +43,7 @@ impl Metadata {
         Ok(Self::parse(&text))
     }
 
-    fn parse(text: &str) -> Self {
+    pub(super) fn parse(text: &str) -> Self {
         let mut metadata = Self::default();
         for line in fields(text, "Requires-Dist") {
             match lenient::requirement(&line) {
@@ -69,57 +65,6 @@ impl Metadata {
         metadata.pythons =
             fields(text, "Requires-Python").pop().and_then(|it| lenient::specifiers(&it));
         metadata
-    }
-}
-
-impl Sources<'_> {
-    /// Downloads the file only where the index does not tell enough.
-    pub(super) fn examine(
-        &self,
-        release: &Release,
-        task: &dyn Task,
-    ) -> Result<Arc<Examined>, SourceError> {
-        self.indexes.examined.get(release.url.clone(), || {
-            task.output(&release.file);
-            let (sha256, size, metadata) = match (release.sha256, self.published_metadata(release))
-            {
-                (Some(sha256), Some(metadata)) => (sha256, None, metadata),
-                (stated, _) => {
-                    let staging = self.store.stage()?;
-                    let (file, sha256) = match stated {
-                        Some(it) => (
-                            download::checked(
-                                self,
-                                &staging,
-                                it,
-                                || Ok(release.url.clone()),
-                                task,
-                            )?,
-                            it,
-                        ),
-                        None => download::download(self, &staging, &release.url, task)?,
-                    };
-                    let metadata = Metadata::of_file(&release.file, &file)?;
-                    (sha256, Some(file.metadata().at("read", &file)?.len()), metadata)
-                }
-            };
-            Ok(Arc::new(Examined { sha256, size, metadata }))
-        })
-    }
-
-    fn published_metadata(&self, release: &Release) -> Option<Metadata> {
-        if !is_wheel(&release.file) {
-            return Some(Metadata::default());
-        }
-        let claim = release.metadata.as_ref().filter(|_| release.sha256.is_some())?;
-        let mut url = release.url.clone();
-        url.set_path(&format!("{}.metadata", url.path()));
-        // It only saves a download. Mirrors copy the claim that it exists, and then refuse it.
-        let (_, text) = crate::net::get_page(self.net, &url).ok()??;
-        // A copy that was cut off would lock a set without some dependencies.
-        let stated = claim.strip_prefix("sha256=").and_then(|it| it.parse::<Sha256>().ok());
-        let is_sound = stated.is_none_or(|it| it == Sha256::of(text.as_bytes()));
-        (is_sound && text.contains("Metadata-Version:")).then(|| Metadata::parse(&text))
     }
 }
 

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 /// The `3.12` of a Python, or the `2.36` of a C library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Series(u32, u32);
+pub struct MinorVersion(u32, u32);
 
-impl FromStr for Series {
+impl FromStr for MinorVersion {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -21,25 +21,25 @@ impl FromStr for Series {
     }
 }
 
-impl fmt::Display for Series {
+impl fmt::Display for MinorVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.0, self.1)
     }
 }
 
-crate::model::serde_as_text!(Series);
+crate::model::serde_as_text!(MinorVersion);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Platform {
-    pub python: Series,
-    pub glibc: Series,
+    pub python: MinorVersion,
+    pub glibc: MinorVersion,
 }
 
 /// How well a wheel's tags fit: by Python and ABI, then by C library. Higher is better.
 pub type Fit = (u32, u32);
 
 impl Platform {
-    pub const USUAL_GLIBC: Series = Series(2, 36);
+    pub const DEFAULT_GLIBC: MinorVersion = MinorVersion(2, 36);
 
     /// A late patch release, since `Requires-Python` often shuts out the first few.
     pub fn python_version(&self) -> Version {
@@ -74,7 +74,7 @@ impl Platform {
     }
 
     fn interpreter_fit(&self, python: &str, abi: &str) -> Option<u32> {
-        let Series(major, minor) = self.python;
+        let MinorVersion(major, minor) = self.python;
         let (kind, rest) = python.split_at_checked(2)?;
         let named = match rest.strip_prefix(&major.to_string())? {
             "" => 0,
@@ -93,9 +93,9 @@ impl Platform {
         let glibc = match system.strip_suffix("_x86_64").unwrap_or(system) {
             "any" => return Some(0),
             "linux" => return Some(1),
-            "manylinux1" => Series(2, 5),
-            "manylinux2010" => Series(2, 12),
-            "manylinux2014" => Series(2, 17),
+            "manylinux1" => MinorVersion(2, 5),
+            "manylinux2010" => MinorVersion(2, 12),
+            "manylinux2014" => MinorVersion(2, 17),
             other => other.strip_prefix("manylinux_")?.replace('_', ".").parse().ok()?,
         };
         (glibc <= self.glibc).then_some(glibc.1.saturating_add(2))
@@ -108,7 +108,7 @@ mod tests {
 
     #[test]
     fn tags_rank_as_in_pip() {
-        let platform = Platform { python: Series(3, 12), glibc: Series(2, 36) };
+        let platform = Platform { python: MinorVersion(3, 12), glibc: MinorVersion(2, 36) };
         let fit = |tags: &str| {
             let [pythons, abis, systems] = tags.split('-').collect::<Vec<_>>()[..] else {
                 panic!()

@@ -25,7 +25,7 @@ use crate::runtime::{Memo, parallel_map};
 use crate::source::tool::indented;
 use crate::source::{SourceError, Sources};
 
-/// PubGrub speaks of the question as a package with a version.
+/// PubGrub's reports call the question a package with a version. These replacements hide that.
 const REWORDED: [(&str, &str); 3] = [
     ("dependencies of <root> at version 0 are unavailable", "the set"),
     ("<root> 0", "the set"),
@@ -113,7 +113,7 @@ impl Solver<'_> {
         let applies = |it: &Requirement<Url>, extras: &[ExtraName]| {
             it.evaluate_markers(&self.markers, extras)
         };
-        // What the plain package needs is not the extra's business.
+        // An extra has only the requirements that the plain package lacks.
         all.retain(|it| applies(it, extra.as_slice()) && (extra.is_none() || !applies(it, &[])));
         all.retain(|it| !catalogue.question.is_provided(&it.name));
         for Requirement { name, extras, .. } in &mut all {
@@ -122,8 +122,8 @@ impl Solver<'_> {
         Ok(all)
     }
 
-    /// Why this version cannot be taken, whatever else is.
-    fn objection(
+    /// Why this version is unusable, whichever other versions are chosen.
+    fn unusable_reason(
         &self,
         package: &Package,
         version: &Version,
@@ -141,10 +141,10 @@ impl Solver<'_> {
             None => (metadata.pythons.as_ref())
                 .filter(|it| !it.contains(&question.platform.python_version()))
                 .map(|pythons| format!("needs Python {pythons}")),
-            // Whoever lists a name in `sdists` lists what it needs too, so only that recipe's own
-            // extra is a mistake.
+            // A recipe that lists an sdist also lists the sdist's dependencies. So an extra of an
+            // sdist is an error only if the recipe itself asks for that extra.
             Some(extra) if !is_wheel(&catalogue.release(name, version)?.file) => {
-                let is_own = question.own_extras().contains(&(name.clone(), extra.clone()));
+                let is_own = question.requested_extras().contains(&(name.clone(), extra.clone()));
                 is_own.then(|| {
                     format!("needs the extra `{extra}` of a source archive, which is not followed")
                 })
@@ -154,8 +154,9 @@ impl Solver<'_> {
         })
     }
 
-    /// As ranges of the versions that exist, because `==2.14.0` also takes `2.14.0+rocm10.0.0`,
-    /// which no range of all versions can say. The inner error is why there are none.
+    /// The versions that satisfy a requirement, as ranges of the published versions: `==2.14.0`
+    /// also matches `2.14.0+rocm10.0.0`, which no abstract range can express. The inner error says
+    /// why none does.
     fn allowed(
         &self,
         requirement: &Requirement<Url>,
@@ -229,7 +230,7 @@ impl DependencyProvider for Solver<'_> {
         package: &Package,
         version: &Version,
     ) -> Result<Dependencies<Package, Self::VS, String>, SourceError> {
-        if let Some(reason) = self.objection(package, version)? {
+        if let Some(reason) = self.unusable_reason(package, version)? {
             return Ok(Dependencies::Unavailable(reason));
         }
         let (requirements, catalogue) = (self.requirements(package, version)?, &self.catalogue);

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::BLOCK;
-use crate::source::archive::{ArchiveError, number, until_nul};
+use crate::source::archive::ArchiveError;
+use crate::source::archive::fields::{number, until_nul};
 
+pub const BLOCK: usize = 512;
 const CHECKSUM: Range<usize> = 148..156;
 
 pub struct Header(pub [u8; BLOCK]);

@@ -4,23 +4,22 @@
 //! sparse files, a line end in a long name, and a size in the header of a folder or link.
 
 mod header;
+mod metadata;
 mod pax;
 mod sparse;
 
 use std::io::{self, BufRead, Read};
 
+pub use self::header::BLOCK;
 use self::header::Header;
+use self::metadata::MeteredInput;
 use self::pax::Records;
 use self::sparse::Map;
+use super::ArchiveError;
+use super::fields::until_nul;
 use super::input::Input;
 use super::members::{Item, Members};
-use super::{ArchiveError, until_nul};
-use crate::model::limits::LimitExceeded;
-use crate::model::{ByteSize, Mode};
-
-pub const BLOCK: usize = 512;
-/// Of one member. Its long name, its attributes and its sparse map are held in memory.
-const MAX_METADATA: u64 = 16 << 20;
+use crate::model::Mode;
 
 /// Where an archive that lacks its end marker may stop.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,16 +40,16 @@ pub fn is_end(block: &[u8]) -> bool {
 }
 
 pub fn read(input: Input<'_>, ending: Ending, members: &mut Members<'_>) -> io::Result<()> {
-    let mut reader = Reader { input, metadata_size: 0 };
-    let is_empty = is_end(reader.input.peek(BLOCK)?);
+    let mut reader = Reader { stream: MeteredInput { input, metadata_size: 0 } };
+    let is_empty = is_end(reader.stream.input.peek(BLOCK)?);
     while let Some((header, extensions)) = reader.next_member()? {
         let stored = reader.read_member(&header, extensions, members)?;
         match ending {
-            Ending::WholeBlock => reader.input.skip(padding(stored))?,
-            Ending::LastByte => _ = reader.input.skip_up_to(padding(stored))?,
+            Ending::WholeBlock => reader.stream.input.skip(padding(stored))?,
+            Ending::LastByte => _ = reader.stream.input.skip_up_to(padding(stored))?,
         }
     }
-    match reader.input.finish()? {
+    match reader.stream.input.finish()? {
         // Other formats start with zeros too, such as a disk's image.
         false if is_empty => Err(ArchiveError::UnknownFormat.into()),
         _ => Ok(()),
@@ -61,7 +60,7 @@ fn padding(size: u64) -> u64 {
     size.wrapping_neg() % BLOCK as u64
 }
 
-/// What the headers before a member's own say of it.
+/// The extended headers that precede a member's own header.
 #[derive(Default)]
 struct Extensions {
     records: Option<Records>,
@@ -70,17 +69,15 @@ struct Extensions {
 }
 
 struct Reader<'a> {
-    input: Input<'a>,
-    /// Of the current member, so far.
-    metadata_size: u64,
+    stream: MeteredInput<'a>,
 }
 
 impl Reader<'_> {
     fn next_member(&mut self) -> io::Result<Option<(Header, Extensions)>> {
-        self.metadata_size = 0;
+        self.stream.metadata_size = 0;
         let (mut extensions, mut is_announced) = (Extensions::default(), false);
         loop {
-            let block = self.input.peek(BLOCK)?;
+            let block = self.stream.input.peek(BLOCK)?;
             let header = match Header::parse(block) {
                 Some(header) => header,
                 None if is_end(block) && !is_announced => return Ok(None),
@@ -89,36 +86,28 @@ impl Reader<'_> {
                 }
                 None => return Err(ArchiveError::Damaged("tar header").into()),
             };
-            self.input.consume(BLOCK);
-            self.metadata_size += BLOCK as u64;
+            self.stream.input.consume(BLOCK);
+            self.stream.metadata_size += BLOCK as u64;
             if !b"xXLKgV".contains(&header.kind()) {
                 return Ok(Some((header, extensions)));
             }
             let size = header.size()?;
-            let data = self.metadata(size)?;
-            self.input.skip(padding(size))?;
+            let data = self.stream.metadata(size)?;
+            self.stream.input.skip(padding(size))?;
             match header.kind() {
                 b'x' | b'X' => extensions.records = Some(Records::parse(&data)?),
                 b'L' => extensions.long_name = Some(until_nul(&data).to_vec()),
                 b'K' => extensions.long_target = Some(until_nul(&data).to_vec()),
-                // A global header or a volume's label says nothing that a tree holds.
+                // A global header or a volume label has no effect on the tree.
                 _ => continue,
             }
             is_announced = true;
         }
     }
 
-    fn metadata(&mut self, size: u64) -> io::Result<Vec<u8>> {
-        self.metadata_size = self.metadata_size.saturating_add(size);
-        if self.metadata_size > MAX_METADATA {
-            return Err(LimitExceeded::Headers(ByteSize(MAX_METADATA)).into());
-        }
-        self.input.read_vec(size)
-    }
-
     /// pax lets a hard link carry its file's data again. Other formats may only state the size.
     fn is_at_data(&mut self, is_pax: bool) -> io::Result<bool> {
-        let block = self.input.peek(BLOCK)?;
+        let block = self.stream.input.peek(BLOCK)?;
         Ok(Header::parse(block).is_none() && (is_pax || !is_end(block)))
     }
 
@@ -137,13 +126,13 @@ impl Reader<'_> {
         let mode = Mode::new(header.mode()?);
         let mut stored = records.number("size")?.map_or_else(|| header.size(), Ok)?;
         if header.kind() == b'1' && stored > 0 && self.is_at_data(is_pax)? {
-            let content = &mut self.input.by_ref().take(stored);
+            let content = &mut self.stream.input.by_ref().take(stored);
             members.add(&target, Item::File { mode, size: stored, content })?;
             let unread = content.limit();
             members.add(&name, Item::HardLink(target))?;
-            return self.input.skip(unread).map(|()| stored);
+            return self.stream.input.skip(unread).map(|()| stored);
         }
-        // No data follows these, whatever size they state.
+        // These kinds have no data, whatever size the header states.
         let without_data = match header.kind() {
             b'1' => Some(Item::HardLink(target)),
             b'2' => Some(Item::Symlink(target)),
@@ -156,8 +145,8 @@ impl Reader<'_> {
         if let Some(item) = without_data {
             return members.add(&name, item).map(|()| 0);
         }
-        let map = Map::read(self, header, &records, &mut stored)?;
-        let mut data = self.input.by_ref().take(stored);
+        let map = Map::read(&mut self.stream, header, &records, &mut stored)?;
+        let mut data = self.stream.input.by_ref().take(stored);
         match map {
             // An incremental archive stores a folder with a list of its names. v7 marks a folder
             // only with a slash.
@@ -168,11 +157,11 @@ impl Reader<'_> {
                 let (size, content) = (map.size, &mut map.expand(&mut data));
                 members.add(&name, Item::File { mode, size, content })?;
             }
-            // POSIX has a member of an unknown type taken as a file.
+            // POSIX says to treat an unknown type as a regular file.
             None => members.add(&name, Item::File { mode, size: stored, content: &mut data })?,
         }
         let unread = data.limit();
         members.count_bytes(unread)?;
-        self.input.skip(unread).map(|()| stored)
+        self.stream.input.skip(unread).map(|()| stored)
     }
 }

@@ -1,6 +1,7 @@
 //! The records of a pax header, which override the fields of the header after it.
 
-use crate::source::archive::{ArchiveError, number, until_nul};
+use crate::source::archive::ArchiveError;
+use crate::source::archive::fields::{number, until_nul};
 
 #[derive(Default)]
 pub struct Records(Vec<(Vec<u8>, Vec<u8>)>);

@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
-use super::header::{Header, numeric};
+use super::header::{BLOCK, Header, numeric};
+use super::metadata::MeteredInput;
 use super::pax::Records;
-use super::{BLOCK, Reader};
-use crate::source::archive::{ArchiveError, number};
+use crate::source::archive::ArchiveError;
+use crate::source::archive::fields::number;
 
 /// Where a file's data lies.
 pub struct Map {
@@ -19,7 +20,7 @@ impl Map {
     /// `None` for a member that is not sparse. `stored` is the size of the member's data, and is
     /// lowered by as much of it as the map takes up.
     pub fn read(
-        reader: &mut Reader<'_>,
+        stream: &mut MeteredInput<'_>,
         header: &Header,
         records: &Records,
         stored: &mut u64,
@@ -27,9 +28,9 @@ impl Map {
         let stated = records.number("GNU.sparse.realsize")?.or(records.number("GNU.sparse.size")?);
         let (size, numbers) = match (stated, records.number("GNU.sparse.major")?) {
             _ if header.kind() == b'S' => {
-                (numeric(&header.0[483..495])?, in_headers(reader, header)?)
+                (numeric(&header.0[483..495])?, in_headers(stream, header)?)
             }
-            (Some(size), Some(1)) => (size, in_data(reader, stored)?),
+            (Some(size), Some(1)) => (size, in_data(stream, stored)?),
             (Some(size), None | Some(0)) => (size, in_records(records).ok_or_else(damaged)?),
             (None, None) if records.text("GNU.sparse.numblocks").is_none() => return Ok(None),
             _ => return Err(damaged().into()),
@@ -56,7 +57,7 @@ impl Map {
 }
 
 /// GNU's own format: four parts in the header, and more in blocks after it.
-fn in_headers(reader: &mut Reader<'_>, header: &Header) -> io::Result<Vec<u64>> {
+fn in_headers(stream: &mut MeteredInput<'_>, header: &Header) -> io::Result<Vec<u64>> {
     let (mut numbers, mut fields) = (Vec::new(), header.0[386..=482].to_vec());
     loop {
         for field in fields.chunks_exact(12) {
@@ -66,7 +67,7 @@ fn in_headers(reader: &mut Reader<'_>, header: &Header) -> io::Result<Vec<u64>> 
         if fields.last() == Some(&0) {
             return Ok(numbers);
         }
-        fields = reader.metadata(BLOCK as u64)?;
+        fields = stream.metadata(BLOCK as u64)?;
         fields.truncate(21 * 24 + 1);
     }
 }
@@ -82,11 +83,11 @@ fn in_records(records: &Records) -> Option<Vec<u64>> {
 }
 
 /// Version 1.0 starts the data with the count of parts and their numbers, one to a line.
-fn in_data(reader: &mut Reader<'_>, stored: &mut u64) -> io::Result<Vec<u64>> {
+fn in_data(stream: &mut MeteredInput<'_>, stored: &mut u64) -> io::Result<Vec<u64>> {
     let (mut count, mut numbers, mut line) = (None, Vec::new(), Vec::new());
     loop {
         *stored = stored.checked_sub(BLOCK as u64).ok_or_else(damaged)?;
-        for byte in reader.metadata(BLOCK as u64)? {
+        for byte in stream.metadata(BLOCK as u64)? {
             if byte != b'\n' {
                 line.push(byte);
                 continue;

@@ -64,7 +64,7 @@ fn strip_never_loses_a_file() {
 #[test]
 fn only_an_empty_folder_gives_way_to_a_file() {
     assert_unpacks(&archive(&[member(b'5', "d/", ""), file("d", "1")]), 0, &["d 644 1"]);
-    assert_refused(&archive(&[file("d/a", "1"), file("d", "2")]), 0, "`d` is a folder with files");
+    assert_refused(&archive(&[file("d/a", "1"), file("d", "2")]), 0, "`d` is a non-empty folder");
     assert_refused(&archive(&[file("", "1"), file("a", "2")]), 0, "must be a folder");
 }
 

@@ -6,28 +6,29 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::Finding;
-use super::components::Part;
-use super::loader::{Load, Loader};
-use super::needs::Needs;
-use super::python::{is_extension, package_of};
-use super::scan::Scanned;
+use super::libraries::LoadFindings;
 use crate::gpu::{self, Import, Symbols};
+use crate::inspect::Finding;
+use crate::inspect::components::FoundComponent;
+use crate::inspect::loader::{Loader, Process};
+use crate::inspect::python::{is_extension, package_of};
+use crate::inspect::scan::Scanned;
 use crate::model::{Cancelled, Task, TreePath};
 use crate::runtime::Memo;
 
-const MOST_SHOWN: usize = 3;
+const MAX_SHOWN: usize = 3;
 
 type Scope = Vec<Arc<Scanned>>;
 
-/// A symbol that `file` needs, by its place among that file's imports.
+/// An unresolved symbol of `file`, as an index into its imports.
 struct Missing {
     file: Arc<Scanned>,
     symbols: Arc<Symbols>,
     index: usize,
 }
 
-/// How one file's imports were resolved last. Most files get the same libraries in every process.
+/// A file's last resolution. It is reused, since most files get the same libraries in every
+/// process.
 struct Resolution {
     providers: HashSet<TreePath>,
     unresolved: Vec<usize>,
@@ -35,30 +36,33 @@ struct Resolution {
 
 struct Resolver<'a> {
     loader: &'a Loader<'a>,
-    loads: &'a [Load],
-    owners: HashMap<&'a TreePath, &'a Part>,
+    processes: &'a [Process],
+    owners: HashMap<&'a TreePath, &'a FoundComponent>,
     /// `None` for a file whose symbols cannot be read.
     tables: Memo<TreePath, Option<Arc<Symbols>>>,
 }
 
-/// Judges the files of components, and Python's extensions. A process that lacks a library is left
-/// to `needs`, since that library may have had the symbol.
+/// Checks the files of components, and Python's extensions. A process that lacks a library is
+/// skipped, since the missing library may define the symbol.
 pub fn check(
     loader: &Loader<'_>,
-    loads: &[Load],
-    parts: &[Part],
-    needs: &mut Needs,
+    processes: &[Process],
+    components: &[FoundComponent],
+    findings: &mut LoadFindings,
     task: &dyn Task,
 ) -> Result<(), Cancelled> {
-    let owners = parts.iter().flat_map(|part| part.files.iter().map(move |it| (&it.path, part)));
-    let resolver = Resolver { loader, loads, owners: owners.collect(), tables: Memo::default() };
-    let is_judged = |load: &&Load| {
-        let first = &load.files[0].path;
+    let owners = components
+        .iter()
+        .flat_map(|component| component.files.iter().map(move |it| (&it.path, component)));
+    let resolver =
+        Resolver { loader, processes, owners: owners.collect(), tables: Memo::default() };
+    let is_checked = |process: &&Process| {
+        let first = &process.files[0].path;
         loader.has_system
-            && load.unmet.is_empty()
+            && process.missing_libraries.is_empty()
             && (resolver.owners.contains_key(first) || is_extension(first))
     };
-    let judged = Vec::from_iter(loads.iter().filter(is_judged));
+    let judged = Vec::from_iter(processes.iter().filter(is_checked));
     let files: BTreeMap<_, _> =
         judged.iter().flat_map(|it| &it.files).map(|it| (&it.path, it)).collect();
     files
@@ -67,17 +71,17 @@ pub fn check(
         .for_each(|(_, it)| drop(resolver.table(it)));
 
     let mut resolutions = HashMap::new();
-    for load in judged {
+    for process in judged {
         task.check_cancelled()?;
-        let owner = resolver.owners.get(&load.files[0].path);
-        let missing = resolver.missing_in(load, &mut resolutions);
+        let owner = resolver.owners.get(&process.files[0].path);
+        let missing = resolver.missing_in(process, &mut resolutions);
         for of_file in missing.chunk_by(|a, b| a.file.path == b.file.path) {
             let finding = Finding {
                 component: owner.map(|it| it.name.clone()),
                 ..loader.scan.finding(&of_file[0].file.path, describe(of_file))
             };
-            let is_fault = owner.is_some() && !resolver.may_lack_opener(&load.files[0], of_file);
-            if is_fault { &mut needs.faults } else { &mut needs.warnings }.insert(finding);
+            let is_fault = owner.is_some() && !resolver.may_lack_opener(&process.files[0], of_file);
+            if is_fault { &mut findings.faults } else { &mut findings.warnings }.insert(finding);
         }
     }
     Ok(())
@@ -91,12 +95,12 @@ impl Resolver<'_> {
 
     fn missing_in(
         &self,
-        load: &Load,
+        process: &Process,
         resolutions: &mut HashMap<TreePath, Resolution>,
     ) -> Vec<Missing> {
-        let tables = load.files.iter().map(|it| Some((it, self.table(it)?)));
+        let tables = process.files.iter().map(|it| Some((it, self.table(it)?)));
         let Some(tables) = tables.collect::<Option<Vec<_>>>() else { return Vec::new() };
-        let present: HashSet<_> = load.files.iter().map(|it| &it.path).collect();
+        let present: HashSet<_> = process.files.iter().map(|it| &it.path).collect();
         let mut missing = Vec::new();
         for (file, symbols) in &tables {
             let known = resolutions.remove(&file.path);
@@ -109,12 +113,12 @@ impl Resolver<'_> {
             }));
             resolutions.insert(file.path.clone(), resolution);
         }
-        self.drop_defined(&mut missing, &load.files);
-        self.drop_inherited(&mut missing, &load.files[0]);
+        self.drop_defined(&mut missing, &process.files);
+        self.drop_inherited(&mut missing, &process.files[0]);
         missing
     }
 
-    /// Drops what the process has before it loads `file`.
+    /// Drops the symbols that the process already defines before it loads `file`.
     fn drop_inherited(&self, missing: &mut Vec<Missing>, file: &Arc<Scanned>) {
         if missing.is_empty() || file.host().is_some_and(|it| it.is_program) {
             return;
@@ -126,10 +130,10 @@ impl Resolver<'_> {
                 missing.retain(|it| !it.import().name.trim_start_matches('_').starts_with("Py"))
             }
         }
-        for load in self.global_libraries(file) {
-            self.drop_defined(missing, &load.files);
+        for process in self.global_libraries(file) {
+            self.drop_defined(missing, &process.files);
         }
-        for opener in self.loads.iter().filter(|it| it.files[0].path != file.path) {
+        for opener in self.processes.iter().filter(|it| it.files[0].path != file.path) {
             if missing.is_empty() {
                 break;
             }
@@ -138,18 +142,18 @@ impl Resolver<'_> {
         }
     }
 
-    /// PyTorch's way to load libraries for all extensions, before any of them.
-    fn global_libraries(&self, file: &Scanned) -> impl Iterator<Item = &Load> {
+    /// PyTorch loads `*_global_deps.so` with `RTLD_GLOBAL` before any extension.
+    fn global_libraries(&self, file: &Scanned) -> impl Iterator<Item = &Process> {
         let packages = package_of(&file.path).map(|it| it.parent());
-        self.loads.iter().filter(move |load| {
-            let first = &load.files[0].path;
+        self.processes.iter().filter(move |process| {
+            let first = &process.files[0].path;
             first.name().ends_with(b"_global_deps.so")
                 && packages.as_ref().is_some_and(|it| first.starts_with(it))
         })
     }
 
-    /// What `opener` has in its process if it loads `file`, and else nothing.
-    fn scope_from(&self, opener: &Load, file: &Scanned, missing: &[Missing]) -> Scope {
+    /// The files in `opener`'s process if that process loads `file`. Otherwise empty.
+    fn scope_from(&self, opener: &Process, file: &Scanned, missing: &[Missing]) -> Scope {
         let (first, owner) = (&opener.files[0], self.owners.get(&file.path));
         if opener.files.iter().any(|it| it.path == file.path) {
             return opener.files.clone();
@@ -167,9 +171,10 @@ impl Resolver<'_> {
         if !may_open || !self.names(first, file) {
             return Scope::new();
         }
-        // As ONNX Runtime opens its `providers_shared` before a provider.
-        let others = self.loads.iter().filter(|load| {
-            let other = &load.files[0];
+        // The opener may open a sibling first, as ONNX Runtime opens `providers_shared` before a
+        // provider.
+        let others = self.processes.iter().filter(|process| {
+            let other = &process.files[0];
             other.path.parent() == file.path.parent()
                 && defines_some(other)
                 && self.names(first, other)
@@ -177,8 +182,8 @@ impl Resolver<'_> {
         others.chain([opener]).flat_map(|it| it.files.clone()).collect()
     }
 
-    /// A library that only `dlopen` can reach, of software that rdrv does not know. Its opener may
-    /// list a folder or compute the name, as UCX does, and so could be any file.
+    /// Whether only `dlopen` can reach this library, and rdrv does not know its component. Any file
+    /// could then be its opener, which may list a folder or compute the name, as UCX does.
     fn is_unknown_plug_in(&self, file: &Scanned) -> bool {
         self.owners.get(&file.path).is_some_and(|it| !it.is_known)
             && file.host().is_some_and(|it| !it.is_program)
@@ -187,15 +192,15 @@ impl Resolver<'_> {
             && !self.loader.finds_by_name(file)
     }
 
-    /// A distribution may ship a plug-in and its program in two packages. A symbol with a version
-    /// is a library's, and not that program's.
+    /// Whether the program that opens this plug-in may be in a package that is not installed. A
+    /// versioned symbol comes from a library, so such a program cannot explain it.
     fn may_lack_opener(&self, file: &Scanned, missing: &[Missing]) -> bool {
         file.path.as_bytes().starts_with(b"usr/lib")
             && missing.iter().all(|it| it.import().version.is_none())
             && self.is_unknown_plug_in(file)
     }
 
-    /// Whether `opener` holds the name of `library`, as it must to open it.
+    /// Whether `opener` contains the name of `library`, which it needs for `dlopen`.
     fn names(&self, opener: &Scanned, library: &Scanned) -> bool {
         let name = library.name();
         let stem = name.split(".so").next().unwrap_or(&name);
@@ -242,7 +247,7 @@ fn describe(missing: &[Missing]) -> String {
     let mut names = Vec::from_iter(missing.iter().map(|it| it.import().to_string()));
     names.sort();
     let (noun, shown) =
-        (if names.len() == 1 { "symbol" } else { "symbols" }, names.len().min(MOST_SHOWN));
+        (if names.len() == 1 { "symbol" } else { "symbols" }, names.len().min(MAX_SHOWN));
     let more = if names.len() > shown {
         format!(" and {} more", names.len() - shown)
     } else {

@@ -1,12 +1,12 @@
-//! `/opt/rocm`, which is the only place where much software looks for ROCm.
+//! Checking `/opt/rocm`, since much software looks for ROCm only there.
 
-use super::Finding;
-use super::files::Node;
-use super::scan::{Scan, shown};
+use crate::inspect::Finding;
+use crate::inspect::files::Node;
+use crate::inspect::scan::{Scan, shown};
 use crate::model::TreePath;
 
-/// What `/opt/rocm` should have, where that is in a `core-X.Y` of TheRock's, and what shows that
-/// Debian's packages have it.
+/// Each row has a path that `/opt/rocm` should have, the same path in TheRock's `core-X.Y`, and a
+/// file that shows that Debian's packages provide it.
 const EXPECTED: [(&str, &str, Option<&str>); 7] = [
     ("bin", "bin", Some("usr/bin/hipcc")),
     ("lib", "lib", Some("usr/lib/x86_64-linux-gnu/libamdhip64.so")),

@@ -1,0 +1,9 @@
+//! The labels that rdrv gives an image.
+
+pub const ARCH_LABEL: &str = "rdrv.arch";
+/// The label that lists the components with GPU code, separated by commas.
+pub const GPU_LABEL: &str = "rdrv.components.gpu";
+/// The label that lists the components without GPU code.
+pub const NO_GPU_LABEL: &str = "rdrv.components.no-gpu";
+/// The label that names a program which tests the image on a GPU.
+pub const SELFTEST_LABEL: &str = "rdrv.selftest";
