@@ -41,7 +41,7 @@ pub enum Event {
         key: Option<Key>,
         outcome: Outcome,
     },
-    /// Each of its steps is in the cache, or has failed, or rests on one that has.
+    /// Each of the job's steps is in the cache, has failed, or depends on a step that failed.
     Finish,
 }
 

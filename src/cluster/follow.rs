@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 
-use super::Event;
+use super::event::Event;
 use crate::model::{Activity, Reporter, Task};
 use crate::store::fs::At;
 use crate::store::{Scratch, Store, StoreError};
@@ -15,13 +15,13 @@ const LINES_KEPT: usize = 10;
 pub struct Follower<'a> {
     path: PathBuf,
     file: BufReader<File>,
-    unfinished: Vec<u8>,
+    partial_line: Vec<u8>,
     tasks: HashMap<u64, (Box<dyn Task + 'a>, Option<File>)>,
-    /// Each build's log so far, by the step's name. Its key is told only at its end.
+    /// Each build's log so far, by the step's name. The job reports a step's key only when the step ends.
     logs: HashMap<String, PathBuf>,
     scratch: Scratch,
-    /// The last lines that were no events: what Slurm, or an rdrv that could not start, has said.
-    pub remarks: VecDeque<String>,
+    /// The last lines that were not events: messages of Slurm, or of an rdrv that could not start.
+    pub stray_lines: VecDeque<String>,
 }
 
 impl<'a> Follower<'a> {
@@ -30,8 +30,8 @@ impl<'a> Follower<'a> {
         let file = BufReader::new(
             File::options().create(true).append(true).read(true).open(&path).at("create", &path)?,
         );
-        let (unfinished, tasks, logs, remarks) = Default::default();
-        Ok(Self { path, file, unfinished, tasks, logs, scratch: store.scratch()?, remarks })
+        let (partial_line, tasks, logs, stray_lines) = Default::default();
+        Ok(Self { path, file, partial_line, tasks, logs, scratch: store.scratch()?, stray_lines })
     }
 
     /// Shows what is new, and returns the events that the run has to act on.
@@ -40,22 +40,23 @@ impl<'a> Follower<'a> {
         store: &Store,
         reporter: &'a dyn Reporter,
     ) -> Result<Vec<Event>, StoreError> {
-        let mut news = Vec::new();
-        while self.file.read_until(b'\n', &mut self.unfinished).at("read", &self.path)? > 0
-            && self.unfinished.ends_with(b"\n")
+        let mut events = Vec::new();
+        while self.file.read_until(b'\n', &mut self.partial_line).at("read", &self.path)? > 0
+            && self.partial_line.ends_with(b"\n")
         {
-            let line = std::mem::take(&mut self.unfinished);
+            let line = std::mem::take(&mut self.partial_line);
             match serde_json::from_slice(&line) {
-                Ok(event) => news.extend(self.show(event, store, reporter)?),
+                Ok(event) => events.extend(self.show(event, store, reporter)?),
                 Err(_) if line.trim_ascii().is_empty() => {}
                 Err(_) => {
-                    self.remarks.push_back(String::from_utf8_lossy(&line).trim_end().to_owned());
-                    self.remarks.drain(..self.remarks.len().saturating_sub(LINES_KEPT));
+                    self.stray_lines
+                        .push_back(String::from_utf8_lossy(&line).trim_end().to_owned());
+                    self.stray_lines.drain(..self.stray_lines.len().saturating_sub(LINES_KEPT));
                 }
             }
         }
         self.tasks.values().for_each(|(task, _)| _ = task.check_cancelled());
-        Ok(news)
+        Ok(events)
     }
 
     fn show(

@@ -7,24 +7,24 @@ use crate::realise::{self, Context, Estimate, MINUTE, Planned, Status};
 use crate::store::StoreError;
 
 /// A step that takes this long is worth a machine of its own.
-const COSTLY: u64 = 5 * MINUTE;
+const COSTLY_MILLISECONDS: u64 = 5 * MINUTE;
 const CORES_FOR_COSTLY: usize = 16;
 const CORES_FOR_CHEAP: usize = 2;
 /// For rdrv itself, and for builds that say nothing of their needs.
-const LEAST_MEMORY: u64 = 2 << 30;
+const MIN_MEMORY: u64 = 2 << 30;
 
 #[derive(Clone, Debug)]
 pub struct Job {
-    /// That of its costliest step, or else of its last.
+    /// The name of its first costly step, or else of its last step.
     pub name: String,
     /// Inputs first.
     pub steps: Vec<StepId>,
-    /// The places of the jobs that it waits for. All are earlier in the list.
+    /// The indices of the jobs that it waits for. All are earlier in the list.
     pub needs: Vec<usize>,
     pub cores: usize,
     pub memory_per_core: u64,
     pub milliseconds: u64,
-    /// Its inputs, its outputs, and its largest build's folders.
+    /// The bytes of its inputs, its outputs, and its largest build's folders.
     pub disk: u64,
     /// Whether records gave all of those sizes.
     pub is_disk_known: bool,
@@ -32,7 +32,7 @@ pub struct Job {
 
 impl Job {
     pub fn memory(&self) -> u64 {
-        self.memory_per_core.saturating_mul(self.cores as u64).max(LEAST_MEMORY)
+        self.memory_per_core.saturating_mul(self.cores as u64).max(MIN_MEMORY)
     }
 }
 
@@ -63,7 +63,7 @@ pub fn jobs(
         }
         _ => (costs[&id].map_or(0, |it| it.milliseconds), 0),
     };
-    let is_costly = |id: StepId| matches!(&graph[id].action, Action::Derivation(build) if build.is_long() || estimate(id).0 >= COSTLY);
+    let is_costly = |id: StepId| matches!(&graph[id].action, Action::Derivation(build) if build.is_long() || estimate(id).0 >= COSTLY_MILLISECONDS);
     let size = |id: &StepId| {
         plan.get(id).and_then(|it| it.size).or_else(|| costs.get(id)?.as_ref()?.bytes)
     };
@@ -112,10 +112,10 @@ struct Group {
     needs: Vec<usize>,
 }
 
-/// Each head has a group. Another step rides with the one group that needs it. If several do, it
-/// joins the one group that it waits for, or else the steps that wait for the same ones.
+/// Each head step gets a group. Any other step joins the group that needs it, if there is only one.
+/// Otherwise it joins the single group that it depends on, or else other steps with the same dependencies.
 fn group(graph: &Graph, missing: &[StepId], is_head: impl Fn(StepId) -> bool) -> Vec<Group> {
-    // A group is known by one of its steps.
+    // A group is identified by one of its steps, its owner.
     let mut owners: BTreeMap<StepId, StepId> = BTreeMap::new();
     let mut users: BTreeMap<StepId, BTreeSet<Option<StepId>>> = BTreeMap::new();
     for &id in missing.iter().rev() {
@@ -130,23 +130,23 @@ fn group(graph: &Graph, missing: &[StepId], is_head: impl Fn(StepId) -> bool) ->
     let mut waiting_for: BTreeMap<BTreeSet<StepId>, StepId> = BTreeMap::new();
     let mut members: BTreeMap<StepId, (Vec<StepId>, BTreeSet<StepId>)> = BTreeMap::new();
     for &id in missing {
-        let makers = BTreeSet::from_iter(
+        let dependencies = BTreeSet::from_iter(
             graph.inputs(id).iter().filter_map(|input| owners.get(input).copied()),
         );
-        let owner = match (owners.get(&id), Vec::from_iter(&makers).as_slice()) {
+        let owner = match (owners.get(&id), Vec::from_iter(&dependencies).as_slice()) {
             (Some(&owner), _) | (None, &[&owner]) => owner,
-            (None, _) => *waiting_for.entry(makers.clone()).or_insert(id),
+            (None, _) => *waiting_for.entry(dependencies.clone()).or_insert(id),
         };
         owners.insert(id, owner);
         let (steps, needs) = members.entry(owner).or_default();
         steps.push(id);
-        needs.extend(makers.into_iter().filter(|&it| it != owner));
+        needs.extend(dependencies.into_iter().filter(|&it| it != owner));
     }
-    // A group waits only for what comes before the step that it is known by, so this order is sound.
-    let places: BTreeMap<StepId, usize> = members.keys().copied().zip(0..).collect();
+    // A group depends only on steps before its owner, so the owners' order is a valid build order.
+    let indices: BTreeMap<StepId, usize> = members.keys().copied().zip(0..).collect();
     members
         .into_values()
-        .map(|(steps, needs)| Group { steps, needs: needs.iter().map(|it| places[it]).collect() })
+        .map(|(steps, needs)| Group { steps, needs: needs.iter().map(|it| indices[it]).collect() })
         .collect()
 }
 
@@ -172,11 +172,11 @@ mod tests {
                 ids.push(graph.add(Step { name, stem, action: Action::Stack { trees }, privacy: Default::default() }));
             }
             let groups = group(&graph, &ids, |id| shape[id.index()].0);
-            let place = |id: &StepId| groups.iter().position(|it| it.steps.contains(id)).unwrap();
+            let index = |id: &StepId| groups.iter().position(|it| it.steps.contains(id)).unwrap();
             prop_assert_eq!(groups.iter().map(|it| it.steps.len()).sum::<usize>(), ids.len());
             for id in &ids {
-                let (own, Group { needs, steps }) = (place(id), &groups[place(id)]);
-                prop_assert!(graph.inputs(*id).iter().map(place).all(|it| it == own || it < own && needs.contains(&it)));
+                let (own, Group { needs, steps }) = (index(id), &groups[index(id)]);
+                prop_assert!(graph.inputs(*id).iter().map(index).all(|it| it == own || it < own && needs.contains(&it)));
                 prop_assert!(steps.iter().filter(|it| shape[it.index()].0).count() <= 1);
             }
         }

@@ -9,5 +9,5 @@ mod submit;
 
 pub use event::{Event, StepFailure};
 pub use jobs::{Job, jobs};
-pub use slurm::{Slurm, SlurmError};
+pub use slurm::Slurm;
 pub use submit::Submitter;

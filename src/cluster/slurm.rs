@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use super::Job;
+use super::jobs::Job;
 use crate::model::{Cancelled, Diagnostic};
 use crate::runtime::{self, CancelToken, retry};
 use crate::store::StoreError;
@@ -17,33 +17,33 @@ pub type JobId = u64;
 #[derive(Debug, thiserror::Error)]
 pub enum SlurmError {
     #[error("cannot run `{program}`")]
-    Absent { program: String, source: io::Error },
-    #[error("`{program}` failed: {complaint}")]
-    Refused { program: String, complaint: String },
+    NotFound { program: String, source: io::Error },
+    #[error("`{program}` failed: {stderr}")]
+    Failed { program: String, stderr: String },
     #[error("Slurm will never start the job `{name}`: {reason}")]
     Stuck { name: String, reason: String },
     #[error("cannot cancel the jobs {ids}")]
-    Uncancelled { ids: String, source: Box<SlurmError> },
+    CancelFailed { ids: String, source: Box<SlurmError> },
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
 impl From<Cancelled> for SlurmError {
-    fn from(interrupted: Cancelled) -> Self {
-        Self::Store(interrupted.into())
+    fn from(cancelled: Cancelled) -> Self {
+        Self::Store(cancelled.into())
     }
 }
 
 impl Diagnostic for SlurmError {
     fn hint(&self) -> Option<String> {
         let hint = match self {
-            Self::Absent { .. } => {
+            Self::NotFound { .. } => {
                 "`--on slurm` needs Slurm's commands on PATH, as a cluster's login node has them"
             }
-            Self::Refused { .. } | Self::Stuck { .. } => {
+            Self::Failed { .. } | Self::Stuck { .. } => {
                 "no job of this run is left; name a partition, an account or limits with `--sbatch`"
             }
-            Self::Uncancelled { .. } => "cancel them with `scancel`, or let them fill the cache",
+            Self::CancelFailed { .. } => "cancel them with `scancel`, or let them fill the cache",
             Self::Store(error) => return error.hint(),
         };
         Some(hint.to_owned())
@@ -58,7 +58,7 @@ pub(super) enum State {
     },
     Running,
     Succeeded,
-    /// It has exited with 1 by itself, and so has most likely said why.
+    /// The job has exited with 1 by itself, and so has probably reported why.
     Failed,
     Killed,
 }
@@ -74,11 +74,11 @@ impl Slurm {
     /// Fails where jobs could not be submitted.
     pub fn connect(
         options: Vec<String>,
-        usual_partition: Option<String>,
+        default_partition: Option<String>,
     ) -> Result<Self, SlurmError> {
         run(Command::new("sbatch").arg("--version"))?;
         let partition =
-            partition_in(&options).or(usual_partition).map(|it| format!("--partition={it}"));
+            partition_in(&options).or(default_partition).map(|it| format!("--partition={it}"));
         let nodes = run(Command::new("sinfo")
             .args(["--noheader", "--Node", "--format=%c %m %P"])
             .args(&partition))?;
@@ -108,13 +108,13 @@ impl Slurm {
         after: &[JobId],
         secrets: &[(&str, String)],
     ) -> Result<JobId, SlurmError> {
-        let (most_cores, most_memory) = self.largest;
-        // Slurm keeps a little back, and a cluster that does not count memory says 1 MiB.
-        let most_memory = Some(most_memory / 10 * 9).filter(|&it| it > 1 << 20);
-        let fitting = most_memory
+        let (max_cores, max_memory) = self.largest;
+        // Slurm reserves some memory, and a cluster that does not track memory reports 1 MiB.
+        let max_memory = Some(max_memory / 10 * 9).filter(|&it| it > 1 << 20);
+        let fitting = max_memory
             .and_then(|it| it.checked_div(job.memory_per_core))
             .map_or(usize::MAX, |it| it as usize);
-        let job = Job { cores: job.cores.min(most_cores).min(fitting).max(1), ..job.clone() };
+        let job = Job { cores: job.cores.min(max_cores).min(fitting).max(1), ..job.clone() };
         let mut output_option = OsString::from("--output=");
         output_option.push(output.to_string_lossy().replace('%', "%%"));
 
@@ -126,7 +126,7 @@ impl Slurm {
         let has_own_memory =
             self.options.iter().any(|it| it.starts_with("--mem=") || it.starts_with("--mem-per"));
         sbatch.args(
-            most_memory
+            max_memory
                 .filter(|_| !has_own_memory)
                 .map(|most| format!("--mem={}M", job.memory().min(most) >> 20)),
         );
@@ -148,16 +148,14 @@ impl Slurm {
         // A killed `sbatch` might leave a job whose id nobody knows.
         let answer = run_with(&mut sbatch, script, (CancelToken::Never, CancelToken::Work))?;
         let id = answer.lines().last().and_then(|line| line.split(';').next()?.trim().parse().ok());
-        id.ok_or_else(|| SlurmError::Refused { program: "sbatch".to_owned(), complaint: answer })
+        id.ok_or_else(|| SlurmError::Failed { program: "sbatch".to_owned(), stderr: answer })
     }
 
     pub(super) fn release(&self, ids: &[JobId]) -> Result<(), SlurmError> {
-        // One whose dependency has just failed is gone, and that is found out as any loss is.
+        // A job whose dependency has just failed is gone already. The next poll finds it lost.
         run(Command::new("scontrol").args(["release", &joined(ids, ",")])).map(drop).or_else(
             |error| match error {
-                SlurmError::Refused { ref complaint, .. } if complaint.contains("finished") => {
-                    Ok(())
-                }
+                SlurmError::Failed { ref stderr, .. } if stderr.contains("finished") => Ok(()),
                 error => Err(error),
             },
         )
@@ -170,13 +168,13 @@ impl Slurm {
         let cancelled = run_to_end(
             Command::new("scancel").arg("--quiet").args(ids.iter().map(JobId::to_string)),
         );
-        cancelled.map(drop).map_err(|error| SlurmError::Uncancelled {
+        cancelled.map(drop).map_err(|error| SlurmError::CancelFailed {
             ids: joined(ids, " "),
             source: error.into(),
         })
     }
 
-    /// The user's jobs. Slurm forgets one some minutes after its end.
+    /// The user's jobs. Slurm forgets a job some minutes after its end.
     pub(super) fn states(&self) -> Result<BTreeMap<JobId, State>, SlurmError> {
         let user = format!("--user={}", rustix::process::getuid().as_raw());
         let format = "--Format=JobID:24,State:24,exit_code:12,Reason:80";
@@ -207,22 +205,22 @@ impl Slurm {
         Ok(list.lines().filter_map(read).collect())
     }
 
-    /// For a job to call. `None` if it has no limit.
+    /// Called inside a job. `None` if the job has no time limit.
     pub fn time_left(id: &str) -> Result<Option<Duration>, SlurmError> {
         Ok(parse_time(
             run(Command::new("squeue").args(["--noheader", "--format=%L", "--jobs", id]))?.trim(),
         ))
     }
 
-    /// For a job to call. Those that wait for it go on waiting.
+    /// Called inside a job. The jobs that depend on it keep waiting.
     pub fn requeue(id: &str) -> Result<(), SlurmError> {
         run_to_end(Command::new("scontrol").args(["requeue", id])).map(drop)
     }
 }
 
 fn partition_in(options: &[String]) -> Option<String> {
-    options.iter().enumerate().rev().find_map(|(place, option)| match option.as_str() {
-        "-p" | "--partition" => options.get(place + 1).cloned(),
+    options.iter().enumerate().rev().find_map(|(index, option)| match option.as_str() {
+        "-p" | "--partition" => options.get(index + 1).cloned(),
         _ => option
             .strip_prefix("--partition=")
             .or(option.strip_prefix("-p"))
@@ -266,8 +264,8 @@ fn run_with(
         cancel_pause,
         || run_once(command, input, cancel),
         |attempts, result| {
-            let Err(SlurmError::Refused { complaint, .. }) = result else { return None };
-            let is_transient = TRANSIENT_ERRORS.iter().any(|it| complaint.contains(it));
+            let Err(SlurmError::Failed { stderr, .. }) = result else { return None };
+            let is_transient = TRANSIENT_ERRORS.iter().any(|it| stderr.contains(it));
             PAUSES
                 .get(attempts as usize - 1)
                 .filter(|_| is_transient)
@@ -285,11 +283,11 @@ fn run_once(command: &mut Command, input: &str, cancel: CancelToken) -> Result<S
         command.env_remove(variable);
     }
     let output = runtime::output(command, input.as_bytes(), cancel)?
-        .map_err(|source| SlurmError::Absent { program: program.clone(), source })?;
+        .map_err(|source| SlurmError::NotFound { program: program.clone(), source })?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
     match output.status.success() {
         true => Ok(text(&output.stdout)),
-        false => Err(SlurmError::Refused { program, complaint: text(&output.stderr) }),
+        false => Err(SlurmError::Failed { program, stderr: text(&output.stderr) }),
     }
 }
 

@@ -1,30 +1,32 @@
-//! Seeing a list of jobs through Slurm.
+//! Submitting jobs to Slurm, following them, and resubmitting those that are lost.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::event::{Event, StepFailure};
 use super::follow::Follower;
-use super::slurm::{JobId, State};
-use super::{Event, Job, Slurm, SlurmError, StepFailure};
+use super::jobs::Job;
+use super::slurm::{JobId, Slurm, SlurmError, State};
 use crate::model::{Activity, Outcome, StepId};
 use crate::realise::{Context, StepResult, StepResults};
 use crate::runtime::CancelToken;
 
 /// For a job that was killed, or whose node went down.
 const ATTEMPTS: usize = 3;
-const READING_PAUSE: Duration = Duration::from_millis(100);
-/// Slurm is asked this often at first, and ever less often up to the other.
-const ASKING_PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+const READ_INTERVAL: Duration = Duration::from_millis(100);
+/// The shortest and the longest time between two calls of `squeue`. It grows with the age of the run.
+const POLL_INTERVALS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 /// A network file system may show a job's last lines late.
-const LAST_WORDS: Duration = Duration::from_secs(70);
-/// Why a job waits for ever, and why it waits as any job may.
-const HOPELESS: [&str; 4] =
+const OUTPUT_DELAY: Duration = Duration::from_secs(70);
+/// Slurm's reasons for a job that will never start.
+const FATAL_REASONS: [&str; 4] =
     ["BadConstraints", "PartitionConfig", "PartitionNodeLimit", "PartitionTimeLimit"];
-const USUAL: [&str; 7] =
+/// Slurm's reasons for a wait that needs no warning.
+const NORMAL_REASONS: [&str; 7] =
     ["BeginTime", "Cleaning", "Dependency", "None", "Priority", "Resources", "Nodes required"];
 /// How long Slurm may fail to answer, as it does while its controller restarts.
-const PATIENCE: Duration = Duration::from_secs(600);
+const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Submitter<'a> {
     pub context: &'a Context<'a>,
@@ -40,24 +42,24 @@ pub struct Submitter<'a> {
 struct Submitted<'a> {
     id: JobId,
     follower: Follower<'a>,
-    /// When it was first seen to have ended, and how. `None` if Slurm has forgotten it.
+    /// When the job was first seen to have ended, and its state, unless Slurm has forgotten the job.
     ended: Option<(Instant, Option<State>)>,
 }
 
 struct Run<'a> {
     jobs: Vec<Job>,
-    /// By place in `jobs`. Whatever is in here is cancelled when the run ends.
+    /// By index in `jobs`. Jobs that are still in here are cancelled when the run ends.
     submitted: BTreeMap<usize, Submitted<'a>>,
-    losses: Vec<usize>,
+    lost_attempts: Vec<usize>,
     submissions: usize,
     results: StepResults,
 }
 
 impl<'a> Submitter<'a> {
-    /// Returns what became of the steps that the jobs took up.
+    /// Returns the results of the steps that the jobs attempted.
     pub fn run(&self, jobs: Vec<Job>) -> Result<StepResults, SlurmError> {
         let mut run = Run {
-            losses: vec![0; jobs.len()],
+            lost_attempts: vec![0; jobs.len()],
             jobs,
             submitted: BTreeMap::new(),
             submissions: 0,
@@ -70,13 +72,13 @@ impl<'a> Submitter<'a> {
     }
 
     /// Nothing starts until Slurm has accepted them all.
-    fn submit(&self, run: &mut Run<'a>, places: &BTreeSet<usize>) -> Result<(), SlurmError> {
+    fn submit(&self, run: &mut Run<'a>, indices: &BTreeSet<usize>) -> Result<(), SlurmError> {
         let (graph, mut ids) = (self.context.graph, Vec::new());
         let has_failed =
             |id: &StepId| run.results.get(id).is_some_and(|it| it.outcome == Outcome::Failed);
-        for &place in places {
+        for &index in indices {
             self.context.reporter.check_cancelled()?;
-            let job = &mut run.jobs[place];
+            let job = &mut run.jobs[index];
             job.steps.retain(|&id| !graph.depends_on(id, has_failed));
             if job.steps.is_empty() {
                 continue;
@@ -93,7 +95,7 @@ impl<'a> Submitter<'a> {
                 &after,
                 self.secrets,
             )?;
-            run.submitted.insert(place, Submitted { id, follower, ended: None });
+            run.submitted.insert(index, Submitted { id, follower, ended: None });
             ids.push(id);
         }
         if ids.is_empty() { Ok(()) } else { self.slurm.release(&ids) }
@@ -101,7 +103,7 @@ impl<'a> Submitter<'a> {
 
     fn wait(&self, run: &mut Run<'a>) -> Result<(), SlurmError> {
         let task = self.context.reporter.begin(Activity::Wait, "for Slurm");
-        let (started, mut answered, mut next_question) =
+        let (started, mut answered, mut next_poll) =
             (Instant::now(), Instant::now(), Instant::now());
         let mut left = 0;
         while !run.submitted.is_empty() {
@@ -109,37 +111,41 @@ impl<'a> Submitter<'a> {
                 task.output(&format!("{left} of {} jobs left", run.jobs.len()));
             }
             task.check_cancelled()?;
-            CancelToken::Work.sleep(READING_PAUSE)?;
-            if Instant::now() >= next_question {
+            CancelToken::Work.sleep(READ_INTERVAL)?;
+            if Instant::now() >= next_poll {
                 match self.slurm.states() {
                     Ok(states) => {
                         answered = Instant::now();
-                        self.note(run, &states)?;
+                        self.update_states(run, &states)?;
                     }
                     Err(error @ SlurmError::Store(_)) => return Err(error),
-                    Err(error) if answered.elapsed() > PATIENCE => return Err(error),
+                    Err(error) if answered.elapsed() > CONTROLLER_TIMEOUT => return Err(error),
                     Err(error) => self.context.reporter.warn(&error.to_string()),
                 }
-                next_question = Instant::now()
-                    + (started.elapsed() / 60).clamp(ASKING_PAUSES.0, ASKING_PAUSES.1);
+                next_poll = Instant::now()
+                    + (started.elapsed() / 60).clamp(POLL_INTERVALS.0, POLL_INTERVALS.1);
             }
-            // In order, so a job is found lost before those that Slurm cancelled for its sake.
-            for place in Vec::from_iter(run.submitted.keys().copied()) {
-                self.attend(run, place)?;
+            // In order, so that a lost job is handled before the dependents that Slurm cancelled because of it.
+            for index in Vec::from_iter(run.submitted.keys().copied()) {
+                self.process_job(run, index)?;
             }
         }
         Ok(())
     }
 
-    fn note(&self, run: &mut Run<'a>, states: &BTreeMap<JobId, State>) -> Result<(), SlurmError> {
-        for (&place, job) in &mut run.submitted {
-            let (name, state) = (run.jobs[place].name.clone(), states.get(&job.id).cloned());
+    fn update_states(
+        &self,
+        run: &mut Run<'a>,
+        states: &BTreeMap<JobId, State>,
+    ) -> Result<(), SlurmError> {
+        for (&index, job) in &mut run.submitted {
+            let (name, state) = (run.jobs[index].name.clone(), states.get(&job.id).cloned());
             match state {
-                Some(State::Waiting { reason }) if HOPELESS.contains(&&*reason) => {
+                Some(State::Waiting { reason }) if FATAL_REASONS.contains(&&*reason) => {
                     return Err(SlurmError::Stuck { name, reason });
                 }
                 Some(State::Waiting { ref reason })
-                    if !USUAL.iter().any(|it| reason.starts_with(it)) =>
+                    if !NORMAL_REASONS.iter().any(|it| reason.starts_with(it)) =>
                 {
                     self.context.reporter.warn(&format!("Slurm is holding back a job: {reason}"));
                 }
@@ -152,8 +158,8 @@ impl<'a> Submitter<'a> {
     }
 
     /// Fails the steps that the job has not made.
-    fn give_up(&self, run: &mut Run<'a>, place: usize, remarks: Vec<String>) {
-        let mut unmade = run.jobs[place].steps.clone();
+    fn give_up(&self, run: &mut Run<'a>, index: usize, stray_lines: Vec<String>) {
+        let mut unmade = run.jobs[index].steps.clone();
         unmade.retain(|id| run.results.get(id).is_none_or(|it| it.outcome != Outcome::Built));
         run.results.extend(
             unmade
@@ -165,14 +171,14 @@ impl<'a> Submitter<'a> {
         if let Some(&first) = unmade.first() {
             (self.on_failure)(
                 first,
-                StepFailure { message, causes: remarks, hints, log_end: None },
+                StepFailure { message, causes: stray_lines, hints, log_end: None },
             );
         }
     }
 
-    fn attend(&self, run: &mut Run<'a>, place: usize) -> Result<(), SlurmError> {
+    fn process_job(&self, run: &mut Run<'a>, index: usize) -> Result<(), SlurmError> {
         let Context { graph, reporter, sources, .. } = self.context;
-        let Some(job) = run.submitted.get_mut(&place) else { return Ok(()) };
+        let Some(job) = run.submitted.get_mut(&index) else { return Ok(()) };
         let step = |name: &str| graph.iter().find(|(_, it)| it.name == name).map(|(id, _)| id);
         let mut has_finished = false;
         for event in job.follower.catch_up(sources.store, *reporter)? {
@@ -190,44 +196,45 @@ impl<'a> Submitter<'a> {
         let ending = match &job.ended {
             _ if has_finished => Some(State::Succeeded),
             Some((_, Some(State::Killed))) => Some(State::Killed),
-            Some((since, state)) if since.elapsed() > LAST_WORDS => {
+            Some((since, state)) if since.elapsed() > OUTPUT_DELAY => {
                 state.clone().or(Some(State::Killed))
             }
             _ => None,
         };
         let Some(ending) = ending else { return Ok(()) };
-        let (mut is_lost, remarks) =
-            (ending != State::Succeeded, Vec::from(job.follower.remarks.clone()));
-        // Slurm has cancelled it for the sake of one before it, whose last words may be yet to come.
+        let (mut is_lost, stray_lines) =
+            (ending != State::Succeeded, Vec::from(job.follower.stray_lines.clone()));
+        // Slurm cancelled this job because of a dependency, whose last output may not have arrived yet.
         if is_lost
-            && run.jobs[place]
+            && run.jobs[index]
                 .needs
                 .iter()
                 .any(|it| run.submitted.get(it).is_some_and(|it| it.ended.is_some()))
         {
             return Ok(());
         }
-        run.submitted.remove(&place);
-        run.losses[place] += usize::from(is_lost);
-        if is_lost && run.losses[place] == ATTEMPTS {
+        run.submitted.remove(&index);
+        run.lost_attempts[index] += usize::from(is_lost);
+        if is_lost && run.lost_attempts[index] == ATTEMPTS {
             is_lost = false;
-            self.give_up(run, place, remarks);
+            self.give_up(run, index, stray_lines);
         } else if is_lost {
-            let remarks = String::from_iter(remarks.iter().map(|line| format!("\n  {line}")));
+            let stray_lines =
+                String::from_iter(stray_lines.iter().map(|line| format!("\n  {line}")));
             reporter.warn(&format!(
-                "the job `{}` ended without finishing, and is submitted again{remarks}",
-                run.jobs[place].name
+                "the job `{}` ended without finishing, and is submitted again{stray_lines}",
+                run.jobs[index].name
             ));
         }
         let has_failed =
             |id| run.results.get(id).is_some_and(|it: &StepResult| it.outcome == Outcome::Failed);
-        if !is_lost && !run.jobs[place].steps.iter().any(has_failed) {
+        if !is_lost && !run.jobs[index].steps.iter().any(has_failed) {
             return Ok(());
         }
 
-        // `afterok` can no longer hold for those after it, though some of their steps can be made.
-        let mut again = BTreeSet::from([place]);
-        for (later, job) in run.jobs.iter().enumerate().skip(place + 1) {
+        // The dependent jobs' `afterok` can no longer hold, though some of their steps can still be made.
+        let mut again = BTreeSet::from([index]);
+        for (later, job) in run.jobs.iter().enumerate().skip(index + 1) {
             if job.needs.iter().any(|it| again.contains(it)) && run.submitted.contains_key(&later) {
                 again.insert(later);
             }
@@ -235,7 +242,7 @@ impl<'a> Submitter<'a> {
         self.slurm.cancel(&Vec::from_iter(
             again.iter().filter_map(|it| Some(run.submitted.remove(it)?.id)),
         ))?;
-        again.retain(|&it| is_lost || it != place);
+        again.retain(|&it| is_lost || it != index);
         self.submit(run, &again)
     }
 }

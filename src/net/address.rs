@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use url::Url;
 
-/// Shorter values, as in `?v=1`, are no secrets, and would be found all over a message.
+/// Shorter values, as in `?v=1`, are not secrets, and would match all over a message.
 const MIN_SECRET_LENGTH: usize = 6;
 const HIDDEN: &str = "***";
 
@@ -13,7 +13,7 @@ const HIDDEN: &str = "***";
 /// The address need not be valid.
 pub fn shown(address: impl AsRef<str>) -> String {
     let address = address.as_ref();
-    // An unescaped `/`, `?` or `#` in a password makes its start pass for a port.
+    // An unescaped `/`, `?` or `#` in a password makes the password's start parse as a port.
     let is_clear =
         |url: &Url| url.port().is_none() || !url[url::Position::BeforePath..].contains('@');
     let parsed = Url::parse(address).ok().filter(|url| url.has_host() || url.scheme() == "file");
@@ -30,8 +30,8 @@ pub fn shown(address: impl AsRef<str>) -> String {
     format!("{scheme}{}", rest.get(from..to.unwrap_or(rest.len())).unwrap_or(HIDDEN))
 }
 
-/// What another program or a server has said, with each address in it as [`shown`] gives it. The
-/// secrets of the address `used` are also hidden where they stand alone.
+/// A program's or a server's message, with each address in it redacted by [`shown`]. The secrets
+/// of the address `used` are also hidden where they appear outside an address.
 pub fn redacted(text: &str, used: &str) -> String {
     static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"[a-zA-Z][a-zA-Z0-9+.-]*://\S*[^\s'"`:,.)>]"#).expect("the pattern is valid")
@@ -77,7 +77,7 @@ mod tests {
     }
 
     #[test]
-    fn a_programs_words_lose_every_secret() {
+    fn every_secret_in_a_programs_message_is_hidden() {
         let used = "https://me:pass%20word@h/a?v=1&key=abcdefgh";
         let said =
             "'https://h/a?v=1&key=abcdefgh/': 1 try; see https://t@b/c?sig=x. abcdefgh, pass word";

@@ -14,7 +14,7 @@ use crate::runtime::{self, CancelToken};
 use crate::store::fs;
 
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";
-/// The user name with which a helper marks its secret as a token to trade for others.
+/// The user name with which a credential helper marks its secret as an OAuth refresh token.
 pub(super) const IDENTITY_TOKEN: &str = "<token>";
 
 #[derive(Default)]

@@ -88,7 +88,7 @@ impl<'a> Download<'a> {
         Ok(response.url().clone())
     }
 
-    /// Only a strong ETag vouches for compressed bytes: a server may compress differently each time.
+    /// Only a strong ETag identifies compressed bytes: a server may compress differently each time.
     fn version_in(&self, headers: &HeaderMap) -> Option<HeaderValue> {
         let tag = headers.get(header::ETAG).filter(|tag| !tag.as_bytes().starts_with(b"W/"));
         tag.or(headers.get(header::LAST_MODIFIED).filter(|_| self.codings.is_empty())).cloned()

@@ -8,7 +8,7 @@ use std::io::{self, BufRead, Read};
 use reqwest::header::{self, HeaderMap};
 use url::Url;
 
-/// As much as tells a tar file.
+/// Enough bytes to recognise a tar file.
 const START_SIZE: u64 = 512;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +35,7 @@ impl Coding {
         codings.rev().collect()
     }
 
-    /// Content that plainly is not in this coding is passed on as it is.
+    /// Content that lacks this coding's magic number is passed through unchanged.
     pub fn decoder<'a>(self, mut body: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
         let start = body.fill_buf()?;
         let is_zlib =
@@ -56,7 +56,7 @@ impl Coding {
     /// the one that was asked for and the one that answered.
     pub fn is_part_of_file(self, body: impl BufRead, addresses: [&Url; 2]) -> io::Result<bool> {
         let mut start = Vec::new();
-        // Damage is reported by whoever reads it all.
+        // Corrupt data is reported later, when the whole body is decoded.
         let _ = self.decoder(body)?.take(START_SIZE).read_to_end(&mut start);
         let is_named = |endings: &[&str]| {
             let mut paths = addresses.iter().map(|url| url.path().to_ascii_lowercase());

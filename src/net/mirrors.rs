@@ -12,18 +12,18 @@ use super::{NetError, shown};
 pub struct Mirrors(BTreeMap<String, String>);
 
 impl Mirrors {
-    /// Ours win where both have a prefix.
+    /// `self` wins where both have the same prefix.
     pub fn or(self, mut fallback: Self) -> Self {
         fallback.0.extend(self.0);
         fallback
     }
 
     pub fn rewrite(&self, address: &str) -> String {
-        let fitting = self.0.iter().filter(|(prefix, mirror)| {
+        let matching = self.0.iter().filter(|(prefix, mirror)| {
             address.strip_prefix(*prefix).is_some_and(|rest| !moves_login(mirror, rest))
         });
-        match fitting.max_by_key(|(prefix, _)| prefix.len()) {
-            // A link on a mirror's page is there already, though the mirror lies below its prefix.
+        match matching.max_by_key(|(prefix, _)| prefix.len()) {
+            // A link on a mirror's page already points at the mirror, and may still match the prefix.
             Some((prefix, mirror))
                 if mirror.len() > prefix.len() && address.starts_with(mirror) =>
             {

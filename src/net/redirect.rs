@@ -10,11 +10,11 @@ use super::error::NetError;
 use super::response::Response;
 
 pub const MAX_REDIRECTS: usize = 10;
-/// The only headers that another server gets. Any other may be a token, as those of LFS are.
+/// The only headers that another server gets. Any other header may hold a token, as Git LFS's do.
 const PUBLIC_HEADERS: [&str; 7] =
     ["accept", "accept-encoding", "cache-control", "depth", "if-none-match", "if-range", "range"];
 
-/// Whether what was meant for `first` may go to `next`: the same origin, or the same host with TLS.
+/// Whether credentials for `first` may go to `next`: the same origin, or the same host with TLS.
 pub fn is_same_server(first: &Url, next: &Url) -> bool {
     let is_upgrade = (first.scheme(), next.scheme()) == ("http", "https")
         && first.host() == next.host()

@@ -12,8 +12,8 @@ const MAX_STOP_TIME: Duration = Duration::from_secs(15);
 const SAVE_RATE: u64 = 100 << 20;
 const UPLOAD_RATE: u64 = 20 << 20;
 const TIME_PER_FILE: Duration = Duration::from_micros(200);
-/// Even an empty upload takes some ten requests, one after another.
-const UPLOAD_LATENCY: Duration = Duration::from_secs(2);
+/// Even an empty upload takes ten to thirty requests, one after another.
+const UPLOAD_LATENCY: Duration = Duration::from_secs(10);
 /// How long an upload may stand still once the deadline has passed.
 const MIN_STALL: Duration = Duration::from_secs(1);
 const MAX_STALL: Duration = Duration::from_secs(30);

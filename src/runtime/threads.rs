@@ -5,11 +5,11 @@ use std::hash::Hash;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// Enough to hide the latency of requests, and few enough for a server to bear.
-const MOST_THREADS: usize = 16;
+/// Enough to hide the latency of requests, and few enough not to overload a server.
+const MAX_THREADS: usize = 16;
 
 pub trait Locked<T> {
-    /// Locks a mutex. A panic ends the process, so none is ever found poisoned.
+    /// Locks a mutex. A panic ends the process, so no mutex is ever found poisoned.
     fn locked(&self) -> MutexGuard<'_, T>;
 }
 
@@ -42,12 +42,12 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
 
 /// Maps work that mostly waits, such as requests, on threads of its own. The order is kept.
 pub fn parallel_map<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
-    on_threads(MOST_THREADS, items, work)
+    on_threads(MAX_THREADS, items, work)
 }
 
-/// For requests that move next to no data, and of which a plan makes hundreds.
+/// `parallel_map` with more threads, for the hundreds of tiny requests that a plan makes.
 pub fn look_up_all<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
-    on_threads(4 * MOST_THREADS, items, work)
+    on_threads(4 * MAX_THREADS, items, work)
 }
 
 fn on_threads<T: Sync, U: Send>(

@@ -4,6 +4,7 @@
 
 mod builds;
 mod caches;
+mod cancellation;
 mod clusters;
 mod commands;
 mod images;

@@ -34,7 +34,7 @@ fn stop(project: &Project, line: &str, marker: &str, signal: Signal) -> Run {
 
 /// Cuts by the deadline. On a busy machine that may come before the build has got anywhere.
 fn cut(cached: &Cached, store: &str) -> Run {
-    let mut runs = [3, 6, 12, 24].into_iter().map(|seconds| {
+    let mut runs = [12, 24, 48].into_iter().map(|seconds| {
         let line = format!("realise it --json --verbose --deadline {seconds}s");
         cached.rdrv(&cached.pushing(store, &line))
     });

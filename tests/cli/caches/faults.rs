@@ -8,7 +8,8 @@ use serde_json::Value;
 use crate::support::cache::{CHAIN, Cached, noise};
 use crate::support::http::{Server, forward, response};
 use crate::support::servers::{Daemon, PASSWORD};
-use crate::support::{project, require};
+use crate::support::sleeper::{marker, release, sleepers};
+use crate::support::{project, require, wait_until};
 
 fn read(record: &Path) -> Value {
     serde_json::from_slice(&std::fs::read(record).unwrap()).unwrap()
@@ -302,4 +303,66 @@ fn gc_that_cannot_delete_or_list_says_so_and_holds_no_push_up() {
         cached.rdrv(&format!("gc --cache {} --max-age 0s", cached.url)).exits(1).says(&[said]);
         assert!(!nginx.folder.join("data/meta/sweep").exists());
     }
+}
+
+/// Puts a server in front of nginx that answers 503 until the project has a file `../up`.
+fn behind_an_outage(cached: &mut Cached, nginx: &Daemon) -> Server {
+    let (up, port) = (cached.outside.join("up"), nginx.port);
+    let server = Server::with_bodies(move |_, head, body| match up.exists() {
+        true => forward(port, head, body),
+        false => {
+            let _ = std::io::copy(body, &mut std::io::sink());
+            response("503 Service Unavailable", "")
+        }
+    });
+    cached.url = server.url("cache");
+    server
+}
+
+#[test]
+fn steps_that_finished_during_an_outage_are_pushed_when_it_ends() {
+    require!("nginx");
+    let marker = marker(60);
+    let mut cached = Cached::new(project!(&format!(
+        r#"
+early = derivation(name = "early", base = BASE, run = "echo early > /out/early")
+targets = {{"early": early, "late": derivation(name = "late", base = BASE, inputs = {{"early": early}}, run = "sleep {marker} || touch /out/late")}}
+"#
+    )));
+    let nginx = Daemon::nginx(&cached, false);
+    let server = behind_an_outage(&mut cached, &nginx);
+    let rdrv = cached.spawn(&cached.pushing("a", "realise late"));
+    // Four attempts for the look-up, and four for the upload of `early`.
+    wait_until("an upload has failed", || {
+        server.requests().len() >= 8 && !sleepers(&marker).is_empty()
+    });
+    cached.write("../up", "");
+    release(&marker);
+    cached.finish(rdrv).succeeds().warns(1);
+    cached.pull("b", "early late").substituted(&["early", "late"]);
+}
+
+#[test]
+fn a_cache_that_was_down_is_read_again_later() {
+    require!("nginx");
+    let marker = marker(61);
+    let mut cached = Cached::new(project!(&format!(
+        r#"
+gate = derivation(name = "gate", base = BASE, flags = {{"WAIT": setting("wait", "0")}}, run = "[ $WAIT = 0 ] || sleep {marker} || true; touch /out/gate")
+targets = {{"it": derivation(name = "it", base = BASE, inputs = {{"gate": gate}}, run = "echo it > /out/it")}}
+"#
+    )));
+    let nginx = Daemon::nginx(&cached, false);
+    let _server = behind_an_outage(&mut cached, &nginx);
+    cached.write("../up", "");
+    cached.push("a", "it");
+    cached.sh("rm ../up");
+    let started = std::time::Instant::now();
+    let rdrv = cached.spawn(&cached.reading("b", "realise it --json --set wait=1"));
+    wait_until("the first step runs", || !sleepers(&marker).is_empty());
+    cached.write("../up", "");
+    // The cache is left alone for twice as long as it took to fail.
+    std::thread::sleep(started.elapsed() * 2);
+    release(&marker);
+    cached.finish(rdrv).succeeds().built(&["gate"]).substituted(&["it"]).warns(1);
 }

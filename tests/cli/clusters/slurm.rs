@@ -3,6 +3,7 @@
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::cache::{Cached, FOUR_ARCHES, MATRIX};
+use crate::support::servers::{Daemon, PASSWORD};
 use crate::support::sleeper::{marker, release, sleepers};
 use crate::support::slurm::Cluster;
 use crate::support::{project, require, wait_until};
@@ -166,4 +167,29 @@ fn a_job_that_keeps_dying_fails_alone_and_one_that_cannot_start_is_explained() {
         .rdrv(&line(&cached, "final.gfx1100 --sbatch=--time=9"))
         .exits(1)
         .says(&["will never start", "PartitionTimeLimit"]);
+}
+
+#[test]
+fn a_job_gets_the_caches_password_and_no_script_or_argument_shows_it() {
+    let main = r#"targets = {"it": derivation(name = "it", base = BASE, run = "touch /out/it")}"#;
+    require!("nginx");
+    let mut cached = Cached::new(project!(main));
+    let nginx = Daemon::nginx(&cached, false);
+    cached.url = format!("http://me:{PASSWORD}@127.0.0.1:{}/@@", nginx.port);
+    // Runs the job at once, and then refuses it, which ends the run.
+    let sbatch = r#"#!/bin/sh
+[ "$1" = --version ] && exit
+echo "$@" > ../seen; tee -a ../seen | SLURM_JOB_ID=1 sh > ../log 2>&1; echo $? > ../status; exit 1"#;
+    cached.write("../bin/sbatch", sbatch);
+    cached.sh(
+        "cd ../bin; for it in sinfo squeue scancel; do echo '#!/bin/sh' > $it; done; chmod +x *",
+    );
+    let path = format!("{}/bin:{}", cached.outside.display(), std::env::var("PATH").unwrap());
+    cached.env.push(("PATH".into(), path));
+    let run = cached.rdrv(&cached.pushing("a", "realise it --on slurm --node-store ../node"));
+    assert_eq!(cached.read("../status"), "0\n", "{}", cached.read("../log"));
+    assert!(
+        !(cached.read("../seen") + &cached.read("../log") + &run.stderr).contains(PASSWORD)
+    );
+    cached.pull("b", "it").substituted(&["it"]);
 }
