@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 
-use super::{SourceError, Sources, oci};
+use super::error::SourceError;
+use crate::model::TreeHash;
 use crate::model::limits::{LimitExceeded, MAX_NAME_BYTES};
-use crate::model::{Source, Task, TreeHash};
 use crate::runtime::{CancelToken, Memo, ProcessGroup};
 use crate::sandbox::{Helpers, Isolation, Mount, Program, Sandbox, Spec, detach};
+use crate::store::Store;
 use crate::store::fs::{self, At};
 
 /// What a program in an image needs of the host to reach the network.
@@ -28,13 +29,8 @@ pub struct Tools {
     /// The user's proxy variables.
     proxies: Vec<(OsString, OsString)>,
     certificates: Option<PathBuf>,
-    images: Memo<&'static str, TreeHash>,
-}
-
-impl Tools {
-    pub fn new(proxies: Vec<(OsString, OsString)>, certificates: Option<PathBuf>) -> Self {
-        Self { proxies, certificates, images: Memo::default() }
-    }
+    /// The results of `oci::tool_image`.
+    pub(super) images: Memo<&'static str, TreeHash>,
 }
 
 pub(super) struct Output {
@@ -52,34 +48,19 @@ impl Output {
 /// Called while a program runs, inside `block_on`, so it must not wait. An error kills the program.
 pub(super) type Tick<'a> = &'a mut dyn FnMut() -> Result<(), SourceError>;
 
-impl Sources<'_> {
-    /// The current root of an image. Its tools never affect a tree, so the lock does not pin it.
-    pub(super) fn tool_image(
-        &self,
-        name: &'static str,
-        task: &dyn Task,
-    ) -> Result<TreeHash, SourceError> {
-        self.tools.images.get(name, || {
-            let provide = || {
-                let reference = oci::Reference::parse(name).ok_or(oci::OciError::Absent)?;
-                let digest = oci::resolve(self, &reference)?;
-                let source = Source::Oci { digest, repository: reference.repository.clone() };
-                self.fetch_once(&source, name, || {
-                    oci::fetch(self, &reference.repository, digest, task)
-                })
-            };
-            provide().map_err(|error| SourceError::NoToolImage { name, source: Box::new(error) })
-        })
+impl Tools {
+    pub fn new(proxies: Vec<(OsString, OsString)>, certificates: Option<PathBuf>) -> Self {
+        Self { proxies, certificates, images: Memo::default() }
     }
 
     /// Runs a program of the host to its end.
     pub(super) fn run(
-        &self,
+        store: &Store,
         command: &mut Command,
         input: &[u8],
         tick: Tick<'_>,
     ) -> Result<Output, SourceError> {
-        let scratch = self.store.scratch()?;
+        let scratch = store.scratch()?;
         let [stdin, stdout, stderr] = ["stdin", "stdout", "stderr"].map(|name| scratch.join(name));
         std::fs::write(&stdin, input).at("write", &stdin)?;
         let [out, err] = [&stdout, &stderr].map(|path| File::create(path).at("create", path));
@@ -107,19 +88,21 @@ impl Sources<'_> {
     /// Runs a program of an image. It has the network, this run's scratch folders and `readable`.
     pub(super) fn run_in(
         &self,
+        store: &Store,
         image: TreeHash,
         command: &Command,
         readable: &[PathBuf],
         tick: Tick<'_>,
     ) -> Result<Output, SourceError> {
-        let scratch = self.store.scratch()?;
+        let scratch = store.scratch()?;
         let all_scratch = scratch.path().parent().unwrap_or(scratch.path());
         let shared = HOST_FILES.iter().map(PathBuf::from).chain(readable.iter().cloned());
         let mut mounts: Vec<_> =
             shared.filter(|it| it.exists()).map(|it| Mount::read_only(&it, &it)).collect();
-        let usual = std::iter::once(CERTIFICATES).chain(CERTIFICATES_ELSEWHERE).map(PathBuf::from);
+        let standard =
+            std::iter::once(CERTIFICATES).chain(CERTIFICATES_ELSEWHERE).map(PathBuf::from);
         let certificates =
-            self.tools.certificates.iter().cloned().chain(usual).find(|it| it.is_file());
+            self.certificates.iter().cloned().chain(standard).find(|it| it.is_file());
         mounts.extend(certificates.map(|file| Mount::read_only(file, CERTIFICATES)));
         mounts.push(Mount::writable(all_scratch, all_scratch));
 
@@ -128,17 +111,17 @@ impl Sources<'_> {
             .into_iter()
             .chain([scratch.path().as_os_str(), command.get_program()])
             .chain(command.get_args());
-        let mut env = self.tools.proxies.clone();
+        let mut env = self.proxies.clone();
         env.extend(
             [("PATH", PATH), ("LC_ALL", "C")].map(|(name, value)| (name.into(), value.into())),
         );
         env.extend(
             command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))),
         );
-        let root = self.store.checkouts.get(image)?;
+        let root = store.checkouts.get(image)?;
         let spec = Spec {
             root: vec![root.folder.clone().into()],
-            data_layer: self.store.checkouts.data_layer().map(Into::into),
+            data_layer: store.checkouts.data_layer().map(Into::into),
             isolation: Isolation::Container,
             mounts,
             env,

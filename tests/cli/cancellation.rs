@@ -11,6 +11,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::support::cache::{Cached, noise};
+use crate::support::debian::Archive;
 use crate::support::http::{Server, response};
 use crate::support::servers::Daemon;
 use crate::support::sleeper::{marker, sleepers};
@@ -335,6 +336,22 @@ fn a_signal_ends_the_wait_for_a_slurm_controller_that_hangs() {
         ["sinfo", "scontrol", "scancel"].into_iter().for_each(|program| stuck.fake(program, ""));
         stuck
     });
+}
+
+#[test]
+fn apt_ends_on_a_signal_and_at_the_deadline() {
+    require!("busybox", "apt-get", "gpg");
+    let apt = || {
+        let server = Server::start(|_, _| hang());
+        let mirror = server.url("");
+        let main = r#"targets = {"it": debs(name = "it", suite = "sid", packages = ["it"])}"#;
+        let mut stuck = Stuck::at(server, "GET", main, "realise it");
+        Archive::for_project(&mut stuck.cached);
+        stuck.cached.env.push(("RDRV_DEBIAN_MIRROR".into(), mirror));
+        stuck
+    };
+    answers_within_a_second(Signal::SIGINT, apt);
+    keeps_the_deadline(apt);
 }
 
 #[test]

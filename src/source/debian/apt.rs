@@ -9,7 +9,8 @@ use super::AptError;
 use super::config::{APT_HELPER, KEYRING};
 use super::repository::Root;
 use crate::model::Task;
-use crate::source::tool::{Output, Tick, indented};
+use crate::source::oci::tool_image;
+use crate::source::tool::{Output, Tick, Tools, indented};
 use crate::source::{SourceError, Sources};
 use crate::store::fs::At;
 
@@ -56,7 +57,7 @@ pub(super) fn debian_keyring(
 fn debian_image<'a>(sources: &Sources<'a>, task: &dyn Task) -> Result<Root<'a>, SourceError> {
     Ok(Root {
         store: sources.store,
-        tree: sources.store.trees.get(sources.tool_image(IMAGE, task)?)?,
+        tree: sources.store.trees.get(tool_image(sources, IMAGE, task)?)?,
     })
 }
 
@@ -69,7 +70,7 @@ pub(super) fn run_apt(
     tick: Tick<'_>,
 ) -> Result<Output, SourceError> {
     if Path::new(APT_HELPER).exists() {
-        return sources.run(command, b"", tick);
+        return Tools::run(sources.store, command, b"", tick);
     }
     let folders = addresses.iter().filter_map(|it| {
         Url::parse(&format!("file:{}", it.strip_prefix("copy:")?)).ok()?.to_file_path().ok()
@@ -78,7 +79,13 @@ pub(super) fn run_apt(
     let mut as_root = Command::new(command.get_program());
     command.get_current_dir().map(|folder| as_root.current_dir(folder));
     as_root.args(["-o", "APT::Sandbox::User=root"]).args(command.get_args());
-    sources.run_in(sources.tool_image(IMAGE, task)?, &as_root, &Vec::from_iter(folders), tick)
+    sources.tools.run_in(
+        sources.store,
+        tool_image(sources, IMAGE, task)?,
+        &as_root,
+        &Vec::from_iter(folders),
+        tick,
+    )
 }
 
 /// apt's error output, without its warnings about our private folders.

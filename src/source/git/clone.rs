@@ -15,7 +15,7 @@ use crate::source::tool::{Output, Streamed};
 use crate::store::fs::{self, At};
 use crate::store::{CloneFolder, Staging};
 
-/// There while git is at work. Found at the start, it tells of a run that was killed.
+/// A marker file that exists while git runs. If it is found at the start, a run was killed.
 const UNFINISHED: &str = "rdrv-unfinished";
 
 pub struct Clone<'a> {
@@ -45,10 +45,10 @@ impl<'a> Clone<'a> {
     pub fn fetch(&self, commit: &Commit, is_whole: bool) -> Result<(), SourceError> {
         let format = if commit.to_string().len() == 40 { "sha1" } else { "sha256" };
         if !self.folder.path.join("HEAD").exists() {
-            self.ask(&["init", "--bare", "--template=", "--object-format", format], b"")?;
+            self.stdout_of(&["init", "--bare", "--template=", "--object-format", format], b"")?;
         }
         let kept = format!("refs/rdrv/{commit}");
-        if !self.ask(&["for-each-ref", &kept], b"")?.is_empty() {
+        if !self.stdout_of(&["for-each-ref", &kept], b"")?.is_empty() {
             return Ok(());
         }
         let filter = if is_whole { "--no-filter" } else { "--filter=blob:none" };
@@ -57,10 +57,10 @@ impl<'a> Clone<'a> {
         if shallow.has_succeeded || is_transient(&shallow) {
             return Ok(self.remote.checked(shallow).map(drop)?);
         }
-        // Plain files on a web server cannot be filtered, and git would ask for what it lacks without end.
+        // Plain files on a web server cannot be filtered, and git would ask for the missing objects for ever.
         let is_dumb = shallow.stderr.contains("dumb");
         if is_dumb {
-            self.try_to(&["config", "--remove-section", "remote.origin"], b"")?;
+            self.run(&["config", "--remove-section", "remote.origin"], b"")?;
         }
         let filter = if is_dumb { "--no-filter" } else { filter };
         // Some servers give only whole histories, or only what a ref points at.
@@ -69,7 +69,7 @@ impl<'a> Clone<'a> {
         arguments.extend(self.folder.path.join("shallow").exists().then_some("--unshallow"));
         self.remote.checked(self.transfer(&arguments, b"")?)?;
         let keep = ["update-ref", &kept, &commit.to_string()];
-        match self.try_to(&keep, b"")?.has_succeeded {
+        match self.run(&keep, b"")?.has_succeeded {
             true => Ok(()),
             false => {
                 Err(GitError::NoCommit { remote: self.remote.shown(), commit: commit.clone() }
@@ -79,7 +79,7 @@ impl<'a> Clone<'a> {
     }
 
     pub fn list(&self, commit: &Commit) -> Result<Vec<Item>, SourceError> {
-        let listing = self.ask(&["ls-tree", "-r", "-z", &commit.to_string()], b"")?;
+        let listing = self.stdout_of(&["ls-tree", "-r", "-z", &commit.to_string()], b"")?;
         let item = |line: &[u8]| {
             let (head, path) = line.split_at(line.iter().position(|&byte| byte == b'\t')?);
             let [mode, _, id] = str::from_utf8(head).ok()?.split(' ').collect::<Vec<_>>()[..]
@@ -94,18 +94,20 @@ impl<'a> Clone<'a> {
         Ok(items.collect::<Option<_>>().ok_or_else(|| GitError::Unexpected(self.remote.shown()))?)
     }
 
-    /// Gets the content that is lacking in one request, where git would make one for each file.
-    pub fn complete<'i>(
+    /// Fetches the missing blobs in one request, where git would make a request for each file.
+    pub fn fetch_blobs<'i>(
         &self,
         commit: &Commit,
         items: impl Iterator<Item = &'i Item>,
     ) -> Result<(), SourceError> {
         let top = format!("{commit}^{{tree}}");
-        let objects = self
-            .ask(&["rev-list", "--objects", "--no-object-names", "--missing=print", &top], b"")?;
+        let objects = self.stdout_of(
+            &["rev-list", "--objects", "--no-object-names", "--missing=print", &top],
+            b"",
+        )?;
         let objects = String::from_utf8_lossy(&objects);
-        let lacking: BTreeSet<_> = objects.lines().filter_map(|it| it.strip_prefix('?')).collect();
-        let wanted: BTreeSet<_> = items.filter_map(|item| lacking.get(item.id.as_str())).collect();
+        let missing: BTreeSet<_> = objects.lines().filter_map(|it| it.strip_prefix('?')).collect();
+        let wanted: BTreeSet<_> = items.filter_map(|item| missing.get(item.id.as_str())).collect();
         if !wanted.is_empty() {
             let ids: String = wanted.iter().map(|id| format!("{id}\n")).collect();
             self.remote.checked(
@@ -115,7 +117,7 @@ impl<'a> Clone<'a> {
         Ok(())
     }
 
-    /// Stages the content of each item. `on_small` sees that of the small ones.
+    /// Stages the content of each item. `on_small` is also called with the content of each small item.
     pub fn read(
         &self,
         items: &[&Item],
@@ -157,9 +159,9 @@ impl<'a> Clone<'a> {
     /// The settings in a file of git's configuration format, such as `.gitmodules`.
     pub fn settings(&self, file: Option<&Item>) -> Result<HashMap<String, String>, SourceError> {
         let Some(file) = file else { return Ok(HashMap::new()) };
-        let content = without_bom(self.ask(&["cat-file", "blob", &file.id], b"")?);
+        let content = without_bom(self.stdout_of(&["cat-file", "blob", &file.id], b"")?);
         let listing =
-            self.ask(&["config", "--no-includes", "-z", "--list", "--file=-"], &content)?;
+            self.stdout_of(&["config", "--no-includes", "-z", "--list", "--file=-"], &content)?;
         let listing = String::from_utf8_lossy(&listing);
         let pairs = listing.split('\0').filter_map(|entry| entry.split_once('\n'));
         Ok(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
@@ -171,7 +173,7 @@ impl<'a> Clone<'a> {
         commit: &Commit,
         paths: impl Iterator<Item = &'p TreePath>,
     ) -> Result<BTreeSet<TreePath>, SourceError> {
-        self.ask(&["read-tree", &commit.to_string()], b"")?;
+        self.stdout_of(&["read-tree", &commit.to_string()], b"")?;
         let input: Vec<u8> = paths.flat_map(|path| [path.as_bytes(), b"\0"].concat()).collect();
         let check = [
             "-c",
@@ -182,7 +184,7 @@ impl<'a> Clone<'a> {
             "--stdin",
             "filter",
         ];
-        let answers = self.ask(&check, &input)?;
+        let answers = self.stdout_of(&check, &input)?;
         let fields: Vec<_> = answers.split(|&byte| byte == 0).collect();
         let tracked = fields.chunks_exact(3).filter(|fields| fields[2] == b"lfs");
         Ok(tracked.filter_map(|fields| TreePath::parse(fields[0]).ok()).collect())
@@ -194,16 +196,16 @@ impl<'a> Clone<'a> {
         git
     }
 
-    fn ask(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, SourceError> {
-        Ok(self.remote.checked(self.try_to(arguments, input)?)?)
+    fn stdout_of(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, SourceError> {
+        Ok(self.remote.checked(self.run(arguments, input)?)?)
     }
 
-    fn try_to(&self, arguments: &[&str], input: &[u8]) -> Result<Output, SourceError> {
-        self.marked(|| self.remote.run(&mut self.git(arguments), input))
+    fn run(&self, arguments: &[&str], input: &[u8]) -> Result<Output, SourceError> {
+        self.with_marker(|| self.remote.run(&mut self.git(arguments), input))
     }
 
-    /// git leaves a clone in order when it fails, and not when it is killed.
-    fn marked(
+    /// git leaves a clone consistent when it fails, but not when it is killed.
+    fn with_marker(
         &self,
         run: impl FnOnce() -> Result<Output, SourceError>,
     ) -> Result<Output, SourceError> {
@@ -218,7 +220,7 @@ impl<'a> Clone<'a> {
         self.remote.task.output(&self.remote.shown());
         let mut git = self.git(&[]);
         if !input.is_empty() {
-            // Told which commits we have, the server would leave out their files.
+            // If the server knew which commits we have, it would leave out their blobs.
             git.args(["-c", "fetch.negotiationAlgorithm=noop"]);
         }
         git.args([
@@ -228,7 +230,7 @@ impl<'a> Clone<'a> {
             "--no-recurse-submodules",
             "--no-write-fetch-head",
         ]);
-        self.marked(|| self.remote.call(git.args(arguments), input))
+        self.with_marker(|| self.remote.call(git.args(arguments), input))
     }
 }
 

@@ -2,8 +2,8 @@ use crate::model::{Commit, Diagnostic, TreePath};
 
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {
-    #[error("git cannot read `{remote}`:\n{complaints}")]
-    Failed { remote: String, complaints: String },
+    #[error("git cannot read `{remote}`:\n{stderr}")]
+    Failed { remote: String, stderr: String },
     #[error("`{remote}` has no branch or tag `{name}`")]
     NoRef { remote: String, name: String },
     #[error("`{0}` lists no refs at all")]

@@ -9,8 +9,9 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use super::GitError;
-use super::remote::{Remote, as_url};
+use super::address::as_url;
+use super::error::GitError;
+use super::remote::Remote;
 use crate::model::{Sha256, TreePath};
 use crate::net::{Login, NetError, OnTimeout, Request, is_same_server, redacted, shown};
 use crate::runtime::parallel_map;
@@ -19,7 +20,7 @@ use crate::store::Staging;
 
 const MEDIA_TYPE: &str = "application/vnd.git-lfs+json";
 const OBJECTS_PER_REQUEST: usize = 100;
-const LARGEST_ANSWER: u64 = 16 << 20;
+const MAX_RESPONSE_SIZE: u64 = 16 << 20;
 
 #[derive(Clone, Copy, serde::Serialize)]
 pub struct Pointer {
@@ -72,9 +73,9 @@ pub fn download(
     for batch in pointers.chunks(OBJECTS_PER_REQUEST) {
         let earlier = batch.iter().map(|(_, pointer)| staging.earlier_download(pointer.oid));
         let batch: Vec<_> = batch.iter().zip(earlier.collect::<Result<Vec<_>, _>>()?).collect();
-        let lacking =
+        let missing =
             batch.iter().filter(|(_, file)| file.is_none()).map(|((_, pointer), _)| *pointer);
-        let objects = locate(remote, named, &Vec::from_iter(lacking))?;
+        let objects = locate(remote, named, &Vec::from_iter(missing))?;
         let fetched = parallel_map(&batch, |((path, pointer), earlier)| match earlier {
             Some(file) => Ok(file.clone()),
             None => {
@@ -96,7 +97,7 @@ fn transfer(
         object.and_then(|it| Some((it.oid, it.actions.get("download")?)))
     else {
         let refusal = object.and_then(|it| it.error.as_ref());
-        let problem = refusal.map_or("it does not list it", |it| &it.message);
+        let problem = refusal.map_or("the server does not list the object", |it| &it.message);
         let problem = redacted(problem, &remote.mirrored());
         return Err(GitError::Lfs { path: path.clone(), problem }.into());
     };
@@ -135,9 +136,9 @@ fn locate(
     }
     let url = batch_address(server, named.is_some());
     let url = url.ok_or_else(|| GitError::Unexpected(remote.shown()))?;
-    let mut objects = match ask(remote, &url, pointers, &HeaderMap::new()) {
+    let mut objects = match request_batch(remote, &url, pointers, &HeaderMap::new()) {
         Err(error) if error.status() == Some(StatusCode::UNAUTHORIZED) => {
-            ask(remote, &url, pointers, &credentials(remote, &url)?)
+            request_batch(remote, &url, pointers, &credentials(remote, &url)?)
         }
         answer => answer,
     }?;
@@ -167,7 +168,7 @@ fn batch_address(mut url: Url, is_endpoint: bool) -> Option<Url> {
     Some(url)
 }
 
-fn ask(
+fn request_batch(
     remote: Remote<'_>,
     url: &Url,
     pointers: &[Pointer],
@@ -184,7 +185,7 @@ fn ask(
             .headers(headers.clone());
         let response =
             net.send(request.with_netrc().bytes(body.to_string().into()))?.successful()?;
-        let batch = serde_json::from_slice::<Batch>(&response.body(LARGEST_ANSWER)?);
+        let batch = serde_json::from_slice::<Batch>(&response.body(MAX_RESPONSE_SIZE)?);
         Ok(batch.map_err(|_| NetError::bad_response(url, "is not an LFS server"))?.objects)
     })
 }

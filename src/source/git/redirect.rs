@@ -7,29 +7,35 @@ use std::process::Command;
 
 use url::Url;
 
-use super::remote::{ADDRESS_VARIABLE, REDIRECTS_VARIABLE, Remote};
 use crate::net::{MAX_REDIRECTS, is_same_server};
 use crate::source::SourceError;
 use crate::source::tool::Output;
 
-/// What git adds to a repository's address, the second form where that has a query.
+/// Environment variables for the git settings that change when a redirect is followed.
+pub const ADDRESS_VARIABLE: &str = "RDRV_REMOTE";
+pub const REDIRECTS_VARIABLE: &str = "RDRV_REDIRECTS";
+
+/// What git adds to a repository's address. The second form is for an address with a query.
 const ENDPOINTS: [&str; 3] = [
     "/info/refs?service=git-upload-pack",
     "/info/refs&service=git-upload-pack",
     "/git-upload-pack",
 ];
 
-pub fn run(remote: &Remote<'_>, git: &mut Command, input: &[u8]) -> Result<Output, SourceError> {
-    let mut address = remote.mirrored();
+/// Has `run` run `git` against `address`, and again for each redirect.
+pub fn follow(
+    mut address: String,
+    git: &mut Command,
+    run: impl Fn(&mut Command) -> Result<Output, SourceError>,
+) -> Result<Output, SourceError> {
     git.env(ADDRESS_VARIABLE, &address).env(REDIRECTS_VARIABLE, "false");
-    let mut output = remote.run(git, input)?;
+    let mut output = run(git)?;
     for _ in 0..MAX_REDIRECTS {
         if output.has_succeeded || !output.stderr.contains("returned error: 30") {
             break;
         }
         // Only git's trace tells where the redirect leads. It is never shown.
-        let trace =
-            remote.run(git.env("GIT_TRACE_CURL", "2").env("GIT_TRACE_CURL_NO_DATA", "1"), input);
+        let trace = run(git.env("GIT_TRACE_CURL", "2").env("GIT_TRACE_CURL_NO_DATA", "1"));
         git.env_remove("GIT_TRACE_CURL");
         let trace = trace?.stderr;
         match new_address(&address, &output.stderr, &trace) {
@@ -37,10 +43,10 @@ pub fn run(remote: &Remote<'_>, git: &mut Command, input: &[u8]) -> Result<Outpu
             None if has_login(&address) || headers(&trace, "Send", "authorization").count() > 0 => {
                 break;
             }
-            // It leads by way of other pages, and there is no password to lose.
-            None => return remote.run(git.env(REDIRECTS_VARIABLE, "initial"), input),
+            // The redirect passes through other pages. With no password to leak, git may follow it.
+            None => return run(git.env(REDIRECTS_VARIABLE, "initial")),
         }
-        output = remote.run(git.env(ADDRESS_VARIABLE, &address), input)?;
+        output = run(git.env(ADDRESS_VARIABLE, &address))?;
     }
     Ok(output)
 }
@@ -55,9 +61,9 @@ fn headers<'t>(trace: &'t str, direction: &str, name: &str) -> impl Iterator<Ite
     all.filter(move |(it, _)| it.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
 }
 
-fn new_address(address: &str, complaint: &str, trace: &str) -> Option<String> {
+fn new_address(address: &str, stderr: &str, trace: &str) -> Option<String> {
     // The user's `insteadOf` may have had git ask at another address.
-    let asked = complaint.split_once("unable to access '").and_then(|(_, it)| it.split_once("': "));
+    let asked = stderr.split_once("unable to access '").and_then(|(_, it)| it.split_once("': "));
     let asked = Url::parse(asked.map_or(address, |(asked, _)| asked)).ok()?;
     let location = headers(trace, "Recv", "location").last()?;
     let mut moved = asked.join("info/refs").ok()?.join(location).ok()?;

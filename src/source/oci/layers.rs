@@ -9,7 +9,7 @@ const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE: &[u8] = b".wh..wh..opq";
 
 pub fn apply(mut layer: Vec<(TreePath, Member)>, tree: &mut Tree) -> io::Result<()> {
-    // Where the layer puts a folder in a link's place, its deletions must not follow that link.
+    // Where the layer puts a folder in a link's place, its whiteouts must not follow that link.
     for (path, member) in &layer {
         if matches!(
             (member, tree.get(path)),
@@ -18,7 +18,7 @@ pub fn apply(mut layer: Vec<(TreePath, Member)>, tree: &mut Tree) -> io::Result<
             tree.remove(path);
         }
     }
-    // A deletion is for the layers below, wherever in its own layer it stands.
+    // A whiteout applies only to the layers below, wherever it is in its own layer.
     layer.sort_by_key(|(path, _)| !path.name().starts_with(WHITEOUT));
     for (path, member) in layer {
         let place = |path: &TreePath, name: &[u8]| {

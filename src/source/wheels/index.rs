@@ -13,7 +13,8 @@ use super::forbidden::project_links;
 use super::{Platform, WheelError, lenient};
 use crate::model::{Sha256, Task};
 use crate::net::Link;
-use crate::source::tool::Output;
+use crate::source::oci::tool_image;
+use crate::source::tool::{Output, Tools};
 use crate::source::{SourceError, Sources};
 
 const PYTHON_IMAGE: &str = "python:3-slim";
@@ -118,12 +119,18 @@ fn default_index(sources: &Sources<'_>, task: &dyn Task) -> Result<Url, SourceEr
         // pip's help also shows the address, but masks a password, so the configuration is asked
         // first.
         let on_host = [&["config", "get", "global.index-url"][..], &help].into_iter();
-        let mut answers = on_host.filter_map(|it| sources.run(&mut pip(it), b"", &mut tick).ok());
+        let mut answers =
+            on_host.filter_map(|it| Tools::run(sources.store, &mut pip(it), b"", &mut tick).ok());
         if let Some(url) = sources.indexes.named.clone().or_else(|| answers.find_map(address_in)) {
             return Ok(url);
         }
-        let output =
-            sources.run_in(sources.tool_image(PYTHON_IMAGE, task)?, &pip(&help), &[], &mut tick)?;
+        let output = sources.tools.run_in(
+            sources.store,
+            tool_image(sources, PYTHON_IMAGE, task)?,
+            &pip(&help),
+            &[],
+            &mut tick,
+        )?;
         Ok(address_in(output).ok_or(WheelError::NoIndex)?)
     })
 }

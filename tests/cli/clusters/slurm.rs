@@ -175,7 +175,8 @@ fn a_job_gets_the_caches_password_and_no_script_or_argument_shows_it() {
     require!("nginx");
     let mut cached = Cached::new(project!(main));
     let nginx = Daemon::nginx(&cached, false);
-    cached.url = format!("http://me:{PASSWORD}@127.0.0.1:{}/@@", nginx.port);
+    cached.url = format!("http://me:{PASSWORD}@127.0.0.1:{}/cache", nginx.port);
+    cached.sh("rm ../home/.netrc");
     // Runs the job at once, and then refuses it, which ends the run.
     let sbatch = r#"#!/bin/sh
 [ "$1" = --version ] && exit
@@ -188,8 +189,6 @@ echo "$@" > ../seen; tee -a ../seen | SLURM_JOB_ID=1 sh > ../log 2>&1; echo $? >
     cached.env.push(("PATH".into(), path));
     let run = cached.rdrv(&cached.pushing("a", "realise it --on slurm --node-store ../node"));
     assert_eq!(cached.read("../status"), "0\n", "{}", cached.read("../log"));
-    assert!(
-        !(cached.read("../seen") + &cached.read("../log") + &run.stderr).contains(PASSWORD)
-    );
+    assert!(!(cached.read("../seen") + &cached.read("../log") + &run.stderr).contains(PASSWORD));
     cached.pull("b", "it").substituted(&["it"]);
 }

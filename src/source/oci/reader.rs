@@ -5,18 +5,19 @@ use std::io::{self, BufReader, Read, Seek};
 
 use oci_spec::image::ANNOTATION_REF_NAME;
 
-use super::{Manifest, OciError};
+use super::error::OciError;
+use super::manifest::Manifest;
 use crate::model::{Sha256, Sha256Writer, TreePath};
 use crate::net::Registry;
 use crate::source::SourceError;
 use crate::source::archive::{Member, Unpacker};
 
-const LARGEST_DOCUMENT: u64 = 16 << 20;
+const MAX_DOCUMENT_SIZE: u64 = 16 << 20;
 
-/// The inner error is the layer's own.
+/// The inner error is for a malformed layer, and the outer for a failed transfer.
 type Unpacked = Result<io::Result<Vec<(TreePath, Member)>>, SourceError>;
 
-pub trait Holder: Sync {
+pub trait ImageReader: Sync {
     /// By tag, or by `sha256:` and its digest.
     fn manifest(&self, version: &str) -> Result<Option<Vec<u8>>, SourceError>;
 
@@ -27,13 +28,13 @@ pub trait Holder: Sync {
     -> Unpacked;
 }
 
-impl Holder for Registry {
+impl ImageReader for Registry {
     fn manifest(&self, version: &str) -> Result<Option<Vec<u8>>, SourceError> {
         Ok(Registry::manifest(self, version)?)
     }
 
     fn document(&self, digest: Sha256) -> Result<Option<Vec<u8>>, SourceError> {
-        Ok(self.blob(digest, LARGEST_DOCUMENT)?)
+        Ok(self.blob(digest, MAX_DOCUMENT_SIZE)?)
     }
 
     fn layer(
@@ -72,12 +73,12 @@ impl Layout<'_> {
     fn read(&self, path: &str) -> Result<Vec<u8>, OciError> {
         let mut bytes = Vec::new();
         let read =
-            self.0(path).and_then(|file| file.take(LARGEST_DOCUMENT).read_to_end(&mut bytes));
+            self.0(path).and_then(|file| file.take(MAX_DOCUMENT_SIZE).read_to_end(&mut bytes));
         read.map(|_| bytes).map_err(|_| OciError::Malformed)
     }
 }
 
-impl Holder for Layout<'_> {
+impl ImageReader for Layout<'_> {
     fn manifest(&self, version: &str) -> Result<Option<Vec<u8>>, SourceError> {
         self.document(
             version.trim_start_matches("sha256:").parse().map_err(|_| OciError::Malformed)?,
