@@ -17,6 +17,7 @@ use nix::unistd::syncfs;
 
 use super::error::StoreError;
 use super::fs::{self, At, Scratch, xattr};
+use super::locks::lock_folder;
 use crate::model::{Key, TreeHash};
 use crate::runtime::Locked;
 
@@ -46,12 +47,12 @@ impl Session {
         loop {
             let made = tempfile::Builder::new().prefix(&prefix).tempdir_in(sessions);
             let path = made.at("create a folder in", sessions)?.keep();
-            let locked = File::open(&path).and_then(|folder| folder.lock().map(|()| folder));
+            let locked = lock_folder(&path);
             // Until it was locked, another process could take it for a dead session and remove it.
             if !path.exists() {
                 continue;
             }
-            let folder = locked.at("lock", &path)?;
+            let folder = locked?;
             // Every file of the store and of a build is created below this folder.
             xattr::clear_inherited(&folder).at("clear the ACLs of", &path)?;
             let leases = path.join(LEASES);

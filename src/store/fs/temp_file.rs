@@ -10,7 +10,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::ops::{self as fs, At};
-use crate::model::BlobHash;
+use crate::model::{BlobHash, Cancelled};
+use crate::runtime::lock_exclusive;
 use crate::store::error::StoreError;
 
 pub const TEMP_PREFIX: &str = ".rdrv";
@@ -123,8 +124,13 @@ fn create_locked(path: &Path) -> io::Result<File> {
             }
             created => (created?, true),
         };
-        // A file system without locks leaves two writers of one file to race.
-        let _ = file.lock();
+        match lock_exclusive(&file) {
+            Err(error) if error.get_ref().is_some_and(|it| it.is::<Cancelled>()) => {
+                return Err(error);
+            }
+            // On a file system without locks, two writers of one file race.
+            _ => {}
+        }
         match (is_at(&file, path), is_new) {
             (true, true) => return Ok(file),
             (true, false) => drop(fs::if_present(std::fs::remove_file(path))?),
