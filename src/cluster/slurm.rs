@@ -176,7 +176,7 @@ impl Slurm {
 
     /// The user's jobs. Slurm forgets a job some minutes after its end.
     pub(super) fn states(&self) -> Result<BTreeMap<JobId, State>, SlurmError> {
-        let user = format!("--user={}", rustix::process::getuid().as_raw());
+        let user = format!("--user={}", nix::unistd::getuid());
         let format = "--Format=JobID:24,State:24,exit_code:12,Reason:80";
         let list = run(Command::new("squeue").args([
             "--noheader",

@@ -20,7 +20,8 @@ const TAR_BLOCK: u64 = 512;
 
 /// The files that standard output and standard error are redirected to.
 static LOGS: LazyLock<Vec<(u64, u64)>> = LazyLock::new(|| {
-    let streams = [rustix::fs::fstat(std::io::stdout()), rustix::fs::fstat(std::io::stderr())];
+    let streams =
+        [nix::sys::stat::fstat(std::io::stdout()), nix::sys::stat::fstat(std::io::stderr())];
     streams.into_iter().flatten().map(|it| (it.st_dev, it.st_ino)).collect()
 });
 

@@ -91,8 +91,8 @@ crate::model::serde_as_text!(PublicKey);
 
 pub fn random() -> std::io::Result<[u8; 32]> {
     let mut bytes = [0; 32];
-    // The kernel gives up to 256 bytes whole.
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes)
+        .map_err(|_| std::io::Error::other("the kernel gave no random bytes"))?;
     Ok(bytes)
 }
 

@@ -1,7 +1,8 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::fs::Access;
+use nix::errno::Errno;
+use nix::unistd::{AccessFlags, access, getegid, geteuid, getgroups};
 use serde::Serialize;
 
 use crate::cli::failure::Failure;
@@ -179,9 +180,9 @@ fn driver() -> Check {
 }
 
 fn kfd() -> Check {
-    match rustix::fs::access(KFD, Access::READ_OK | Access::WRITE_OK) {
+    match access(KFD, AccessFlags::R_OK | AccessFlags::W_OK) {
         Ok(()) => Check::ok(KFD, "can be opened"),
-        Err(rustix::io::Errno::NOENT) => Check::warning(
+        Err(Errno::ENOENT) => Check::warning(
             KFD,
             "missing",
             "the amdgpu driver makes it; a container needs `--device /dev/kfd --device /dev/dri`"
@@ -189,7 +190,7 @@ fn kfd() -> Check {
         ),
         Err(error) => Check::warning(
             KFD,
-            format!("cannot be opened: {error}"),
+            format!("cannot be opened: {}", std::io::Error::from(error)),
             "see the next check".to_owned(),
         ),
     }
@@ -205,11 +206,10 @@ fn render_group() -> Check {
     });
     let owner = std::fs::metadata(KFD).ok().map(|device| device.gid());
     let group = groups.find(|&(group, id)| owner.map_or(group == "render", |owner| owner == id));
-    let ours = rustix::process::getgroups().unwrap_or_default();
-    let is_member =
-        |id| ours.iter().chain([&rustix::process::getegid()]).any(|ours| ours.as_raw() == id);
+    let ours = getgroups().unwrap_or_default();
+    let is_member = |id| ours.iter().chain([&getegid()]).any(|ours| ours.as_raw() == id);
     match group {
-        _ if rustix::process::geteuid().is_root() => Check::ok(name, "root needs no group"),
+        _ if geteuid().is_root() => Check::ok(name, "root needs no group"),
         Some((group, id)) if is_member(id) => Check::ok(name, format!("you are in `{group}`")),
         _ if kfd().status == Status::Ok => Check::ok(name, "not needed here"),
         Some((group, _)) => Check::warning(

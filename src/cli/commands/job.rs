@@ -107,7 +107,7 @@ fn fit_into_slurm(options: &mut Options, ui: &Ui, id: &str) -> Result<(), Failur
         number("SLURM_MEM_PER_NODE").filter(|&it| it > 0).map(|it| ByteSize((it / 10 * 9) << 20));
 
     let (node, user) =
-        (host::text("SLURMD_NODENAME").unwrap_or_default(), rustix::process::getuid().as_raw());
+        (host::text("SLURMD_NODENAME").unwrap_or_default(), nix::unistd::getuid().as_raw());
     let named = options
         .store
         .as_ref()

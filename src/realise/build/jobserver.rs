@@ -10,7 +10,9 @@ use std::io::{Read, Write};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rustix::fs::{CWD, FileType, OFlags};
+use nix::fcntl::{OFlag, open};
+use nix::sys::stat::Mode;
+use nix::unistd::mkfifo;
 
 use super::build_dir::{BuildDir, JOB_VARIABLES};
 use crate::model::{Blob, Derivation, StepId, TreeHash};
@@ -128,9 +130,9 @@ impl JobServers {
         }
         let folder = context.sources.store.scratch()?;
         let path = folder.join(FIFO_NAME);
-        rustix::fs::mknodat(CWD, &path, FileType::Fifo, 0o600.into(), 0).at("create", &path)?;
-        let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let mut fifo = File::from(rustix::fs::open(&path, flags, 0.into()).at("open", &path)?);
+        mkfifo(&path, Mode::S_IRUSR | Mode::S_IWUSR).at("create", &path)?;
+        let flags = OFlag::O_RDWR | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+        let mut fifo = File::from(open(&path, flags, Mode::empty()).at("open", &path)?);
         fifo.write_all(&vec![b'+'; share.jobs.len() - 1]).at("write", &path)?;
 
         let scripts = derivation.run.iter().map(|phase| &phase.script);

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use rustix::thread::CpuSet;
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu};
+use nix::sys::sysinfo::sysinfo;
+use nix::unistd::Pid;
 
 /// The file names of one version of cgroups.
 struct Controller {
@@ -32,9 +34,8 @@ impl Memory {
     pub fn of_machine() -> &'static Self {
         static MEMORY: OnceLock<Memory> = OnceLock::new();
         MEMORY.get_or_init(|| {
-            let system = rustix::system::sysinfo();
-            let [total, swap] =
-                [system.totalram, system.totalswap].map(|it| it * u64::from(system.mem_unit));
+            let system = sysinfo().expect("`sysinfo` fails only for a bad pointer");
+            let (total, swap) = (system.ram_total(), system.swap_total());
             Self::within(total, swap, &read("/proc/self/cgroup"), Path::new("/sys/fs/cgroup"))
         })
     }
@@ -77,9 +78,10 @@ impl Memory {
 pub fn cores_of(jobs: &[usize]) -> Vec<usize> {
     static CORES: OnceLock<Vec<usize>> = OnceLock::new();
     let cores = CORES.get_or_init(|| {
-        let allowed = rustix::thread::sched_getaffinity(None).unwrap_or_default();
-        let mut cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&it| allowed.is_set(it)).collect();
-        let current = rustix::thread::sched_getcpu();
+        let allowed = sched_getaffinity(Pid::this()).unwrap_or_default();
+        let mut cores: Vec<_> =
+            (0..CpuSet::count()).filter(|&it| allowed.is_set(it) == Ok(true)).collect();
+        let current = sched_getcpu().unwrap_or(0);
         cores.sort_by_key(|&core| core < current);
         cores
     });

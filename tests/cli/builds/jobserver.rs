@@ -2,7 +2,9 @@
 //!
 //! Every job sleeps until the test lets it go, so the tests count jobs and measure no time.
 
-use rustix::process::{Signal, kill_process};
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use crate::support::sleeper::{marker, release, sleepers};
 use crate::support::{Project, find_tool, project, require, wait_until};
@@ -62,10 +64,15 @@ fn drain(
             most = most.max(running().len());
             std::thread::sleep(std::time::Duration::from_millis(25));
         }
-        running().first().map(|&job| kill_process(job, Signal::KILL));
+        running().first().map(|&job| kill(job, Signal::SIGKILL));
         rdrv.try_wait().unwrap().is_some()
     });
     (most, project.finish(rdrv))
+}
+
+fn core_count(process: Pid) -> usize {
+    let allowed = sched_getaffinity(process).unwrap();
+    (0..CpuSet::count()).filter(|&core| allowed.is_set(core).unwrap()).count()
 }
 
 #[test]
@@ -85,8 +92,7 @@ fn the_cores_of_a_finished_step_go_to_a_running_one_and_never_more() {
         wait_until("the long step has all the jobs", || {
             std::thread::sleep(std::time::Duration::from_millis(300));
             let jobs = sleepers(long);
-            jobs.len() == 4
-                || jobs.first().is_some_and(|&job| kill_process(job, Signal::KILL).is_err())
+            jobs.len() == 4 || jobs.first().is_some_and(|&job| kill(job, Signal::SIGKILL).is_err())
         });
         assert_eq!(drain(&project, rdrv, markers).0, 4);
     }
@@ -101,10 +107,8 @@ fn idle_cores_go_to_a_busy_step_and_its_affinity_follows() {
     );
     let rdrv = project.spawn("realise idle busy --jobs 4");
     wait_for(markers, [1, 3]);
-    let cores = |marker| {
-        rustix::thread::sched_getaffinity(sleepers(marker).first().copied()).unwrap().count()
-    };
-    let all = rustix::thread::sched_getaffinity(None).unwrap().count();
+    let cores = |marker| core_count(sleepers(marker).first().copied().unwrap_or(Pid::this()));
+    let all = core_count(Pid::this());
     wait_until("each runs on its own cores", || cores(idle) == 1 && cores(busy) == all.min(3));
     let (most, run) = drain(&project, rdrv, markers);
     assert_eq!((most, run.status), (4, Some(0)));
@@ -135,7 +139,7 @@ fn a_killed_step_loses_no_token() {
     );
     let rdrv = project.spawn("realise killed other --jobs 6 --keep-going");
     wait_for(markers, [3, 3]);
-    kill_process(sleepers(killed)[0], Signal::KILL).unwrap();
+    kill(sleepers(killed)[0], Signal::SIGKILL).unwrap();
     wait_for(markers, [0, 6]);
     let (most, run) = drain(&project, rdrv, markers);
     run.exits(1).says(&["1 step failed: killed"]);

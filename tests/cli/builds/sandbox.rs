@@ -68,6 +68,13 @@ fn the_environment_is_fixed() {
 }
 
 #[test]
+fn a_build_that_a_real_time_signal_kills_reports_its_status() {
+    as_each_user("kill -40 $$", |project| {
+        project.rdrv("realise probe").exits(1).says(&["168"]);
+    });
+}
+
+#[test]
 fn the_hosts_files_are_out_of_sight() {
     let script = r#"
         ls -A / /dev /tmp > /out/seen

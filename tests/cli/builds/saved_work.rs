@@ -1,10 +1,10 @@
 //! Stopping a build, and going on with it here or elsewhere. `tests/real-resume` does so with CMake.
 
-use rustix::process::{Pid, Signal, kill_process};
+use nix::sys::signal::Signal;
 
 use crate::support::cache::Cached;
 use crate::support::servers::Daemon;
-use crate::support::sleeper::{marker, sleepers};
+use crate::support::sleeper::{marker, send_signal, sleepers};
 use crate::support::{Project, Run, project, require, wait_until};
 
 /// Its long phase waits until it is stopped, twice, and ends the third time.
@@ -26,7 +26,7 @@ targets = {{"it": derivation(name = "it", base = BASE, inputs = {{"long": long}}
 fn stop(project: &Project, line: &str, marker: &str, signal: Signal) -> Run {
     let rdrv = project.spawn(format!("realise it --json {line}").trim_end());
     wait_until("the build waits", || !sleepers(marker).is_empty());
-    kill_process(Pid::from_child(&rdrv), signal).unwrap();
+    send_signal(&rdrv, signal);
     let run = project.finish(rdrv);
     wait_until("the build has ended", || sleepers(marker).is_empty());
     run
@@ -72,20 +72,25 @@ fn signals_save_locally_and_gc_keeps_the_work_for_its_own_key_alone() {
     let cached = Cached::new(project!(&recipe(&marker)));
     let pushing = format!("--push {} --signing-key key", cached.url);
     assert_eq!(
-        stop(&cached, &pushing, &marker, Signal::INT).exits(130).steps("suspended"),
+        stop(&cached, &pushing, &marker, Signal::SIGINT).exits(130).steps("suspended"),
         ["long"]
     );
     assert!(!cached.has("../cache/saved"));
     cached.rdrv("gc").succeeds();
     assert!(
-        !stop(&cached, "--set v=2", &marker, Signal::TERM).exits(143).stderr.contains("Resuming")
+        !stop(&cached, "--set v=2", &marker, Signal::SIGTERM)
+            .exits(143)
+            .stderr
+            .contains("Resuming")
     );
-    stop(&cached, "", &marker, Signal::TERM).says(&["Resuming long"]);
+    stop(&cached, "", &marker, Signal::SIGTERM).says(&["Resuming long"]);
     cached.rdrv("verify").succeeds();
     cached.realise("it");
     assert_eq!(cached.read("result/it/prepared"), "prepared\n");
 
-    assert!(!stop(&cached, "--set v=2 --fresh", &marker, Signal::INT).stderr.contains("Resuming"));
+    assert!(
+        !stop(&cached, "--set v=2 --fresh", &marker, Signal::SIGINT).stderr.contains("Resuming")
+    );
 }
 
 #[test]
@@ -94,7 +99,7 @@ fn a_resumed_build_that_writes_nothing_before_the_deadline_fails() {
     let project = project!(&format!(
         r#"targets = {{"it": derivation(name = "it", base = BASE, resumable = True, run = "touch /tmp/begun; sleep {marker}")}}"#
     ));
-    stop(&project, "", &marker, Signal::INT);
+    stop(&project, "", &marker, Signal::SIGINT);
     project.rdrv("realise it --deadline 3s").exits(1).says(&["would get no further"]);
 }
 
@@ -102,13 +107,13 @@ fn a_resumed_build_that_writes_nothing_before_the_deadline_fails() {
 fn an_unclean_stop_saves_nothing() {
     let marker = marker(22);
     let project = project!(&recipe(&marker));
-    stop(&project, "", &marker, Signal::KILL);
+    stop(&project, "", &marker, Signal::SIGKILL);
     project
         .rdrv("realise it --set resumable=0 --deadline 3s")
         .exits(1)
         .says(&["would get no further", "make `long` `resumable`"]);
     project.write("derivations/tracks/default.toml", r#"trap = "trap '' INT""#);
-    let run = stop(&project, "", &marker, Signal::INT)
+    let run = stop(&project, "", &marker, Signal::SIGINT)
         .says(&["`long` did not end within 15 s of SIGINT"]);
     assert_eq!(run.steps("suspended"), [""; 0]);
     assert_eq!(project.listing("store/saved"), [""; 0]);
@@ -136,7 +141,7 @@ targets = {{"it": derivation(name = "it", base = BASE, src = local("src"), resum
     ));
     ["src/deleted", "src/touched", "src/anew/old"].iter().for_each(|path| project.write(path, "x"));
     project.drop_privileges();
-    stop(&project, "", &marker, Signal::INT);
+    stop(&project, "", &marker, Signal::SIGINT);
     project.realise("it");
     let listing = project.read("result/it/after");
     assert!(
@@ -153,7 +158,7 @@ fn saved_work_that_is_damaged_or_untrusted_is_refused_by_name() {
     let cached = Cached::new(project!(&recipe(&marker)));
     cut(&cached, "a");
     let refused = |line: &str, complaint: &[&str]| {
-        let run = stop(&cached, line, &marker, Signal::INT).says(complaint);
+        let run = stop(&cached, line, &marker, Signal::SIGINT).says(complaint);
         assert!(!run.stderr.contains("Restored"), "{}", run.stderr);
     };
     let stranger = cached.rdrv("keygen other").stdout;
@@ -181,7 +186,8 @@ fn a_cache_replaces_a_damaged_file_of_saved_work() {
     let cached = Cached::new(project!(&recipe(&marker)));
     cut(&cached, "a");
     cached.sh("file=$(grep -rlx piece ../a/blobs); echo peace > $file; touch -d @315532800 $file");
-    stop(&cached, cached.reading("a", "").trim_start(), &marker, Signal::INT).says(&["Restored"]);
+    stop(&cached, cached.reading("a", "").trim_start(), &marker, Signal::SIGINT)
+        .says(&["Restored"]);
 }
 
 #[test]
@@ -201,8 +207,8 @@ fn a_failure_after_resuming_keeps_the_work_and_names_the_way_out() {
     let marker = marker(25);
     let project = project!(&recipe(&marker));
     project.write("derivations/tracks/default.toml", "last = 'exit 3'");
-    stop(&project, "", &marker, Signal::INT);
-    stop(&project, "", &marker, Signal::INT);
+    stop(&project, "", &marker, Signal::SIGINT);
+    stop(&project, "", &marker, Signal::SIGINT);
     project.rdrv("realise it").exits(1).says(&["its phase `last` exited with status 3", "--fresh"]);
     assert_eq!(project.listing("store/saved").len(), 1);
 }

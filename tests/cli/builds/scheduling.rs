@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Barrier};
 
-use rustix::process::{Pid, Signal, kill_process};
+use nix::sys::signal::Signal;
 
 use crate::support::http::{Server, response};
-use crate::support::sleeper::{marker, release, sleepers};
+use crate::support::sleeper::{marker, release, send_signal, sleepers};
 use crate::support::{Project, project, wait_until};
 
 #[test]
@@ -102,7 +102,7 @@ fn a_failure_shows_the_end_of_its_log_and_commands_that_work() {
 
 #[test]
 fn an_interrupted_run_keeps_its_finished_steps_and_nothing_else() {
-    for (number, signal, status) in [(2, Signal::INT, Some(130)), (3, Signal::KILL, None)] {
+    for (number, signal, status) in [(2, Signal::SIGINT, Some(130)), (3, Signal::SIGKILL, None)] {
         let marker = marker(number);
         let project = project!(&format!(
             r#"
@@ -114,7 +114,7 @@ targets = {{"it": derivation(name = "it", base = BASE, inputs = {{"i": first}}, 
         wait_until("the second step runs", || {
             sleepers(&marker).len() == 1 && project.listing("store/records").len() == 2
         });
-        kill_process(Pid::from_child(&rdrv), signal).unwrap();
+        send_signal(&rdrv, signal);
         assert_eq!(project.finish(rdrv).status, status);
         wait_until("the build has ended", || sleepers(&marker).is_empty());
         assert!(!project.has("result"));

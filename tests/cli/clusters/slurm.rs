@@ -1,10 +1,10 @@
 //! `realise --on slurm`, on a real Slurm whose two nodes each have a store of their own.
 
-use rustix::process::{Pid, Signal, kill_process};
+use nix::sys::signal::Signal;
 
 use crate::support::cache::{Cached, FOUR_ARCHES, MATRIX};
 use crate::support::servers::{Daemon, PASSWORD};
-use crate::support::sleeper::{marker, release, sleepers};
+use crate::support::sleeper::{marker, release, send_signal, sleepers};
 use crate::support::slurm::Cluster;
 use crate::support::{project, require, wait_until};
 
@@ -118,7 +118,7 @@ fn ctrl_c_cancels_the_runs_own_jobs_and_a_refusal_leaves_none() {
     let only_the_other_is_left = || slurm(&cached, "squeue --noheader --format %j") == "other\n";
     let rdrv = cached.spawn(&line(&cached, "final.all"));
     wait_until("the build runs", || !sleepers(&marker).is_empty());
-    kill_process(Pid::from_child(&rdrv), Signal::INT).unwrap();
+    send_signal(&rdrv, Signal::SIGINT);
     cached.finish(rdrv).exits(130);
     wait_until("its jobs have ended", only_the_other_is_left);
 

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::support::sleeper::send_signal;
 use crate::support::{Project, project, require};
 
 const RECIPE: &str = r#"
@@ -188,10 +189,6 @@ fn a_signal_to_run_reaches_the_program() {
     let script = "trap 'echo caught; exit 5' TERM; touch started; while :; do sleep 0.1; done";
     let rdrv = project.start(project.command(&["run", "final.gfx900", "sh", "-c", script]));
     crate::support::wait_until("the program runs", || project.has("started"));
-    rustix::process::kill_process(
-        rustix::process::Pid::from_child(&rdrv),
-        rustix::process::Signal::TERM,
-    )
-    .unwrap();
+    send_signal(&rdrv, nix::sys::signal::Signal::SIGTERM);
     project.finish(rdrv).exits(5).says(&["caught"]);
 }

@@ -23,7 +23,8 @@ impl Server {
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         // So that a slow reader slows the sender, instead of the kernel taking it all in.
-        rustix::net::sockopt::set_socket_recv_buffer_size(&listener, 200_000).unwrap();
+        nix::sys::socket::setsockopt(&listener, nix::sys::socket::sockopt::RcvBuf, &200_000)
+            .unwrap();
         let server = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
         let (requests, answer) = (Arc::clone(&server.requests), Arc::new(answer));
         std::thread::spawn(move || {

@@ -71,7 +71,7 @@ pub fn has_tool(name: &str) -> bool {
 }
 
 pub fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
+    nix::unistd::geteuid().is_root()
 }
 
 /// Runs a script on the host and returns what it printed.

@@ -1,13 +1,18 @@
 //! Builds that wait until a test lets them go on, by running `sleep MARKER || ...`.
 
-use rustix::process::{Pid, Signal, kill_process};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 /// Ends the `sleep` of every build that has the marker, as if its work were done.
 pub fn release(marker: &str) {
     for process in sleepers(marker) {
         // It may have ended since it was listed.
-        let _ = kill_process(process, Signal::KILL);
+        let _ = kill(process, Signal::SIGKILL);
     }
+}
+
+pub fn send_signal(child: &std::process::Child, signal: Signal) {
+    kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
 }
 
 /// The builds that are in `sleep MARKER`.
@@ -18,7 +23,7 @@ pub fn sleepers(marker: &str) -> Vec<Pid> {
             std::fs::read(it.path().join("cmdline"))
                 .is_ok_and(|line| line == format!("sleep\0{marker}\0").as_bytes())
         })
-        .filter_map(|it| Pid::from_raw(it.file_name().to_str()?.parse().ok()?))
+        .filter_map(|it| it.file_name().to_str()?.parse().ok().map(Pid::from_raw))
         .collect()
 }
 

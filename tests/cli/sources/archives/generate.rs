@@ -204,7 +204,7 @@ fn fill(random: &mut Random, top: &Path, parts: &[&[u8]], family: Family) {
             }
             4 => fs::hard_link(random.pick(&files), path).unwrap(),
             5 if family != Family::Zip => {
-                rustix::fs::mkfifoat(rustix::fs::CWD, &path, rustix::fs::Mode::RWXU).unwrap();
+                nix::unistd::mkfifo(&path, nix::sys::stat::Mode::S_IRWXU).unwrap();
             }
             kind => {
                 if kind <= 7 {
