@@ -76,7 +76,7 @@ impl WheelSet {
 #[derive(Default)]
 pub struct PipRun {
     pub wanted: Vec<WheelSet>,
-    /// Whether it installs a project or a wheel that is made here.
+    /// Whether pip installs a local project or wheel.
     pub installs_own: bool,
     pub problems: Vec<(Severity, String)>,
 }

@@ -27,7 +27,7 @@ pub struct Requirements {
     pub wheels: Vec<WheelSet>,
     /// Whether the source has to be a git repository.
     pub git: bool,
-    /// Whether it installs a Python project of its own, which later applications may require.
+    /// Whether the application installs a Python project of its own, which later applications may require.
     pub installs_python: bool,
 }
 

@@ -140,7 +140,7 @@ pub fn init(folder: &Path) -> Result<Vec<&'static str>, RecipeError> {
     Ok(FILES.iter().map(|(path, _)| *path).collect())
 }
 
-/// Writes a new project's `.gitignore`. False if it has one already.
+/// Writes a new project's `.gitignore`. False if the file exists already.
 pub fn ignore_outputs(folder: &Path) -> Result<bool, StoreError> {
     let path = folder.join(".gitignore");
     let is_absent = crate::store::fs::read_if_present(&path)?.is_none();
@@ -168,7 +168,7 @@ fn write_all(folder: &Path) -> Result<(), StoreError> {
         if std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
             continue;
         }
-        // Drafts are made at the top, where no `local()` of a parallel run can see them.
+        // Temporary files are made at the top, where no `local()` of a parallel run can see them.
         path.parent().map_or(Ok(()), std::fs::create_dir_all).at("create the folder of", &path)?;
         TempFile::in_folder(folder, &path)?.finish_with(text.as_bytes())?;
     }

@@ -9,7 +9,7 @@ use crate::recipe::error::RecipeError;
 use crate::recipe::eval::Recipes;
 use crate::recipe::pending::{Kind, LocalPath};
 
-/// Taken whole, since another arch or setting may need more of them.
+/// These folders are taken whole, since another arch or setting may need more of their files.
 const FOLDERS: [&str; 2] = ["derivations", "patches"];
 
 /// Each file or folder as a `local` source, without what the project marks private.

@@ -1,4 +1,4 @@
-//! The entry point of this folder.
+//! From targets to a graph, with the lock read before and written after.
 
 use std::collections::BTreeMap;
 use std::fs::File;

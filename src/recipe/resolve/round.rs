@@ -18,7 +18,7 @@ pub struct Round {
 
 /// How far a target has got.
 pub enum Outcome {
-    /// Its step. Every remote source that it reaches is pinned.
+    /// The target's step. Every remote source that it reaches is pinned.
     Ready(PendingId),
     Waiting(Vec<Lookup>),
     Failed(InputError),

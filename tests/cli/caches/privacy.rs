@@ -218,7 +218,7 @@ fn a_choice_may_not_lock_what_is_private() {
         r#"targets = {"it": lambda: local(choose("it", lambda: read(local("secret", private = True), "file")))}"#,
     );
     project.write("secret/file", "secret");
-    project.rdrv("plan it").exits(2).says(&["`choose` would lock", "call its function directly"]);
+    project.rdrv("plan it").exits(2).says(&["`choose` would lock", "call the function directly"]);
 }
 
 #[test]

@@ -36,14 +36,14 @@ fn all_and_local_follow_the_tracks_arches() {
     project.rdrv("realise it.local --set arches=gfx900").exits(2).says(&[
         "gfx1036",
         "gfx1201",
-        "it serves gfx900",
+        "the track serves gfx900",
     ]);
 }
 
 #[test]
 fn the_debian_track_refuses_an_arch_before_it_fetches_anything() {
     let project = Project::empty();
-    let served = "it serves gfx900, gfx906, gfx908, gfx90a, gfx942, gfx1010";
+    let served = "the track serves gfx900, gfx906, gfx908, gfx90a, gfx942, gfx1010";
     project
         .rdrv("realise final.gfx1031")
         .exits(2)

@@ -424,11 +424,11 @@ fn what_a_patch_would_lack_is_named_and_a_checkout_is_no_part_of_the_project() {
 #[test]
 fn what_a_killed_checkout_leaves_goes_with_the_next() {
     require!("busybox", "git");
-    let (project, _forge) = with_upstream();
-    project.write("patches/lib/1/1.patch", "--- a/b.c\n+++ b/b.c\n@@ -1 +1 @@\n-b\n+c\n");
+    let (project, forge) = with_upstream();
+    forge.commit("lib", "head -c 12000000 /dev/zero > large");
     project.realise("lib");
-    // The kernel kills rdrv at the first byte that it writes to a file of the new repository.
-    project.script("(ulimit -c 0; ulimit -f 0; rdrv checkout lib 2>&1 | cat)").succeeds();
+    // SIGXFSZ kills rdrv while it writes `large` into the new work tree. No other file is as large.
+    project.script("ulimit -c 0; ulimit -f 10000; rdrv checkout lib").exits(153);
     let left = project.sh("ls -A checkouts");
     assert!(left.starts_with(".rdrv"), "{left}");
 

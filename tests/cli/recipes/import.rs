@@ -97,7 +97,10 @@ fn a_users_own_changes_replace_those_of_the_same_version() {
     project.write("../rb/changes/patches/saxpy/v2/saxpy/base/theirs.patch", "");
     project.write("../own/patches/saxpy/v1.0/saxpy/base/own.patch", "");
     project.write("../own/files/saxpy/v1.0/saxpy/own.h", "");
-    project.rdrv(&format!("{DEMO} --changes ../none")).exits(2).says(&["`../none` is no folder"]);
+    project
+        .rdrv(&format!("{DEMO} --changes ../none"))
+        .exits(2)
+        .says(&["`../none` is not a folder"]);
     project.env.push(("RCB__USER_CHANGES_ROOT_DIR".into(), "../own".into()));
     project.rdrv(DEMO).succeeds();
     assert_eq!(
