@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` says what each module is for, and which may use which.
 
+mod app;
 mod bundle;
 mod cache;
 mod checkout;

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::failure::Failure;
-use super::work::Work;
+use crate::app::{Failure, Work};
 use crate::image::{GPU_LABEL, Layout, NO_GPU_LABEL, SELFTEST_LABEL};
-use crate::model::{Action, ByteSize, Image, StepId, TreeHash};
+use crate::model::{Action, ByteSize, Image, StepId, TreeHash, counted};
 use crate::recipe::Target;
 
 const DOCKER_RUN: &str =
@@ -63,7 +62,7 @@ fn image_rows(
             format!(
                 "{}, {size} in {}",
                 image.tag(),
-                super::ui::counted(layout.layer_sizes().count(), "layer")
+                counted(layout.layer_sizes().count(), "layer")
             ),
         ),
         ("digest", layout.digest()),

@@ -54,6 +54,11 @@ pub fn did_you_mean<S: AsRef<str>>(typed: &str, plural: &str, known: &[S]) -> St
     }
 }
 
+/// As in `1 step` and `2 steps`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,12 +3,10 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::StepOfTarget;
+use super::arguments::StepOfTarget;
+use crate::app::{Failure, Work, Workspace, quoted};
 use crate::checkout::{self, CheckoutError, Stage};
-use crate::cli::failure::Failure;
-use crate::cli::options::quoted;
-use crate::cli::work::Work;
-use crate::cli::workspace::Workspace;
+use crate::cli::ui::Ui;
 use crate::model::{Activity, Reporter};
 
 #[derive(clap::Args)]
@@ -20,7 +18,7 @@ pub struct Arguments {
     dir: PathBuf,
 }
 
-pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
+pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
     workspace.with_work(arguments.step.targets(), |work| {
         let sources = sources(work, arguments.step.step.as_deref())?;
         let folder = |name: &str| arguments.dir.join(name);
@@ -35,7 +33,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
             let stages = Vec::from_iter(
                 stages.into_iter().filter_map(|it| tree_of(&it.src).map(|tree| (it, tree))),
             );
-            let (folder, task) = (folder(name), work.ui.begin(Activity::Export, name));
+            let (folder, task) = (folder(name), ui.begin(Activity::Export, name));
             checkout::write(work.store(), work.context.graph, &stages, &folder, &*task).map_err(
                 |error| match error {
                     CheckoutError::Git { .. } => {
@@ -48,16 +46,16 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
             written.push((name, folder.display().to_string()));
         }
 
-        if work.options.json {
+        if ui.is_json {
             let checkouts = written.iter().map(|(name, path)| json!({"name": name, "path": path}));
-            work.ui.say_json(&json!({"checkouts": Vec::from_iter(checkouts)}));
+            ui.say_json(&json!({"checkouts": Vec::from_iter(checkouts)}));
             return Ok(());
         }
         for (name, path) in written {
             let build = ["realise", &arguments.step.target, "--source", &format!("{name}={path}")];
-            work.ui.say(format!("{name}: {path}"));
-            work.ui.say(format!("  build from it    {}", work.options.command_line(&build)));
-            work.ui.say(format!("  save its commits rdrv save-patches {}", quoted(&path)));
+            ui.say(format!("{name}: {path}"));
+            ui.say(format!("  build from it    {}", work.options.command_line(&build)));
+            ui.say(format!("  save its commits rdrv save-patches {}", quoted(&path)));
         }
         Ok(())
     })

@@ -1,15 +1,11 @@
-use std::collections::BTreeSet;
-
 use serde_json::json;
 
-use super::Targets;
-use crate::cli::failure::Failure;
-use crate::cli::work::Work;
-use crate::cli::workspace::Workspace;
-use crate::cluster::{Job, github, jobs};
-use crate::model::StepId;
-use crate::realise;
-use crate::recipe::Track;
+use super::arguments::Targets;
+use crate::app::matrix::{Matrix, matrix};
+use crate::app::{Failure, Work, Workspace};
+use crate::cli::ui::Ui;
+use crate::cluster::{Job, github};
+use crate::recipe::{Target, Track};
 use crate::store::fs::{self, At};
 
 #[derive(clap::Subcommand)]
@@ -33,17 +29,24 @@ pub enum Command {
     },
 }
 
-pub fn run(workspace: &Workspace<'_>, command: &Command) -> Result<(), Failure> {
+pub fn run(workspace: &Workspace<'_>, ui: &Ui, command: &Command) -> Result<(), Failure> {
     match command {
-        Command::Github { rounds, force } => write_workflows(workspace, (*rounds).into(), *force),
+        Command::Github { rounds, force } => {
+            write_workflows(workspace, ui, (*rounds).into(), *force)
+        }
         Command::Matrix { wanted, run } => {
-            workspace.with_plan(&wanted.targets, |work| print_matrix(work, run.as_deref()))
+            workspace.with_plan(&wanted.targets, |work| print_matrix(work, ui, run.as_deref()))
         }
     }
 }
 
-fn write_workflows(workspace: &Workspace<'_>, rounds: usize, force: bool) -> Result<(), Failure> {
-    let (ui, tracks) = (workspace.ui, Track::names(&workspace.project));
+fn write_workflows(
+    workspace: &Workspace<'_>,
+    ui: &Ui,
+    rounds: usize,
+    force: bool,
+) -> Result<(), Failure> {
+    let tracks = Track::names(&workspace.project);
     if let Some(track) =
         ["nightly", "release"].iter().find(|it| !tracks.iter().any(|track| track == *it))
     {
@@ -64,61 +67,37 @@ fn write_workflows(workspace: &Workspace<'_>, rounds: usize, force: bool) -> Res
         fs::write_durably(&path, text.as_bytes())?;
     }
     let paths = Vec::from_iter(files.iter().map(|(path, _)| *path));
-    if workspace.options.json {
+    if ui.is_json {
         ui.say_json(&json!({"files": paths}))
     } else {
         ui.say(paths.join("\n"))
     }
-    ui.status("Next", "put a key from `rdrv keygen` into the repository's secret RDRV_SIGNING_KEY");
+    ui.terminal.status(
+        "Next",
+        "put a key from `rdrv keygen` into the repository's secret RDRV_SIGNING_KEY",
+    );
     Ok(())
 }
 
-fn print_matrix(work: &Work<'_>, run: Option<&str>) -> Result<(), Failure> {
-    let (context, graph) = (&work.context, work.context.graph);
-    let mut plan = realise::plan(context, &work.roots())?;
-    let (missing, made): (Vec<_>, Vec<_>) =
-        work.targets.iter().partition(|(_, step)| plan[step].is_missing());
-    let candidates: Vec<_> = plan
-        .iter()
-        .filter(|(_, it)| it.is_missing() && it.key.is_some())
-        .map(|(id, _)| *id)
-        .collect();
-    let has_failed = |&id: &StepId| {
-        run.is_some_and(|run| context.caches.has_failed(run, &graph[id].name)).then_some(id)
-    };
-    let failed: BTreeSet<_> =
-        context.look_up(&candidates, has_failed).into_iter().flatten().collect();
-    let viable: Vec<_> = work
-        .roots()
-        .into_iter()
-        .filter(|&root| !graph.depends_on(root, |it| failed.contains(it)))
-        .collect();
-    let wanted = BTreeSet::from_iter(graph.closure(viable.iter().copied()));
-    plan.retain(|id, _| wanted.contains(id));
-
-    let mut ready = jobs(context, &plan, &viable, None)?;
-    ready.retain(|job| job.needs.is_empty());
-    ready.sort_by_key(|job| std::cmp::Reverse(job.milliseconds));
-    if context.caches.has_had_outage() {
-        return Err(
-            Failure::new("a cache has failed, so what is missing cannot be told").hint("try again")
-        );
-    }
+fn print_matrix(work: &Work<'_>, ui: &Ui, run: Option<&str>) -> Result<(), Failure> {
+    let Matrix { ready, made, missing } = matrix(work, run)?;
     let image = |job: &Job| {
         work.targets.iter().find(|(_, step)| job.steps.contains(step)).map(|(it, _)| it.to_string())
     };
-    let entry = |job: &Job| json!({"name": job.name, "target": image(job).unwrap_or_default(), "steps": Vec::from_iter(job.steps.iter().map(|id| id.index().to_string())).join(",")});
-    let names = |targets: Vec<&(crate::recipe::Target, StepId)>| {
-        json!(Vec::from_iter(targets.iter().map(|(it, _)| it.to_string())))
+    let entry = |job: &Job| {
+        let steps = Vec::from_iter(job.steps.iter().map(|id| id.index().to_string())).join(",");
+        json!({"name": job.name, "target": image(job).unwrap_or_default(), "steps": steps})
     };
-    let outputs = json!({"jobs": Vec::from_iter(ready.iter().take(github::MOST_JOBS).map(entry)), "made": names(made), "missing": names(missing)});
-    match work.options.json {
-        true => work.ui.say_json(&outputs),
+    let names = |targets: Vec<&Target>| Vec::from_iter(targets.iter().map(ToString::to_string));
+    let jobs = Vec::from_iter(ready.iter().take(github::MOST_JOBS).map(entry));
+    let outputs = json!({"jobs": jobs, "made": names(made), "missing": names(missing)});
+    match ui.is_json {
+        true => ui.say_json(&outputs),
         false => outputs
             .as_object()
             .into_iter()
             .flatten()
-            .for_each(|(name, value)| work.ui.say(format!("{name}={value}"))),
+            .for_each(|(name, value)| ui.say(format!("{name}={value}"))),
     }
     Ok(())
 }

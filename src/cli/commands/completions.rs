@@ -1,7 +1,5 @@
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::cli::Cli;
 use crate::cli::ui::Ui;
 
 #[derive(clap::Args)]
@@ -10,8 +8,8 @@ pub struct Arguments {
     shell: Shell,
 }
 
-pub fn run(ui: &Ui, arguments: &Arguments) {
+pub fn run(ui: &Ui, arguments: &Arguments, mut command: clap::Command) {
     let mut script = Vec::new();
-    clap_complete::generate(arguments.shell, &mut Cli::command(), "rdrv", &mut script);
-    ui.write_out(&script);
+    clap_complete::generate(arguments.shell, &mut command, "rdrv", &mut script);
+    ui.terminal.write_out(&script);
 }

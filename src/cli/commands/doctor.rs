@@ -5,9 +5,8 @@ use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access, getegid, geteuid, getgroups};
 use serde::Serialize;
 
-use crate::cli::failure::Failure;
-use crate::cli::host;
-use crate::cli::workspace::Workspace;
+use crate::app::{Failure, Workspace, host};
+use crate::cli::ui::Ui;
 use crate::model::{ArchSet, ByteSize, Diagnostic};
 use crate::recipe::RecipeError;
 use crate::sandbox::{self, Stage};
@@ -56,7 +55,7 @@ impl Check {
     }
 }
 
-pub fn run(workspace: &Workspace<'_>) -> Result<(), Failure> {
+pub fn run(workspace: &Workspace<'_>, ui: &Ui) -> Result<(), Failure> {
     let store = workspace.store()?;
     let mut checks = sandbox_checks(&store);
     checks.extend([
@@ -67,17 +66,17 @@ pub fn run(workspace: &Workspace<'_>) -> Result<(), Failure> {
         kfd(),
         render_group(),
     ]);
-    if workspace.options.json {
-        workspace.ui.say_json(&serde_json::json!({"checks": checks}));
+    if ui.is_json {
+        ui.say_json(&serde_json::json!({"checks": checks}));
     }
-    for Check { name, status, detail, cure } in checks.iter().filter(|_| !workspace.options.json) {
+    for Check { name, status, detail, cure } in checks.iter().filter(|_| !ui.is_json) {
         let word = match status {
             Status::Ok => "ok",
             Status::Warning => "warning",
             Status::Failed => "FAILED",
         };
-        workspace.ui.say(format!("{word:<9}{name:<17}{detail}"));
-        cure.iter().for_each(|cure| workspace.ui.say(format!("{:26}hint: {cure}", "")));
+        ui.say(format!("{word:<9}{name:<17}{detail}"));
+        cure.iter().for_each(|cure| ui.say(format!("{:26}hint: {cure}", "")));
     }
     match checks.iter().any(|check| check.status == Status::Failed) {
         true => Err(Failure::new("this machine cannot build yet")),

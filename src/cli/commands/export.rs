@@ -5,11 +5,10 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::cli::failure::Failure;
-use crate::cli::private::Private;
+use super::arguments::Private;
+use crate::app::{Failure, Work, Workspace};
 use crate::cli::summary;
-use crate::cli::work::Work;
-use crate::cli::workspace::Workspace;
+use crate::cli::ui::Ui;
 use crate::image::{Layout, write_archive};
 use crate::model::{Activity, Reporter};
 use crate::source::own_outputs::mark_as_output;
@@ -30,15 +29,15 @@ pub struct Arguments {
     private: Private,
 }
 
-pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
+pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
     let targets = std::slice::from_ref(&arguments.target);
     if let Some(folder) = &arguments.output_dir {
         return workspace.with_work(targets, |work| {
-            arguments.private.check_targets(work).and_then(|()| collect_wheels(work, folder))
+            arguments.private.check_targets(work).and_then(|()| collect_wheels(work, ui, folder))
         });
     }
     let output = arguments.output.as_deref().filter(|&path| path != "-");
-    if output.is_none() && (io::stdout().is_terminal() || workspace.options.json) {
+    if output.is_none() && (io::stdout().is_terminal() || ui.is_json) {
         return Err(Failure::bad_input("the archive has nowhere to go")
             .hint("add `--output FILE`, or `| docker load`; for wheels, `--output-dir DIR`"));
     }
@@ -49,30 +48,43 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
         let layout = Layout::open(work.store(), work.make_one(step)?)?;
         let repository = summary::repository(target);
         let name = format!("{repository}:{}", image.tag());
-        let task = work.ui.begin(Activity::Export, &name);
+        let task = ui.begin(Activity::Export, &name);
         let write = |to: &mut dyn Write| {
-            write_archive(work.store(), &layout, (&repository, image.tag()), BufWriter::with_capacity(1 << 20, to), &*task)
+            write_archive(
+                work.store(),
+                &layout,
+                (&repository, image.tag()),
+                BufWriter::with_capacity(1 << 20, to),
+                &*task,
+            )
         };
         match output {
-            Some(path) => write_whole(path, |file| { mark_as_output(&file); write(file) })?,
+            Some(path) => write_whole(path, |file| {
+                mark_as_output(&file);
+                write(file)
+            })?,
             None => {
                 mark_as_output(io::stdout());
                 match write(&mut io::stdout().lock()) {
-                    // The reader has seen enough, or says itself why it left.
+                    // The reader has closed the pipe, and reports its own errors.
                     Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
                     written => written.at("write to", Path::new("standard output"))?,
                 }
             }
         }
         task.done();
-        if work.options.json {
-            work.ui.say_json(&serde_json::json!({"name": name, "digest": layout.digest(), "path": output.map(Path::to_string_lossy)}));
+        if ui.is_json {
+            ui.say_json(&serde_json::json!({
+                "name": name,
+                "digest": layout.digest(),
+                "path": output.map(Path::to_string_lossy),
+            }));
         }
         Ok(())
     })
 }
 
-fn collect_wheels(work: &Work<'_>, folder: &Path) -> Result<(), Failure> {
+fn collect_wheels(work: &Work<'_>, ui: &Ui, folder: &Path) -> Result<(), Failure> {
     let (store, tree_of) = (work.store(), work.make(&work.roots())?);
     let mut wheels = BTreeMap::new();
     for (target, step) in work.targets {
@@ -95,13 +107,13 @@ fn collect_wheels(work: &Work<'_>, folder: &Path) -> Result<(), Failure> {
     }
     std::fs::create_dir_all(folder).at("create", folder)?;
     for (path, blob) in &wheels {
-        work.ui.check_cancelled()?;
+        ui.check_cancelled()?;
         write_whole(path, |file| store.blobs.copy_to(blob, file).map(drop))?;
     }
     let paths = Vec::from_iter(wheels.keys().map(|path| path.display().to_string()));
-    match work.options.json {
-        true => work.ui.say_json(&serde_json::json!({"wheels": paths})),
-        false => paths.iter().for_each(|path| work.ui.say(path)),
+    match ui.is_json {
+        true => ui.say_json(&serde_json::json!({"wheels": paths})),
+        false => paths.iter().for_each(|path| ui.say(path)),
     }
     Ok(())
 }

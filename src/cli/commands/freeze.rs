@@ -1,21 +1,15 @@
-use std::collections::BTreeSet;
-use std::io::BufWriter;
 use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::Targets;
+use super::arguments::Private;
+use super::arguments::Targets;
+use crate::app::freezing::{EarlierRelease, keep_in_cache, write_bundle};
+use crate::app::{Failure, Workspace, quoted};
 use crate::cache::Keeping;
-use crate::cli::failure::Failure;
-use crate::cli::freezing::Earlier;
-use crate::cli::options::quoted;
-use crate::cli::private::Private;
-use crate::cli::ui::counted;
-use crate::cli::work::Origin;
-use crate::cli::workspace::Workspace;
-use crate::model::{Activity, ByteSize, Reporter};
+use crate::cli::ui::Ui;
+use crate::model::{ByteSize, counted};
 use crate::recipe::{RecipeError, checked_name};
-use crate::source::own_outputs::mark_as_output;
 use crate::store::TempFile;
 
 #[derive(clap::Args)]
@@ -42,7 +36,7 @@ pub struct Arguments {
     private: Private,
 }
 
-pub fn run(mut workspace: Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
+pub fn run(mut workspace: Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
     let Arguments { wanted, output, name, .. } = arguments;
     name.iter()
         .try_for_each(|name| checked_name("a release", name).map(drop))
@@ -51,74 +45,52 @@ pub fn run(mut workspace: Workspace<'_>, arguments: &Arguments) -> Result<(), Fa
         return Err(Failure::bad_input("`--name` needs a cache to keep the release in")
             .hint("add `--push URL`"));
     }
-    // Made first, so that a folder which is not there costs no download.
-    let draft = output.as_deref().map(TempFile::of).transpose()?;
+    // Created first, so that a missing folder is reported before any download.
+    let file = output.as_deref().map(TempFile::of).transpose()?;
     let keeping = match (arguments.extend || arguments.replace, arguments.passing) {
         (true, _) => Keeping::Replacing,
         (_, true) => Keeping::Passing,
         _ => Keeping::Once,
     };
-    let (mut typed, mut earlier) = (wanted.targets.clone(), None);
+    let (mut targets, mut earlier) = (wanted.targets.clone(), None);
     if let Some(name) = name.as_ref().filter(|_| arguments.extend) {
-        earlier = read_earlier(&mut workspace, name, &mut typed)?;
-        if typed.is_empty() {
-            report(
-                &workspace,
-                format!("the release `{name}` has these targets already"),
-                json!({"name": name}),
-            );
-            return Ok(());
+        earlier = EarlierRelease::open(&mut workspace, name)?;
+        if let Some(earlier) = &earlier {
+            let wanted = workspace.expand(&workspace.recipes()?, &targets)?;
+            let Some(all) = earlier.extended_by(&wanted) else {
+                let text = format!("the release `{name}` has these targets already");
+                report(ui, text, json!({"name": name}));
+                return Ok(());
+            };
+            targets = all;
         }
     }
-    workspace.with_work(&typed, |work| {
+    workspace.with_work(&targets, |work| {
         let (mut index, mut bytes, sources) = (None, None, work.sources());
         if let Some(name) = name {
-            index = Some(work.keep_in_cache(&|_| name.clone(), keeping, earlier.as_ref().map(|it| (&**name, it)))?);
+            index = Some(keep_in_cache(work, &|_| name.clone(), keeping, earlier.as_ref())?);
         }
-        if let Some(draft) = draft {
+        if let Some(file) = file {
             arguments.private.check_graph(work)?;
-            mark_as_output(&draft.file);
-            let (tree_of, task) = (work.make(&sources)?, work.ui.begin(Activity::Export, "the bundle"));
-            let index = *index.insert(work.index(&tree_of, &*task)?);
-            let trees: Vec<_> = std::iter::once(index).chain(BTreeSet::from_iter(sources.iter().filter_map(tree_of))).collect();
-            work.context.caches.write_bundle(&trees, &mut BufWriter::new(draft.writer()), &*task)?;
-            bytes = Some(draft.finish()?);
-            task.done();
+            (index, bytes) = Some(write_bundle(work, file)?).unzip();
         }
         let size = bytes.map(|bytes| format!(", {}", ByteSize(bytes))).unwrap_or_default();
-        let mut text = format!("froze {} and {}{size}", counted(work.context.graph.len() - sources.len(), "step"), counted(sources.len(), "source"));
-        text.extend(output.iter().map(|path| format!("\n  rdrv realise --from {}", quoted(&path.display().to_string()))));
-        text.extend(name.iter().map(|name| format!("\n  rdrv realise --from {name} --cache URL --trust KEY")));
-        report(&workspace, text, json!({"index": index, "sources": sources.len(), "path": output, "bytes": bytes, "name": name}));
+        let steps = counted(work.context.graph.len() - sources.len(), "step");
+        let mut text = format!("froze {steps} and {}{size}", counted(sources.len(), "source"));
+        if let Some(path) = output {
+            text += &format!("\n  rdrv realise --from {}", quoted(&path.display().to_string()));
+        }
+        if let Some(name) = name {
+            text += &format!("\n  rdrv realise --from {name} --cache URL --trust KEY");
+        }
+        let json = json!({
+            "index": index, "sources": sources.len(), "path": output, "bytes": bytes, "name": name,
+        });
+        report(ui, text, json);
         Ok(())
     })
 }
 
-/// Adds the release's targets to `typed` and its lock to the workspace, or empties `typed` if the
-/// release has all of them. `None` if there is no such release.
-fn read_earlier(
-    workspace: &mut Workspace<'_>,
-    name: &str,
-    typed: &mut Vec<String>,
-) -> Result<Option<Earlier>, Failure> {
-    if !workspace.has_release(name)? {
-        return Ok(None);
-    }
-    let (earlier, lock) = workspace.with_frozen_work(name.as_ref(), &[], |work| {
-        let Origin::Bundle(bundle) = work.origin else { unreachable!("it is frozen") };
-        Ok((work.as_earlier(), bundle.lock(work.store())?))
-    })?;
-    let targets: Vec<_> = earlier.targets.iter().map(|(target, _)| target.clone()).collect();
-    let recipes = workspace.recipes()?;
-    let wanted = workspace.expand(&recipes, typed)?;
-    *typed = match wanted.iter().all(|it| targets.contains(it)) {
-        true => Vec::new(),
-        false => targets.iter().chain(&wanted).map(ToString::to_string).collect(),
-    };
-    workspace.earlier_lock = Some(lock);
-    Ok(Some(earlier))
-}
-
-fn report(workspace: &Workspace<'_>, text: String, json: serde_json::Value) {
-    if workspace.options.json { workspace.ui.say_json(&json) } else { workspace.ui.say(text) }
+fn report(ui: &Ui, text: String, json: serde_json::Value) {
+    if ui.is_json { ui.say_json(&json) } else { ui.say(text) }
 }

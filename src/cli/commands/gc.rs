@@ -1,13 +1,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::app::{Failure, Options, Workspace, caches, host};
 use crate::cache::Retention;
-use crate::cli::failure::Failure;
-use crate::cli::options::{Options, parse_time};
-use crate::cli::ui::{Ui, counted};
-use crate::cli::workspace::Workspace;
-use crate::cli::{caches, host};
-use crate::model::{Activity, ByteSize, Reporter};
+use crate::cli::flags::parse_time;
+use crate::cli::ui::Ui;
+use crate::model::{Activity, ByteSize, Reporter, counted};
 use crate::recipe::Project;
 use crate::store::{Collected, Store};
 
@@ -62,7 +60,7 @@ pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Fail
     };
     let Collected { steps, bytes } = collected;
     let (steps, size) = (counted(steps, "step"), ByteSize(bytes));
-    match (options.json, arguments.dry_run) {
+    match (ui.is_json, arguments.dry_run) {
         (true, _) => ui.say_json(&collected),
         (false, true) => ui.say(format!("would remove {steps} and free {size}")),
         (false, false) => ui.say(format!("removed {steps} and freed {size}")),

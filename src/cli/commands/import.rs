@@ -3,12 +3,10 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::cli::failure::Failure;
-use crate::cli::host;
-use crate::cli::ui::counted;
-use crate::cli::workspace::Workspace;
+use crate::app::{Failure, Workspace, host};
+use crate::cli::ui::Ui;
 use crate::import::{Finding, Import, Output, Severity};
-use crate::model::Reporter;
+use crate::model::{Reporter, counted};
 use crate::recipe::{Project, Recipes, Settings, Track, shipped};
 
 #[derive(clap::Subcommand)]
@@ -35,9 +33,9 @@ pub enum Command {
     },
 }
 
-pub fn run(workspace: &Workspace<'_>, command: &Command) -> Result<(), Failure> {
+pub fn run(workspace: &Workspace<'_>, ui: &Ui, command: &Command) -> Result<(), Failure> {
     let Command::Rockbuilder { file, root, changes, force } = command;
-    let (ui, working_folder) = (workspace.ui, host::working_folder()?);
+    let working_folder = host::working_folder()?;
     let import = Import::read(file, root.as_deref(), changes.as_deref())?;
     let project = Project::around(&working_folder);
     let folder = project.as_ref().map_or(working_folder.as_path(), Project::root);
@@ -52,7 +50,7 @@ pub fn run(workspace: &Workspace<'_>, command: &Command) -> Result<(), Failure> 
     if project.is_none() {
         shipped::init(folder)?;
         shipped::ignore_outputs(folder)?;
-        ui.status("Created", "a project with the shipped recipes");
+        ui.terminal.status("Created", "a project with the shipped recipes");
     }
     let shown = |path: &PathBuf| match &project {
         Some(project) => project.shown(&folder.join(path)),
@@ -61,7 +59,7 @@ pub fn run(workspace: &Workspace<'_>, command: &Command) -> Result<(), Failure> 
     let files = Vec::from_iter(output.write()?.iter().map(shown));
 
     let findings = import.findings();
-    if workspace.options.json {
+    if ui.is_json {
         let entry = |it: &&Finding| json!({"file": it.location.file, "line": it.location.line, "kind": it.severity, "message": it.message});
         ui.say_json(&json!({
             "files": files,
@@ -75,7 +73,7 @@ pub fn run(workspace: &Workspace<'_>, command: &Command) -> Result<(), Failure> 
     for Finding { severity, location, message } in &findings {
         let place = format!("{}:{}", location.file, location.line);
         match severity {
-            Severity::Note => ui.status("Note", format!("{place}: {message}")),
+            Severity::Note => ui.terminal.status("Note", format!("{place}: {message}")),
             _ => ui.warn(&format!("{place}: {}: {message}", severity.label())),
         }
     }
@@ -85,7 +83,7 @@ pub fn run(workspace: &Workspace<'_>, command: &Command) -> Result<(), Failure> 
             shown(&patch)
         ));
     }
-    ui.status("Targets", output.targets.join(", "));
+    ui.terminal.status("Targets", output.targets.join(", "));
     let open = findings.iter().filter(|it| it.severity == Severity::NotHermetic).count();
     let first = match open {
         0 => String::new(),
@@ -93,7 +91,7 @@ pub fn run(workspace: &Workspace<'_>, command: &Command) -> Result<(), Failure> 
             format!("see to {} under `unresolved` in the recipes, then ", counted(open, "problem"))
         }
     };
-    ui.status("Next", format!("{first}`rdrv realise {}.<arch>`", output.targets[0]));
+    ui.terminal.status("Next", format!("{first}`rdrv realise {}.<arch>`", output.targets[0]));
     Ok(())
 }
 

@@ -1,15 +1,14 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::cli::failure::Failure;
-use crate::cli::subjects::Opened;
-use crate::cli::ui::counted;
-use crate::cli::workspace::Workspace;
+use crate::app::inspect::Opened;
+use crate::app::{Failure, Workspace};
+use crate::cli::ui::Ui;
 use crate::gpu::{self, Target};
 use crate::inspect::{Code, Component, MOUNT, Mounted, Question, Report, Subject, inspect};
-use crate::model::{Activity, Arch, Reporter, Requirement, TreePath};
+use crate::model::{Activity, Arch, Reporter, Requirement, TreePath, counted};
 
-const MOST_WARNINGS: usize = 10;
+const MAX_WARNINGS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,8 +39,8 @@ fn parse_gpus(text: &str) -> Result<Gpus, String> {
     text.replace("+gfx", ",gfx").split([',', ';']).map(parse).collect::<Result<_, _>>().map(Gpus)
 }
 
-pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
-    let (store, net, ui) = (workspace.store()?, workspace.net()?, workspace.ui);
+pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
+    let (store, net) = (workspace.store()?, workspace.net()?);
     let sources = workspace.sources(&store, &net)?;
     let opened = Opened::open(workspace, &sources, &arguments.what)?;
     let root = arguments.on.as_ref().map(|it| Opened::open(workspace, &sources, it)).transpose()?;
@@ -81,17 +80,17 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
         &*ui.begin(Activity::Check, &arguments.what.display().to_string()),
     )?;
 
-    match workspace.options.json {
+    match ui.is_json {
         true => ui.say_json(&report),
         false => table(&report)
             .into_iter()
-            .chain(remarks(&report, workspace.options.verbose))
+            .chain(remarks(&report, ui.terminal.is_verbose))
             .for_each(|line| ui.say(line)),
     }
     let gpus = Vec::from_iter(question.gpus.iter().map(Target::to_string)).join(", ");
     let on = if gpus.is_empty() { String::new() } else { format!(" on {gpus}") };
     if report.faults.is_empty() {
-        ui.status(
+        ui.terminal.status(
             "Inspected",
             format!("{}: no fault{on}", counted(report.components.len(), "component")),
         );
@@ -136,7 +135,7 @@ fn table(report: &Report) -> Vec<String> {
 }
 
 fn remarks(report: &Report, is_verbose: bool) -> Vec<String> {
-    let shown = if is_verbose { usize::MAX } else { MOST_WARNINGS };
+    let shown = if is_verbose { usize::MAX } else { MAX_WARNINGS };
     let mut lines: Vec<_> =
         report.warnings.iter().take(shown).map(|it| format!("note: {it}")).collect();
     if report.warnings.len() > shown {

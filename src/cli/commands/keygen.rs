@@ -3,9 +3,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
+use crate::app::Failure;
 use crate::cache::SigningKey;
-use crate::cli::failure::Failure;
-use crate::cli::options::Options;
 use crate::cli::ui::Ui;
 use crate::store::fs::At;
 
@@ -15,7 +14,7 @@ pub struct Arguments {
     file: PathBuf,
 }
 
-pub fn run(options: &Options, ui: &Ui, Arguments { file }: &Arguments) -> Result<(), Failure> {
+pub fn run(ui: &Ui, Arguments { file }: &Arguments) -> Result<(), Failure> {
     let key = SigningKey::generate().at("make a key for", file)?;
     let mut secret = match File::options().write(true).create_new(true).mode(0o600).open(file) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
@@ -27,7 +26,7 @@ pub fn run(options: &Options, ui: &Ui, Arguments { file }: &Arguments) -> Result
         opened => opened.at("create", file)?,
     };
     writeln!(secret, "{}", key.reveal()).and_then(|()| secret.sync_all()).at("write", file)?;
-    match options.json {
+    match ui.is_json {
         true => ui.say_json(&serde_json::json!({"public_key": key.public()})),
         false => ui.say(key.public().to_string()),
     }

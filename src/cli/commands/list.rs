@@ -1,17 +1,17 @@
 use serde_json::json;
 
-use crate::cli::failure::Failure;
-use crate::cli::workspace::Workspace;
+use crate::app::{Failure, Workspace};
+use crate::cli::ui::Ui;
 use crate::model::Arch;
 use crate::recipe::Track;
 
-pub fn run(workspace: &Workspace<'_>) -> Result<(), Failure> {
-    let (recipes, ui) = (workspace.recipes()?, workspace.ui);
+pub fn run(workspace: &Workspace<'_>, ui: &Ui) -> Result<(), Failure> {
+    let recipes = workspace.recipes()?;
     let settings = recipes.settings();
     settings.check(ui).map_err(crate::recipe::RecipeError::from)?;
     let (arches, tracks, listed) =
         (recipes.served_arches()?, Track::names(&workspace.project), settings.list());
-    if workspace.options.json {
+    if ui.is_json {
         let targets = recipes
             .targets()
             .iter()

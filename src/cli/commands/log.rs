@@ -1,18 +1,17 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 
-use super::StepOfTarget;
-use crate::cli::failure::Failure;
+use super::arguments::StepOfTarget;
+use crate::app::{Failure, Workspace};
 use crate::cli::ui::Ui;
-use crate::cli::workspace::Workspace;
 use crate::model::Reporter;
 use crate::realise;
 use crate::store::StoreError;
 use crate::store::fs::At;
 
-const LONGEST_PART: u64 = 256 << 10;
+const MAX_CHUNK: u64 = 256 << 10;
 
-pub fn run(workspace: &Workspace<'_>, arguments: &StepOfTarget) -> Result<(), Failure> {
+pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &StepOfTarget) -> Result<(), Failure> {
     workspace.with_plan(arguments.targets(), |work| {
         let (id, _) = work.derivation(arguments.step.as_deref())?;
         let (store, name) = (work.store(), &work.context.graph[id].name);
@@ -25,21 +24,21 @@ pub fn run(workspace: &Workspace<'_>, arguments: &StepOfTarget) -> Result<(), Fa
                 .hint(format!("build it: {realise}")));
         };
         if Some(key) != current {
-            work.ui.warn(&format!("`{name}` has changed since this log was written"));
+            ui.warn(&format!("`{name}` has changed since this log was written"));
         }
         let path = store.log_path(key);
         let log = File::open(&path).at("open", &path)?;
-        Ok(print(work.ui, log).at("read", &path)?)
+        Ok(print(ui, log).at("read", &path)?)
     })
 }
 
 fn print(ui: &Ui, log: File) -> io::Result<()> {
     let (mut log, mut part) = (BufReader::new(log), Vec::new());
     let is_terminal = io::stdout().is_terminal();
-    while !ui.has_lost_output() {
+    while !ui.terminal.has_lost_output() {
         ui.check_cancelled().map_err(StoreError::from)?;
         part.clear();
-        let mut next = log.by_ref().take(LONGEST_PART);
+        let mut next = log.by_ref().take(MAX_CHUNK);
         match if is_terminal {
             next.read_until(b'\n', &mut part)
         } else {
@@ -49,7 +48,7 @@ fn print(ui: &Ui, log: File) -> io::Result<()> {
             _ if is_terminal => {
                 ui.say(String::from_utf8_lossy(&part).trim_end().replace('\r', "\n"))
             }
-            _ => ui.write_out(&part),
+            _ => ui.terminal.write_out(&part),
         }
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! A file per command.
 
+mod arguments;
 mod checkout;
 mod ci;
 mod completions;
@@ -25,10 +26,22 @@ mod update;
 mod verify;
 mod why;
 
-use super::failure::Failure;
-use super::options::Options;
+use clap::CommandFactory;
+
+use self::arguments::{StepOfTarget, Targets};
+use super::flags::Flags;
 use super::ui::Ui;
-use super::workspace::Workspace;
+use crate::app::{Failure, Options, Workspace};
+
+/// Builds AMD's ROCm stack into one container image per GPU, hermetically and without root.
+#[derive(clap::Parser)]
+#[command(name = "rdrv", version, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub flags: Flags,
+}
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -83,28 +96,6 @@ pub enum Command {
     Completions(completions::Arguments),
 }
 
-#[derive(clap::Args)]
-pub struct Targets {
-    /// Such as final.gfx1201, final.all, final.local or final.gfx942+gfx950
-    #[arg(required_unless_present = "from", value_name = "TARGET")]
-    targets: Vec<String>,
-}
-
-#[derive(clap::Args)]
-pub struct StepOfTarget {
-    /// Such as final.gfx1201
-    target: String,
-    /// One of the steps that the target needs, as `plan` names it
-    #[arg(long, value_name = "NAME")]
-    step: Option<String>,
-}
-
-impl StepOfTarget {
-    fn targets(&self) -> &[String] {
-        std::slice::from_ref(&self.target)
-    }
-}
-
 impl Command {
     fn takes_edited_sources(&self) -> bool {
         !matches!(
@@ -127,29 +118,29 @@ impl Command {
         let workspace = || Workspace::find(options, ui);
         match self {
             Self::Realise(arguments) => realise::run(options, ui, arguments),
-            Self::Plan(arguments) => plan::run(&workspace()?, arguments),
-            Self::Why(arguments) => why::run(&workspace()?, arguments),
-            Self::List => list::run(&workspace()?),
-            Self::Log(arguments) => log::run(&workspace()?, arguments),
-            Self::Update(arguments) => update::run(&workspace()?, arguments),
-            Self::Run(arguments) => run::run(&workspace()?, arguments),
-            Self::Shell(arguments) => shell::run(&workspace()?, arguments),
-            Self::Checkout(arguments) => checkout::run(&workspace()?, arguments),
-            Self::SavePatches(arguments) => save_patches::run(&workspace()?, arguments),
-            Self::Inspect(arguments) => inspect::run(&workspace()?, arguments),
-            Self::Export(arguments) => export::run(&workspace()?, arguments),
-            Self::Push(arguments) => push::run(&workspace()?, arguments),
-            Self::Freeze(arguments) => freeze::run(workspace()?, arguments),
-            Self::Ci(command) => ci::run(&workspace()?, command),
+            Self::Plan(arguments) => plan::run(&workspace()?, ui, arguments),
+            Self::Why(arguments) => why::run(&workspace()?, ui, arguments),
+            Self::List => list::run(&workspace()?, ui),
+            Self::Log(arguments) => log::run(&workspace()?, ui, arguments),
+            Self::Update(arguments) => update::run(&workspace()?, ui, arguments),
+            Self::Run(arguments) => run::run(&workspace()?, ui, arguments),
+            Self::Shell(arguments) => shell::run(&workspace()?, ui, arguments),
+            Self::Checkout(arguments) => checkout::run(&workspace()?, ui, arguments),
+            Self::SavePatches(arguments) => save_patches::run(&workspace()?, ui, arguments),
+            Self::Inspect(arguments) => inspect::run(&workspace()?, ui, arguments),
+            Self::Export(arguments) => export::run(&workspace()?, ui, arguments),
+            Self::Push(arguments) => push::run(&workspace()?, ui, arguments),
+            Self::Freeze(arguments) => freeze::run(workspace()?, ui, arguments),
+            Self::Ci(command) => ci::run(&workspace()?, ui, command),
             Self::Job(arguments) => job::run(options, ui, arguments),
-            Self::Keygen(arguments) => keygen::run(options, ui, arguments),
-            Self::Verify(arguments) => verify::run(&workspace()?, arguments),
+            Self::Keygen(arguments) => keygen::run(ui, arguments),
+            Self::Verify(arguments) => verify::run(&workspace()?, ui, arguments),
             Self::Gc(arguments) => gc::run(options, ui, arguments),
-            Self::Doctor => doctor::run(&workspace()?),
+            Self::Doctor => doctor::run(&workspace()?, ui),
             Self::Init(arguments) => init::run(options, ui, arguments),
-            Self::Import(command) => import::run(&workspace()?, command),
+            Self::Import(command) => import::run(&workspace()?, ui, command),
             Self::Completions(arguments) => {
-                completions::run(ui, arguments);
+                completions::run(ui, arguments, Cli::command());
                 Ok(())
             }
         }

@@ -1,18 +1,16 @@
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
-use super::Targets;
-use crate::cli::failure::Failure;
-use crate::cli::on_slurm::Cluster;
-use crate::cli::options::Options;
+use super::arguments::Targets;
+use crate::app::links::link_target;
+use crate::app::submit::Submission;
+use crate::app::{Failure, Frontend, Options, Work, Workspace, phase_of, repeat};
 use crate::cli::summary;
 use crate::cli::ui::{Ui, duration};
-use crate::cli::work::{Work, phase_of};
-use crate::cli::workspace::Workspace;
-use crate::image::{Layout, sbom};
 use crate::model::{Action, Compiles, Key, Outcome, Reporter, TreeHash};
 use crate::realise::{self, Context, StepResults};
 use crate::store::ReceiptFiles;
-use crate::store::fs::{self, At};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,9 +29,25 @@ pub struct Arguments {
     cluster: Cluster,
 }
 
+#[derive(clap::Args)]
+struct Cluster {
+    /// Have a cluster's nodes build what is missing; needs --push
+    #[arg(long, value_name = "SCHEDULER", value_parser = ["slurm"], conflicts_with_all = ["deadline", "edited", "fresh"])]
+    on: Option<String>,
+    /// An option for sbatch, as in --sbatch=--partition=build; may be repeated
+    #[arg(long, value_name = "OPTION", requires = "on", allow_hyphen_values = true)]
+    sbatch: Vec<String>,
+    /// More options for sbatch
+    #[arg(last = true, value_name = "SBATCH_OPTION", requires = "on")]
+    more: Vec<String>,
+    /// The store on a node; %N stands for its name, and %j for the job [default: under /var/tmp]
+    #[arg(long, value_name = "DIR", requires = "on")]
+    node_store: Option<PathBuf>,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 struct Report {
-    /// Those that were made.
+    /// The targets that were made.
     targets: Vec<TargetReport>,
     steps: Vec<StepReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,12 +78,15 @@ struct StepReport {
 
 pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
     let mut report = Report::default();
-    let result = Workspace::find(options, ui).and_then(|it| report.fill(&it, arguments));
+    let result = Workspace::find(options, ui).and_then(|it| report.fill(&it, ui, arguments));
     if result.is_ok() {
-        ui.status("Finished", format!("in {}: {}", duration(ui.started.elapsed()), report.tally()));
+        ui.terminal.status(
+            "Finished",
+            format!("in {}: {}", duration(ui.started().elapsed()), report.tally()),
+        );
     }
-    if options.json {
-        report.summary.iter().filter(|_| !options.quiet).for_each(|line| ui.print(line));
+    if ui.is_json {
+        report.summary.iter().filter(|_| !ui.terminal.is_quiet).for_each(|line| ui.print(line));
         report.error = result.as_ref().err().map(|failure| failure.message.clone());
         ui.say_json(&report);
     } else {
@@ -79,26 +96,35 @@ pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Fail
 }
 
 impl Report {
-    fn fill(&mut self, workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
-        let Workspace { options, ui, .. } = workspace;
+    fn fill(
+        &mut self,
+        workspace: &Workspace<'_>,
+        ui: &Ui,
+        arguments: &Arguments,
+    ) -> Result<(), Failure> {
+        let options = workspace.options;
         let is_plain = !arguments.no_link
             && arguments.until.is_none()
             && arguments.cluster.on.is_none()
             && options.from.is_none()
             && options.push.is_empty()
             && options.edited.is_empty();
-        if is_plain && let Some((report, summary)) = workspace.earlier_answer() {
+        if is_plain && let Some((report, summary)) = repeat::earlier_answer(workspace) {
             self.repeat(report, summary);
             return Ok(());
         }
         workspace.with_work(&arguments.wanted.targets, |work| {
             // A repeat would not give the recipes' warnings and prints.
-            let is_repeatable = is_plain && !ui.has_remarked();
+            let is_repeatable = is_plain && !ui.has_printed();
             if let Some(phase) = &arguments.until {
                 return self.run_until(work, arguments.step.as_deref(), phase);
             }
             let results = match arguments.cluster.on {
-                Some(_) => arguments.cluster.realise(work)?,
+                Some(_) => {
+                    let Cluster { sbatch, more, node_store, .. } = &arguments.cluster;
+                    let sbatch_options = [&sbatch[..], more].concat();
+                    Submission { sbatch_options, node_store: node_store.clone() }.realise(work)?
+                }
                 None => work.attempt(&work.roots())?,
             };
             self.add_steps(work, &results);
@@ -112,13 +138,18 @@ impl Report {
                         receipt_files.add_step(track, &graph[id].name, key, result.tree)
                     });
                 }
-                workspace.keep_answer(work.store(), receipt_files, (&*self, &self.summary));
+                repeat::keep_answer(
+                    workspace,
+                    work.store(),
+                    receipt_files,
+                    (&*self, &self.summary),
+                );
             }
             Ok(())
         })
     }
 
-    /// What an earlier run has made is present now.
+    /// Takes over an earlier run's report. The steps that it made count as present.
     fn repeat(&mut self, earlier: Self, summary: Vec<String>) {
         *self = Self { summary, ..earlier };
         let made = self.steps.iter_mut().filter(|step| step.outcome != Outcome::Skipped);
@@ -176,36 +207,15 @@ impl Report {
         results: &StepResults,
         with_links: bool,
     ) -> Result<ReceiptFiles, Failure> {
-        let (graph, mut receipt_files) = (work.context.graph, ReceiptFiles::default());
-        for (target, step) in work.targets {
+        let mut receipt_files = ReceiptFiles::default();
+        for made @ (target, step) in work.targets {
             let Some(tree) = results[step].tree else { continue };
             if !with_links {
                 self.targets.push(TargetReport { name: target.to_string(), tree, path: None });
                 self.summary.push(format!("{target}: {tree}"));
                 continue;
             }
-            let link = work.project.results.join(target.to_string());
-            let keys = graph.closure([*step]).iter().filter_map(|id| results[id].key).collect();
-            let is_image = matches!(graph[*step].action, Action::Image(_));
-            receipt_files.add_result(work.store().results.link_for_track(
-                work.context.track,
-                &link,
-                tree,
-                keys,
-                is_image,
-            )?);
-            if is_image {
-                // A public image may be handed on with this file.
-                let is_private = |id| graph.private_output(id).is_some();
-                let is_shown = |id| is_private(*step) || !is_private(id);
-                let sbom = sbom(graph, *step, &Layout::open(work.store(), tree)?, &is_shown);
-                let file = work.project.results.join(format!("{target}.spdx.json"));
-                if fs::read_if_present(&file)?.as_ref() != Some(&sbom) {
-                    fs::write_durably(&file, &sbom)?;
-                }
-                // So that a repeat looks at it too.
-                work.project.content(&file).at("read", &file)?;
-            }
+            let link = link_target(work, made, tree, results, &mut receipt_files)?;
             self.targets.push(TargetReport {
                 name: target.to_string(),
                 tree,

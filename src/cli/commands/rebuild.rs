@@ -2,10 +2,9 @@
 
 use serde::Serialize;
 
-use crate::cli::failure::Failure;
-use crate::cli::ui::counted;
-use crate::cli::work::Work;
-use crate::model::{Action, TreeHash};
+use crate::app::{Failure, Work};
+use crate::cli::ui::Ui;
+use crate::model::{Action, TreeHash, counted};
 use crate::realise::{self, StepResults, changed_paths};
 
 #[derive(Serialize)]
@@ -17,7 +16,7 @@ struct Rebuilt<'a> {
 }
 
 /// Each step is built on the inputs that it had, so a difference shows only where it arises.
-pub fn run(work: &Work<'_>, only: Option<&str>, replace: bool) -> Result<(), Failure> {
+pub fn run(work: &Work<'_>, ui: &Ui, only: Option<&str>, replace: bool) -> Result<(), Failure> {
     let (graph, store) = (work.context.graph, work.store());
     let mut builds = match only {
         Some(_) => vec![work.step(only)?],
@@ -59,11 +58,11 @@ pub fn run(work: &Work<'_>, only: Option<&str>, replace: bool) -> Result<(), Fai
                 work.project.shown(&link("rebuilt"))
             ));
         }
-        lines.iter().filter(|_| !work.options.json).for_each(|line| work.ui.say(line));
+        lines.iter().filter(|_| !ui.is_json).for_each(|line| ui.say(line));
         report.push(Rebuilt { name, tree, rebuilt, differences });
     }
-    if work.options.json {
-        work.ui.say_json(&serde_json::json!({"steps": report}));
+    if ui.is_json {
+        ui.say_json(&serde_json::json!({"steps": report}));
     }
     if replace {
         return work.check(&[], &StepResults::new());

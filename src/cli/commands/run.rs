@@ -2,9 +2,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::cli::failure::Failure;
-use crate::cli::host;
-use crate::cli::workspace::Workspace;
+use crate::app::{Failure, Workspace, host};
+use crate::cli::ui::Ui;
 use crate::model::Action;
 use crate::realise::Container;
 use crate::sandbox::Mount;
@@ -42,7 +41,7 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
+pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
     let working_folder = host::working_folder()?;
     let volumes = arguments
         .volume
@@ -81,7 +80,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
             workdir: arguments.workdir.clone(),
             miopen_cache: host::cache_folder()?.join("miopen"),
         };
-        work.ui.hand_over();
+        ui.hand_over();
         Failure::unless_zero(container.run(work.store())?)
     })
 }

@@ -1,9 +1,8 @@
 use std::path::PathBuf;
 
+use crate::app::{Failure, Workspace, host};
 use crate::checkout::{self, SavedPatches};
-use crate::cli::failure::Failure;
-use crate::cli::host;
-use crate::cli::workspace::Workspace;
+use crate::cli::ui::Ui;
 use crate::model::Reporter;
 use crate::recipe::Project;
 
@@ -14,8 +13,8 @@ pub struct Arguments {
     folder: PathBuf,
 }
 
-pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
-    let Workspace { project, ui, .. } = workspace;
+pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
+    let project = &workspace.project;
     if Project::around(&host::working_folder()?).is_none() {
         return Err(Failure::bad_input("there is no project here to keep the patches")
             .hint("run this in your project, or make one with `rdrv init`"));
@@ -33,7 +32,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
     for (step, patches) in recipe_needs {
         ui.warn(&format!("the recipe of `{step}` now needs: patches = {patches}"));
     }
-    if workspace.options.json {
+    if ui.is_json {
         ui.say_json(&saved);
         return Ok(());
     }

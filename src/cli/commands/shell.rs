@@ -1,9 +1,8 @@
 use std::ffi::OsString;
 
-use super::StepOfTarget;
-use crate::cli::failure::Failure;
-use crate::cli::work::phase_of;
-use crate::cli::workspace::Workspace;
+use super::arguments::StepOfTarget;
+use crate::app::{Failure, Workspace, phase_of};
+use crate::cli::ui::Ui;
 use crate::realise::{self, SCRIPTS, ShellRequest};
 
 #[derive(clap::Args)]
@@ -21,12 +20,12 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
+pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
     let Arguments { step, stopped, phase, command } = arguments;
     workspace.with_work(step.targets(), |work| {
         let (id, derivation) = work.derivation(step.step.as_deref())?;
         let phase = phase.as_ref().map(|name| phase_of(derivation, name)).transpose()?;
-        let (graph, ui) = (work.context.graph, work.ui);
+        let graph = work.context.graph;
         let derivation = work.with_trees(id, work.make(&graph.inputs(id))?)?;
         let greet = |stopped_at: Option<usize>| {
             if command.is_empty() && phase.is_none() {
@@ -37,9 +36,9 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failu
                     }
                     Some(_) => "after its last phase",
                 };
-                ui.status("Entering", format!("{} {place}", graph[id].name));
+                ui.terminal.status("Entering", format!("{} {place}", graph[id].name));
                 for phase in derivation.run.iter().skip(stopped_at.unwrap_or(0)) {
-                    ui.status("", format!("sh -eux {SCRIPTS}/{}", phase.name));
+                    ui.terminal.status("", format!("sh -eux {SCRIPTS}/{}", phase.name));
                 }
             }
             ui.hand_over();

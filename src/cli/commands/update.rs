@@ -1,5 +1,5 @@
-use crate::cli::failure::Failure;
-use crate::cli::workspace::Workspace;
+use crate::app::{Failure, Workspace};
+use crate::cli::ui::Ui;
 use crate::recipe::PinChange;
 use crate::source::local::Reading;
 
@@ -10,13 +10,12 @@ pub struct Arguments {
     names: Vec<String>,
 }
 
-pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
-    let ui = workspace.ui;
+pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
     let changes =
         workspace.with_resolver(&workspace.recipes()?, Reading::HashOnly, |resolver| {
             Ok(resolver.update(&arguments.names)?)
         })?;
-    if workspace.options.json {
+    if ui.is_json {
         ui.say_json(&serde_json::json!({"moved": changes}));
         return Ok(());
     }

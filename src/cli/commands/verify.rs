@@ -1,8 +1,7 @@
 use super::rebuild;
-use crate::cli::failure::Failure;
-use crate::cli::ui::counted;
-use crate::cli::workspace::Workspace;
-use crate::model::{Activity, Reporter};
+use crate::app::{Failure, Workspace};
+use crate::cli::ui::Ui;
+use crate::model::{Activity, Reporter, counted};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,17 +19,17 @@ pub struct Arguments {
     replace: bool,
 }
 
-pub fn run(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<(), Failure> {
+pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
     if let Some(target) = &arguments.rebuild {
         return workspace.with_work(std::slice::from_ref(target), |work| {
-            rebuild::run(work, arguments.step.as_deref(), arguments.replace)
+            rebuild::run(work, ui, arguments.step.as_deref(), arguments.replace)
         });
     }
-    let (store, ui) = (workspace.store()?, workspace.ui);
+    let store = workspace.store()?;
     let report =
         store.verifier().verify(arguments.repair, &*ui.begin(Activity::Check, "the store"))?;
     let faults = counted(report.faults.len(), "fault");
-    if workspace.options.json {
+    if ui.is_json {
         ui.say_json(&report);
     } else {
         report.faults.iter().for_each(|fault| ui.say(format!("{}: {}", fault.path, fault.problem)));

@@ -1,8 +1,8 @@
 use serde::Serialize;
 
-use super::StepOfTarget;
-use crate::cli::failure::Failure;
-use crate::cli::workspace::Workspace;
+use super::arguments::StepOfTarget;
+use crate::app::{Failure, Workspace};
+use crate::cli::ui::Ui;
 use crate::realise::{self, Planned, Reason, Status};
 
 #[derive(Serialize)]
@@ -12,7 +12,7 @@ struct Explained<'a> {
     reasons: Vec<Reason>,
 }
 
-pub fn run(workspace: &Workspace<'_>, arguments: &StepOfTarget) -> Result<(), Failure> {
+pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &StepOfTarget) -> Result<(), Failure> {
     workspace.with_plan(arguments.targets(), |work| {
         let roots = match &arguments.step {
             Some(name) => vec![work.step(Some(name))?],
@@ -37,17 +37,17 @@ pub fn run(workspace: &Workspace<'_>, arguments: &StepOfTarget) -> Result<(), Fa
                 });
             }
         }
-        if work.options.json {
-            work.ui.say_json(&serde_json::json!({"up_to_date": is_up_to_date, "steps": steps}));
+        if ui.is_json {
+            ui.say_json(&serde_json::json!({"up_to_date": is_up_to_date, "steps": steps}));
             return Ok(());
         }
         if is_up_to_date {
-            work.ui.say(format!(
+            ui.say(format!(
                 "{} is up to date",
                 arguments.step.as_ref().unwrap_or(&arguments.target)
             ));
         }
-        steps.iter().flat_map(Explained::lines).for_each(|line| work.ui.say(line));
+        steps.iter().flat_map(Explained::lines).for_each(|line| ui.say(line));
         Ok(())
     })
 }

@@ -5,26 +5,27 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Ui, duration, harmless};
-use crate::model::{Activity, ByteSize, Cancelled, Compiles, Reporter, Task};
-use crate::runtime::{Locked, SaveGuard};
+use super::terminal::Terminal;
+use super::text::{duration, heading, sanitize};
+use crate::model::{Activity, ByteSize, Cancelled, Compiles, Task};
+use crate::runtime::{self, Locked, SaveGuard};
 
-/// How often a long step shows a sign of life in a log file.
+/// How often a long step prints a line when stderr is no terminal.
 const HEARTBEAT: Duration = Duration::from_secs(30);
 
 pub struct Line<'a> {
-    ui: &'a Ui,
+    terminal: &'a Terminal,
     activity: Activity,
     name: String,
     bar: Option<ProgressBar>,
     started: Instant,
     _guard: Option<SaveGuard>,
-    /// When it was last heard from in plain lines, and what it has said last.
+    /// Without a terminal: when its last line was printed, and its latest output.
     latest: Mutex<(Instant, String)>,
     compiles: Mutex<Compiles>,
 }
 
-/// While it runs, and when it is done.
+/// The verb for while it runs, and the verb for when it is done.
 fn verbs(activity: Activity) -> (&'static str, &'static str) {
     match activity {
         Activity::Lock => ("Locking", "Locked"),
@@ -42,13 +43,13 @@ fn verbs(activity: Activity) -> (&'static str, &'static str) {
 }
 
 impl<'a> Line<'a> {
-    pub fn begin(ui: &'a Ui, activity: Activity, name: &str) -> Self {
-        let name = harmless(name);
+    pub fn begin(terminal: &'a Terminal, activity: Activity, name: &str) -> Self {
+        let name = sanitize(name);
         let (verb, _) = verbs(activity);
-        let bar = ui.live.as_ref().map(|live| {
+        let bar = terminal.live.as_ref().map(|live| {
             let template = format!(
                 "{} {{prefix}} {{elapsed:.dim}} {{wide_msg:.dim}}",
-                super::heading(format!("{verb:>10}")).cyan()
+                heading(format!("{verb:>10}")).cyan()
             );
             let style = ProgressStyle::with_template(&template)
                 .unwrap_or_else(|_| ProgressStyle::default_spinner());
@@ -59,12 +60,12 @@ impl<'a> Line<'a> {
         });
         // Most assemblies take no time, and two lines each would bury the rest.
         if bar.is_none() && activity != Activity::Assemble {
-            ui.status(verb, &name);
+            terminal.status(verb, &name);
         }
         let started = Instant::now();
         let _guard = (activity == Activity::Save).then(SaveGuard::new);
         Self {
-            ui,
+            terminal,
             activity,
             name,
             bar,
@@ -75,7 +76,7 @@ impl<'a> Line<'a> {
         }
     }
 
-    /// Its name, and how its compiler cache has done, if it has been asked.
+    /// Its name, with the hits and misses of its compiler cache if there have been any.
     fn title(&self) -> String {
         match *self.compiles.locked() {
             compiles if compiles == Compiles::default() => self.name.clone(),
@@ -85,16 +86,16 @@ impl<'a> Line<'a> {
 
     fn show(&self, detail: String) {
         match &self.bar {
-            Some(bar) => bar.set_message(harmless(&detail).replace(['\t', '\n'], " ")),
+            Some(bar) => bar.set_message(sanitize(&detail).replace(['\t', '\n'], " ")),
             None => self.latest.locked().1 = detail,
         }
     }
 
-    fn beat(&self) {
-        let (heard, detail) = &mut *self.latest.locked();
-        if self.bar.is_none() && heard.elapsed() >= HEARTBEAT {
-            *heard = Instant::now();
-            self.ui.status(
+    fn heartbeat(&self) {
+        let (printed, detail) = &mut *self.latest.locked();
+        if self.bar.is_none() && printed.elapsed() >= HEARTBEAT {
+            *printed = Instant::now();
+            self.terminal.status(
                 verbs(self.activity).0,
                 format!("{} ({}) {detail}", self.title(), duration(self.started.elapsed())),
             );
@@ -111,8 +112,8 @@ impl Task for Line<'_> {
     }
 
     fn output(&self, line: &str) {
-        if self.ui.is_verbose {
-            self.ui.print(&format!("{}> {line}", self.name));
+        if self.terminal.is_verbose {
+            self.terminal.write_err(&format!("{}> {}\n", self.name, sanitize(line)));
         }
         self.show(line.to_owned());
     }
@@ -123,21 +124,21 @@ impl Task for Line<'_> {
     }
 
     fn done(&self) {
-        self.ui.status(
+        self.terminal.status(
             verbs(self.activity).1,
             format!("{} in {}", self.title(), duration(self.started.elapsed())),
         );
     }
 
     fn check_cancelled(&self) -> Result<(), Cancelled> {
-        self.beat();
-        self.ui.check_cancelled()
+        self.heartbeat();
+        runtime::check_cancelled()
     }
 }
 
 impl Drop for Line<'_> {
     fn drop(&mut self) {
-        if let (Some(bar), Some(live)) = (&self.bar, &self.ui.live) {
+        if let (Some(bar), Some(live)) = (&self.bar, &self.terminal.live) {
             bar.finish_and_clear();
             live.remove(bar);
         }

@@ -4,10 +4,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use super::Ui;
+use super::terminal::Terminal;
 use crate::cluster::Event;
-use crate::model::{Activity, Cancelled, Reporter, Task};
-use crate::runtime::{Locked, SaveGuard};
+use crate::model::{Activity, Cancelled, Task};
+use crate::runtime::{self, Locked, SaveGuard};
 
 const BYTES_PAUSE: Duration = Duration::from_secs(1);
 
@@ -17,33 +17,31 @@ pub struct Relay {
 }
 
 pub struct Relayed<'a> {
-    ui: &'a Ui,
+    terminal: &'a Terminal,
     task: u64,
     bytes_sent: Mutex<Instant>,
     _guard: Option<SaveGuard>,
 }
 
-impl Ui {
-    pub fn start_relaying(&self) {
-        self.relay.get_or_init(Relay::default);
-        // A job that was killed may have left half a line.
-        self.write_out(b"\n");
-        self.send(&Event::Start);
-    }
-
-    /// Returns whether anyone listens.
-    pub fn send(&self, event: &Event) -> bool {
-        let line = self.relay.get().and_then(|_| serde_json::to_string(event).ok());
-        line.inspect(|line| self.write_out(format!("{line}\n").as_bytes())).is_some()
+pub fn send(terminal: &Terminal, event: &Event) {
+    if let Ok(line) = serde_json::to_string(event) {
+        terminal.write_out(format!("{line}\n").as_bytes());
     }
 }
 
 impl Relay {
-    pub fn begin<'a>(&self, ui: &'a Ui, activity: Activity, name: &str) -> Relayed<'a> {
+    pub fn start(terminal: &Terminal) -> Self {
+        // A job that was killed may have left half a line.
+        terminal.write_out(b"\n");
+        send(terminal, &Event::Start);
+        Self::default()
+    }
+
+    pub fn begin<'a>(&self, terminal: &'a Terminal, activity: Activity, name: &str) -> Relayed<'a> {
         let task = self.tasks.fetch_add(1, Ordering::Relaxed);
-        ui.send(&Event::Begin { task, activity, name: name.to_owned() });
+        send(terminal, &Event::Begin { task, activity, name: name.to_owned() });
         let _guard = (activity == Activity::Save).then(SaveGuard::new);
-        Relayed { ui, task, bytes_sent: Mutex::new(Instant::now()), _guard }
+        Relayed { terminal, task, bytes_sent: Mutex::new(Instant::now()), _guard }
     }
 }
 
@@ -52,25 +50,25 @@ impl Task for Relayed<'_> {
         let mut sent = self.bytes_sent.locked();
         if sent.elapsed() >= BYTES_PAUSE {
             *sent = Instant::now();
-            self.ui.send(&Event::Bytes { task: self.task, done, total });
+            send(self.terminal, &Event::Bytes { task: self.task, done, total });
         }
     }
 
     fn output(&self, line: &str) {
-        self.ui.send(&Event::Output { task: self.task, line: line.to_owned() });
+        send(self.terminal, &Event::Output { task: self.task, line: line.to_owned() });
     }
 
     fn done(&self) {
-        self.ui.send(&Event::Done { task: self.task });
+        send(self.terminal, &Event::Done { task: self.task });
     }
 
     fn check_cancelled(&self) -> Result<(), Cancelled> {
-        self.ui.check_cancelled()
+        runtime::check_cancelled()
     }
 }
 
 impl Drop for Relayed<'_> {
     fn drop(&mut self) {
-        self.ui.send(&Event::End { task: self.task });
+        send(self.terminal, &Event::End { task: self.task });
     }
 }

@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
+use console::{StyledObject, style};
+
 use crate::model::redact;
 
-/// Text that shows no address's password or token, and cannot move the cursor, retitle the window
-/// or otherwise command a terminal.
-pub fn harmless(text: &str) -> String {
+/// Hides passwords and tokens in addresses, and removes what a terminal would take as a command.
+pub fn sanitize(text: &str) -> String {
     let is_shown = |c: &char| !c.is_control() || matches!(c, '\n' | '\t');
     redact(&console::strip_ansi_codes(text)).chars().filter(is_shown).collect()
 }
 
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+pub fn heading<T>(text: T) -> StyledObject<T> {
+    style(text).for_stderr().bold()
 }
 
 pub fn duration(time: Duration) -> String {
@@ -30,7 +31,7 @@ mod tests {
 
     #[test]
     fn no_control_character_gets_through() {
-        assert_eq!(harmless("\x1b[31mred\x1b[0m\tok\r\x07\u{9b}\n"), "red\tok\n");
-        assert!(!harmless("\x1b]0;title\x07\x1bP+q\x1b\\").contains(char::is_control));
+        assert_eq!(sanitize("\x1b[31mred\x1b[0m\tok\r\x07\u{9b}\n"), "red\tok\n");
+        assert!(!sanitize("\x1b]0;title\x07\x1bP+q\x1b\\").contains(char::is_control));
     }
 }

@@ -46,14 +46,12 @@ fn each_folder_uses_only_those_below_it() {
 }
 
 #[test]
-#[ignore = "src/ still has cycles"]
 fn no_files_use_each_other() {
     let cycles = Crate::read(Path::new("src")).cycles();
     assert!(cycles.is_empty(), "these files form cycles:\n\n{}", cycles.join("\n"));
 }
 
 #[test]
-#[ignore = "src/ still has such blocks"]
 fn a_types_methods_are_in_its_own_file() {
     let strays = stray_impls(&Crate::read(Path::new("src")));
     assert!(strays.is_empty(), "\n{}", strays.join("\n"));

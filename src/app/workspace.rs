@@ -3,20 +3,19 @@
 use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
 use std::path::Path;
-use std::sync::Mutex;
 
 use super::failure::Failure;
+use super::frontend::Frontend;
 use super::options::Options;
-use super::ui::Ui;
 use super::variables::Variables;
 use super::work::{Origin, Work};
 use super::{caches, host};
 use crate::bundle::Bundle;
 use crate::cache::{Caches, open_bundle_file};
-use crate::model::{Activity, Reporter, StepId};
+use crate::model::{Activity, StepId};
 use crate::net::{Net, NetConfig};
 use crate::realise::Context;
-use crate::recipe::{Config, Project, Recipes, Resolver, Target};
+use crate::recipe::{Config, Project, Recipes, Resolver, Settings, Target};
 use crate::runtime::{Deadline, Memo};
 use crate::source::Sources;
 use crate::source::debian::{Apt, AptConfig};
@@ -25,16 +24,16 @@ use crate::store::Store;
 
 pub struct Workspace<'a> {
     pub options: &'a Options,
-    pub ui: &'a Ui,
+    pub ui: &'a dyn Frontend,
     pub project: Project,
     pub config: Config,
     /// The lock of a release that is being extended.
     pub earlier_lock: Option<Vec<u8>>,
-    pub(super) variables: Mutex<Variables>,
+    pub(super) variables: Variables<'a>,
 }
 
 impl<'a> Workspace<'a> {
-    pub fn find(options: &'a Options, ui: &'a Ui) -> Result<Self, Failure> {
+    pub fn find(options: &'a Options, ui: &'a dyn Frontend) -> Result<Self, Failure> {
         let working_folder = host::working_folder()?;
         let project = match Project::around(&working_folder) {
             Some(project) => project,
@@ -45,9 +44,20 @@ impl<'a> Workspace<'a> {
         Self::of(project, options, ui)
     }
 
-    pub fn of(project: Project, options: &'a Options, ui: &'a Ui) -> Result<Self, Failure> {
+    pub fn of(
+        project: Project,
+        options: &'a Options,
+        ui: &'a dyn Frontend,
+    ) -> Result<Self, Failure> {
         let config = Config::load(&project, host::config_file().as_deref())?;
-        Ok(Self { options, ui, project, config, earlier_lock: None, variables: Mutex::default() })
+        Ok(Self {
+            options,
+            ui,
+            project,
+            config,
+            earlier_lock: None,
+            variables: Variables::new(options, ui),
+        })
     }
 
     pub fn store_folder(&self) -> &Path {
@@ -87,6 +97,10 @@ impl<'a> Workspace<'a> {
         })
     }
 
+    pub fn settings(&self) -> Result<Settings, Failure> {
+        self.variables.settings(&self.project, self.config.track.as_deref())
+    }
+
     pub fn recipes(&self) -> Result<Recipes<'a>, Failure> {
         if self.options.from.is_some() {
             return Err(Failure::bad_input(
@@ -116,7 +130,7 @@ impl<'a> Workspace<'a> {
     }
 
     pub fn expand(&self, recipes: &Recipes<'_>, typed: &[String]) -> Result<Vec<Target>, Failure> {
-        Ok(recipes.expand(&self.with_arches(recipes, typed)?, host::local_arches)?)
+        Ok(recipes.expand(&self.variables.with_arches(recipes, typed)?, host::local_arches)?)
     }
 
     pub fn has_release(&self, name: &str) -> Result<bool, Failure> {
@@ -152,10 +166,10 @@ impl<'a> Workspace<'a> {
         if let Some(from) = &self.options.from {
             return self.with_frozen_work(from, typed, use_it);
         }
-        // The process ends soon after, and frees them faster whole.
+        // Not freed, since the process ends soon after.
         let recipes = ManuallyDrop::new(self.recipes()?);
         let targets = self.expand(&recipes, typed)?;
-        let jobs = self.jobs(&recipes)?;
+        let jobs = self.variables.jobs(&recipes)?;
         self.with_resolver(&recipes, reading, |resolver| {
             let Sources { store, net, .. } = resolver.sources;
             let caches = caches::open(self.options, &self.config, store, net, self.ui)?;
@@ -165,7 +179,7 @@ impl<'a> Workspace<'a> {
         })
     }
 
-    /// With no names, all of its targets.
+    /// For a bundle or a release. If `typed` is empty, all of its targets are taken.
     pub fn with_frozen_work<T>(
         &self,
         from: &Path,
@@ -199,14 +213,14 @@ impl<'a> Workspace<'a> {
             }
             Origin::Bundle(bundle) => (&bundle.track, &bundle.evaluated),
         };
-        let Self { options, ui, project, .. } = self;
+        let Self { options, ui, ref project, .. } = *self;
         let context = Context {
             graph: &evaluated.graph,
             sources,
             caches,
-            reporter: *ui,
+            reporter: ui,
             track,
-            limits: options.limits(jobs, *ui),
+            limits: options.limits(jobs, ui),
             keep_going: options.keep_going,
             deadline: Deadline::current(),
             is_fresh: options.fresh,

@@ -3,10 +3,8 @@
 
 use std::io::Write;
 
-use super::Cli;
-use super::commands::Command;
-use super::failure::Failure;
-use super::ui::{describe, harmless};
+use super::ui::{describe, sanitize};
+use crate::app::Failure;
 use crate::recipe::watchdog;
 
 /// A step's thread that panicked would leave the scheduler waiting for ever.
@@ -20,12 +18,11 @@ pub fn on_panic() {
 }
 
 /// Call on the thread that runs the command.
-pub fn on_runaway_recipe(cli: &Cli, stack_size: Option<usize>) {
-    let reports_json = cli.options.json && matches!(cli.command, Command::Realise(_));
+pub fn on_runaway_recipe(reports_json: bool, stack_size: Option<usize>) {
     watchdog::supervise(stack_size, move |error| {
         let failure = Failure::from(error);
         if reports_json {
-            let error = harmless(&failure.message);
+            let error = sanitize(&failure.message);
             let report = serde_json::json!({"targets": [], "steps": [], "error": error});
             let _ = writeln!(std::io::stdout(), "{report:#}");
         }

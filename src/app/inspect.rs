@@ -9,9 +9,7 @@ use super::workspace::Workspace;
 use crate::gpu::{self, Binary};
 use crate::image::{ARCH_LABEL, GPU_LABEL};
 use crate::inspect::{Files, Folder, PACKAGES, Question, Stored};
-use crate::model::{
-    Action, Activity, ArchSet, Reporter, Requirement, Source, Tree, TreeHash, TreePath,
-};
+use crate::model::{Action, Activity, ArchSet, Requirement, Source, Tree, TreeHash, TreePath};
 use crate::source::oci::{self, Defaults, Reference};
 use crate::source::{Sources, unpack_file};
 use crate::store::StoreError;
@@ -23,7 +21,7 @@ pub struct Opened<'a> {
     pub is_root: bool,
     pub is_wheel: bool,
     pub env: BTreeMap<String, String>,
-    /// What an image says that it is for.
+    /// The arches and components that an image says it has.
     pub claims: Question,
 }
 
@@ -45,7 +43,7 @@ impl<'a> Opened<'a> {
         Self::new(Stored(sources.store, Tree::default()))
     }
 
-    /// What exists as a path is taken as one.
+    /// A path that exists wins over a target or an image of the same name.
     pub fn open(
         workspace: &Workspace<'_>,
         sources: &Sources<'a>,
@@ -149,7 +147,7 @@ impl<'a> Opened<'a> {
         };
         let (tree, defaults) = fetch().map_err(|error| {
             Failure::from(error)
-                .within(format!("`{text}` is no path here, and cannot be had as an image"))
+                .within(format!("`{text}` is no path here, and cannot be fetched as an image"))
         })?;
         task.done();
         Self::of_image(sources, tree, defaults)
@@ -173,7 +171,7 @@ impl<'a> Opened<'a> {
         })
     }
 
-    /// Of an image only the files are made, so one that fails its check can be looked into.
+    /// Only an image's root file system is made, so an image that fails its check can be inspected.
     fn of_target(
         workspace: &Workspace<'_>,
         sources: &Sources<'a>,

@@ -1,23 +1,22 @@
-//! The flags that commands share.
+//! The flags that all commands share.
 
 use std::ffi::OsStr;
 use std::marker::PhantomData;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use clap::ValueHint;
 
+use crate::app::Options;
 use crate::cache::{Address, PublicKey};
-use crate::model::{ByteSize, Reporter};
-use crate::realise::{Limits, Memory};
+use crate::model::ByteSize;
 use crate::recipe::{Assignment, EditedSource};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Shared options")]
-pub struct Options {
+pub struct Flags {
     /// The set of settings, and the lock, to use
     #[arg(long, global = true, value_name = "NAME")]
     pub track: Option<String>,
@@ -55,15 +54,15 @@ pub struct Options {
     pub fresh: bool,
 
     /// A cache to read: file://, http(s)://, s3:// or oci://; may be repeated
-    #[arg(long = "cache", global = true, value_name = "URL", value_parser = Discreet::<Address>::new())]
+    #[arg(long = "cache", global = true, value_name = "URL", value_parser = SecretParser::<Address>::new())]
     pub caches: Vec<Address>,
 
     /// A cache to read and to write; may be repeated
-    #[arg(long, global = true, value_name = "URL", value_parser = Discreet::<Address>::new())]
+    #[arg(long, global = true, value_name = "URL", value_parser = SecretParser::<Address>::new())]
     pub push: Vec<Address>,
 
     /// A public key whose entries in a cache may be used; may be repeated
-    #[arg(long, global = true, value_name = "KEY", value_parser = Discreet::<PublicKey>::new())]
+    #[arg(long, global = true, value_name = "KEY", value_parser = SecretParser::<PublicKey>::new())]
     pub trust: Vec<PublicKey>,
 
     /// The key that signs what is pushed, and is trusted [default: RDRV_SIGNING_KEY]
@@ -93,45 +92,29 @@ pub struct Options {
     /// Show no progress
     #[arg(long, short, global = true, conflicts_with = "verbose")]
     pub quiet: bool,
-
-    #[arg(skip)]
-    own_key: OnceLock<Option<PublicKey>>,
 }
 
-impl Options {
-    pub fn limits(&self, jobs: Option<NonZeroUsize>, reporter: &dyn Reporter) -> Limits {
-        let Memory { total, swap, .. } = Memory::of_machine();
-        let (usual, most) = (ByteSize(total / 10 * 9), ByteSize(total + swap));
-        if self.memory.is_some_and(|asked| asked > most) {
-            reporter.warn(&format!("`--memory` is more than there is; builds share {most}"));
+impl From<Flags> for Options {
+    fn from(flags: Flags) -> Self {
+        Self {
+            track: flags.track,
+            assignments: flags.assignments,
+            edited: flags.edited,
+            from: flags.from,
+            store: flags.store,
+            jobs: flags.jobs,
+            memory: flags.memory,
+            deadline: flags.deadline,
+            fresh: flags.fresh,
+            caches: flags.caches,
+            push: flags.push,
+            trust: flags.trust,
+            signing_key: flags.signing_key,
+            locked: flags.locked,
+            offline: flags.offline,
+            keep_going: flags.keep_going,
+            own_key: Default::default(),
         }
-        let jobs =
-            jobs.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
-        Limits { jobs, memory: self.memory.unwrap_or(usual).min(most) }
-    }
-
-    /// A command for the user to paste: `rdrv`, `words`, and the flags that make it mean the same
-    /// steps in the same store as this run.
-    pub fn command_line(&self, words: &[&str]) -> String {
-        let mut words: Vec<String> =
-            ["rdrv"].iter().chain(words).map(|word| (*word).to_owned()).collect();
-        let mut flag = |name: &str, value: String| words.extend([name.to_owned(), value]);
-        self.track.iter().for_each(|track| flag("--track", track.clone()));
-        self.assignments.iter().for_each(|it| flag("--set", format!("{}={}", it.name, it.value)));
-        self.edited.iter().for_each(|it| flag("--source", format!("{}={}", it.name, it.folder)));
-        self.from.iter().for_each(|from| flag("--from", from.display().to_string()));
-        self.store.iter().for_each(|store| flag("--store", store.display().to_string()));
-        let caches = [&self.caches[..], &self.push].concat();
-        let own_key = *self
-            .own_key
-            .get_or_init(|| super::caches::signing_key(self).ok()?.map(|key| key.public()));
-        caches.iter().for_each(|cache| flag("--cache", cache.to_string()));
-        self.trust
-            .iter()
-            .chain(&own_key)
-            .filter(|_| !caches.is_empty())
-            .for_each(|key| flag("--trust", key.to_string()));
-        words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
     }
 }
 
@@ -146,16 +129,16 @@ pub fn parse_time(text: &str) -> Result<Duration, &'static str> {
 
 /// Parses a value that may hold a secret. clap's own parser would repeat it in its error.
 #[derive(Clone)]
-pub struct Discreet<T>(PhantomData<T>);
+pub struct SecretParser<T>(PhantomData<T>);
 
-impl<T> Discreet<T> {
+impl<T> SecretParser<T> {
     pub fn new() -> Self {
         Self(PhantomData)
     }
 }
 
 impl<T: FromStr<Err = &'static str> + Clone + Send + Sync + 'static> clap::builder::TypedValueParser
-    for Discreet<T>
+    for SecretParser<T>
 {
     type Value = T;
 
@@ -172,28 +155,5 @@ impl<T: FromStr<Err = &'static str> + Clone + Send + Sync + 'static> clap::build
             );
             clap::Error::raw(clap::error::ErrorKind::ValueValidation, message).with_cmd(command)
         })
-    }
-}
-
-pub fn quoted(word: &str) -> String {
-    let is_plain = !word.is_empty()
-        && word.chars().all(|c| c.is_ascii_alphanumeric() || "+,-./:=_".contains(c));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_shell_reads_quoted_words_back_as_they_were() {
-        for word in ["a=b", "", "it's $(x) `y` \"z\"; *", "~"] {
-            let output = std::process::Command::new("sh")
-                .arg("-c")
-                .arg(format!("printf %s {}", quoted(word)))
-                .output()
-                .unwrap();
-            assert_eq!(output.stdout, word.as_bytes());
-        }
     }
 }

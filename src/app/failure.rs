@@ -11,7 +11,7 @@ pub const OUT_OF_TIME: u8 = 75;
 #[derive(Debug, Default)]
 pub struct Failure {
     pub status: u8,
-    /// Empty where all has been said already.
+    /// Empty if the failure has been shown already.
     pub message: String,
     pub causes: Box<[String]>,
     pub locations: Vec<Location>,
@@ -32,7 +32,7 @@ impl Failure {
         Self { status: OUT_OF_TIME, ..Self::new(message) }
     }
 
-    /// Status 75 promises that another run gets further, which only a run with progress can.
+    /// Status 75 promises that another run gets further, so a run that made no progress fails.
     pub fn without_progress(self) -> Self {
         match self.status {
             OUT_OF_TIME => Self { status: FAILED, ..self }
@@ -41,7 +41,7 @@ impl Failure {
         }
     }
 
-    /// Hands on the exit status of a program that the user ran.
+    /// Passes on the exit status of a program that the user ran.
     pub fn unless_zero(status: u8) -> Result<(), Self> {
         if status == 0 { Ok(()) } else { Err(Self { status, ..Self::default() }) }
     }

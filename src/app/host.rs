@@ -14,7 +14,7 @@ use crate::source::Tools;
 use crate::source::debian::AptConfig;
 use crate::source::wheels::Indexes;
 
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn working_folder() -> Result<PathBuf, Failure> {
     std::env::current_dir()
@@ -75,7 +75,7 @@ pub fn tools() -> Tools {
 }
 
 pub fn idle_timeout() -> Result<Duration, Failure> {
-    let Some(text) = path("RDRV_HTTP_TIMEOUT") else { return Ok(DEFAULT_PATIENCE) };
+    let Some(text) = path("RDRV_HTTP_TIMEOUT") else { return Ok(DEFAULT_IDLE_TIMEOUT) };
     let seconds = text.to_str().and_then(|text| text.parse::<std::num::NonZeroU32>().ok());
     seconds.map(|seconds| Duration::from_secs(seconds.get().into())).ok_or_else(|| {
         Failure::bad_input(format!("RDRV_HTTP_TIMEOUT is `{}`", text.display()))

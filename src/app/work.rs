@@ -1,15 +1,15 @@
 //! Some targets, evaluated and ready to be planned or made.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
 
 use super::failure::Failure;
+use super::frontend::Frontend;
 use super::options::Options;
-use super::ui::Ui;
+use super::outcome::RunOutcome;
 use crate::bundle::Bundle;
 use crate::cluster::StepFailure;
-use crate::model::{Action, Derivation, Image, Outcome, StepId, TreeHash, did_you_mean};
-use crate::realise::{self, Builder, Context, StepError, StepResult, StepResults};
+use crate::model::{Action, Derivation, Image, StepId, TreeHash, did_you_mean};
+use crate::realise::{self, Builder, Context, StepError, StepResults};
 use crate::recipe::{Evaluated, Project, Resolver, Target};
 use crate::store::Store;
 
@@ -22,7 +22,7 @@ pub enum Origin<'a> {
 
 pub struct Work<'a> {
     pub options: &'a Options,
-    pub ui: &'a Ui,
+    pub ui: &'a dyn Frontend,
     pub project: &'a Project,
     pub origin: Origin<'a>,
     pub targets: &'a [(Target, StepId)],
@@ -49,7 +49,7 @@ impl Work<'_> {
             .collect()
     }
 
-    /// For commands that take one target, which `.all` and `.local` need not be.
+    /// For commands that take one target, since `.all` and `.local` may stand for several.
     pub fn only_target(&self) -> Result<(&Target, StepId), Failure> {
         match self.targets {
             [(target, step)] => Ok((target, *step)),
@@ -97,83 +97,15 @@ impl Work<'_> {
     /// `Err` unless every root was made, and nothing failed.
     pub fn check(&self, roots: &[StepId], results: &StepResults) -> Result<(), Failure> {
         crate::runtime::check_interrupted()?;
-        self.ui.has_advanced.fetch_or(self.has_advanced(results), Ordering::Relaxed);
-        let with_outcome = |outcome| {
-            let found = results.iter().filter(|(_, result)| result.outcome == outcome);
-            found.map(|(&id, _)| self.context.graph[id].name.as_str()).collect::<Vec<_>>()
-        };
-        let (suspended, has_lost_uploads) =
-            (with_outcome(Outcome::Suspended), self.context.caches.failed_uploads() > 0);
-        let is_late =
-            !suspended.is_empty() || self.context.deadline.is_some_and(|it| it.is_past_cutoff());
-        match &with_outcome(Outcome::Failed)[..] {
-            [] if roots.iter().any(|root| results[root].tree.is_none()) => {
-                Err(match (is_late, has_lost_uploads) {
-                    (false, _) => Failure::new("not every target was made"),
-                    (true, false) if !self.has_advanced(results) => self.no_progress(results),
-                    (true, false) => self.out_of_time(&suspended, results),
-                    (true, true) => Failure::new("stopped at the deadline, and not all was pushed")
-                        .hint("the warning above says why; the work is in this store alone"),
-                })
-            }
-            [] if has_lost_uploads => {
-                Err(Failure::new("the steps were made, but not all were pushed")
-                    .hint("the warning above says why; the same command pushes the rest"))
-            }
-            [] => Ok(()),
-            [name] => Err(Failure::new(format!("1 step failed: {name}"))),
-            names => {
-                Err(Failure::new(format!("{} steps failed: {}", names.len(), names.join(", "))))
-            }
+        let outcome = self.outcome(results);
+        if outcome.has_advanced() {
+            self.ui.note_progress();
         }
+        outcome.check(roots)
     }
 
-    /// Whether this run has left anything that saves the next one time.
-    pub fn has_advanced(&self, results: &StepResults) -> bool {
-        let Self { context, builder, .. } = self;
-        let has_compiled =
-            |id| builder.compiles(context.graph, id).is_some_and(|compiles| compiles.misses > 0);
-        results.iter().any(|(&id, result)| match result.outcome {
-            Outcome::Built => true,
-            Outcome::Fetched => !context.is_local(id),
-            // A run that pushes may be followed by one on another machine, which downloads it again.
-            Outcome::Substituted => !context.caches.is_pushing(),
-            Outcome::Suspended => !builder.is_stalled(id) || has_compiled(id),
-            Outcome::Present | Outcome::Failed | Outcome::Skipped => has_compiled(id),
-        })
-    }
-
-    fn no_progress(&self, results: &StepResults) -> Failure {
-        let graph = self.context.graph;
-        let is_build = |id: StepId| matches!(graph[id].action, Action::Derivation(_));
-        let stuck = results.iter().filter(|(_, it)| it.key.is_some() && it.tree.is_none());
-        let builds = Vec::from_iter(stuck.map(|(&id, _)| id).filter(|&id| is_build(id)));
-        let failure = Failure::new(
-            "stopped at the deadline with nothing finished or saved, so another run would get no further",
-        );
-        match builds.iter().find(|&&id| !graph[id].action.is_resumable()) {
-            Some(&id) => {
-                failure.hint(format!("allow more time, or make `{}` `resumable`", graph[id].name))
-            }
-            None => failure.hint("allow more time"),
-        }
-    }
-
-    fn out_of_time(&self, suspended: &[&str], results: &StepResults) -> Failure {
-        let kept = match suspended {
-            [] => "the steps that had finished are kept".to_owned(),
-            names => format!("the work on {} is saved", names.join(", ")),
-        };
-        let is_held_back = |(&id, result): (&StepId, &StepResult)| {
-            result.outcome == Outcome::Suspended && self.context.graph.private_work(id).is_some()
-        };
-        let place = if self.context.caches.is_pushing() && !results.iter().any(is_held_back) {
-            "on any machine with the cache"
-        } else {
-            "with this store"
-        };
-        Failure::out_of_time(format!("stopped at the deadline; {kept}"))
-            .hint(format!("the same command goes on from there, {place}"))
+    pub(super) fn outcome<'r>(&'r self, results: &'r StepResults) -> RunOutcome<'r> {
+        RunOutcome { context: &self.context, builder: &self.builder, results }
     }
 
     /// Makes `roots`, and gives a way to find their trees.

@@ -2,36 +2,26 @@
 
 use std::path::PathBuf;
 
-use super::caches::{JOB_CACHES_VARIABLE, JOB_PUSH_VARIABLE, KEY_VARIABLE, signing_key_text};
+use super::caches::{JOB_CACHES_VARIABLE, JOB_PUSH_VARIABLE};
 use super::failure::Failure;
+use super::freezing::keep_in_cache;
 use super::host;
 use super::options::quoted;
-use super::ui::counted;
+use super::signing_key::{KEY_VARIABLE, signing_key_text};
 use super::work::Work;
 use crate::cache::{Address, Keeping};
 use crate::cluster::{Slurm, Submitter, jobs};
-use crate::model::{Outcome, StepId};
-use crate::realise::{self, Status, StepResults};
+use crate::model::{Outcome, StepId, counted};
+use crate::realise::{self, Status, StepResult, StepResults};
 use crate::runtime::SaveGuard;
 use crate::store::fs::At;
 
-#[derive(clap::Args)]
-pub struct Cluster {
-    /// Have a cluster's nodes build what is missing; needs --push
-    #[arg(long, value_name = "SCHEDULER", value_parser = ["slurm"], conflicts_with_all = ["deadline", "edited", "fresh"])]
-    pub on: Option<String>,
-    /// An option for sbatch, as in --sbatch=--partition=build; may be repeated
-    #[arg(long, value_name = "OPTION", requires = "on", allow_hyphen_values = true)]
-    sbatch: Vec<String>,
-    /// More options for sbatch
-    #[arg(last = true, value_name = "SBATCH_OPTION", requires = "on")]
-    more: Vec<String>,
-    /// The store on a node; %N stands for its name, and %j for the job [default: under /var/tmp]
-    #[arg(long, value_name = "DIR", requires = "on")]
-    node_store: Option<PathBuf>,
+pub struct Submission {
+    pub sbatch_options: Vec<String>,
+    pub node_store: Option<PathBuf>,
 }
 
-impl Cluster {
+impl Submission {
     /// Afterwards the targets that could be made are in this store too.
     pub fn realise(&self, work: &Work<'_>) -> Result<StepResults, Failure> {
         if work.options.push.is_empty() {
@@ -48,8 +38,7 @@ impl Cluster {
         roots.retain(|&root| !graph.depends_on(root, has_failed));
         let mut results = work.attempt(&roots)?;
         for id in graph.closure(work.roots()) {
-            let skipped =
-                crate::realise::StepResult { key: None, tree: None, outcome: Outcome::Skipped };
+            let skipped = StepResult { key: None, tree: None, outcome: Outcome::Skipped };
             let result = results.entry(id).or_insert(skipped);
             remote
                 .get(&id)
@@ -60,12 +49,9 @@ impl Cluster {
 
     fn submit(&self, work: &Work<'_>) -> Result<StepResults, Failure> {
         let (context, options) = (&work.context, work.options);
-        let slurm = Slurm::connect(
-            [&self.sbatch[..], &self.more].concat(),
-            host::text("SBATCH_PARTITION"),
-        )?;
+        let slurm = Slurm::connect(self.sbatch_options.clone(), host::text("SBATCH_PARTITION"))?;
         let name = |index| format!("run-{index:.16}");
-        let name = name(work.keep_in_cache(&name, Keeping::Passing, None)?);
+        let name = name(keep_in_cache(work, &name, Keeping::Passing, None)?);
 
         let plan = realise::plan(context, &work.roots())?;
         let present = plan.iter().filter(|(_, it)| it.status == Status::Present).map(|(id, _)| *id);
@@ -91,13 +77,13 @@ impl Cluster {
             let steps = Vec::from_iter(steps.iter().map(|id| id.index().to_string())).join(",");
             format!("#!/bin/sh\nunset RDRV_STORE\nexec {command} {steps}\n")
         };
-        // Slurm starts a job in the working folder, so the nodes see that, as they may not see the store.
+        // The nodes may not see the store, but they see the working folder, where Slurm starts each job.
         let here = host::working_folder()?;
         let folder = tempfile::Builder::new()
             .prefix(".rdrv-slurm-")
             .tempdir_in(&here)
             .at("write in", &here)?;
-        work.ui.status("Submitting", counted(jobs.len(), "job"));
+        work.ui.status("Submitting", &counted(jobs.len(), "job"));
         let with_secrets = |caches: &[Address]| {
             Vec::from_iter(caches.iter().map(Address::with_secrets)).join("\n")
         };
@@ -106,7 +92,10 @@ impl Cluster {
             slurm: &slurm,
             script: &script,
             secrets: &[
-                (KEY_VARIABLE, signing_key_text(options)?.unwrap_or_default()),
+                (
+                    KEY_VARIABLE,
+                    signing_key_text(options.signing_key.as_deref())?.unwrap_or_default(),
+                ),
                 (JOB_PUSH_VARIABLE, with_secrets(&options.push)),
                 (JOB_CACHES_VARIABLE, with_secrets(&options.caches)),
             ],

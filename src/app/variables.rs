@@ -2,38 +2,57 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
+use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
 use super::failure::Failure;
+use super::frontend::Frontend;
 use super::host;
-use super::workspace::Workspace;
-use crate::model::Reporter;
-use crate::recipe::{Assignment, Recipes, Settings, Track};
+use super::options::Options;
+use crate::recipe::{Assignment, Project, Recipes, Settings, Track};
 use crate::runtime::Locked;
 
 /// What a variable can stand for that is not a setting.
 const ARCH: &str = "arch";
 const JOBS: &str = "jobs";
 
-/// What this run has had to do with them.
+/// The variables that this run has read, and what it has told the user about them.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Variables {
+pub struct VariableLog {
     pub read: BTreeSet<String>,
     pub announced: Vec<String>,
 }
 
-impl Workspace<'_> {
+pub struct Variables<'a> {
+    options: &'a Options,
+    ui: &'a dyn Frontend,
+    log: Mutex<VariableLog>,
+}
+
+impl<'a> Variables<'a> {
+    pub fn new(options: &'a Options, ui: &'a dyn Frontend) -> Self {
+        Self { options, ui, log: Mutex::default() }
+    }
+
+    pub fn log(&self) -> VariableLog {
+        self.log.locked().clone()
+    }
+
     /// The track, with `--set` and its variables applied.
-    pub(super) fn settings(&self) -> Result<Settings, Failure> {
-        // A fault in a track that is not used is no concern of this run.
-        let names = Track::names(&self.project);
+    pub fn settings(
+        &self,
+        project: &Project,
+        default_track: Option<&str>,
+    ) -> Result<Settings, Failure> {
+        // An error in a track that this run does not use is ignored.
+        let names = Track::names(project);
         let all: Vec<_> =
-            names.iter().filter_map(|it| Track::load(&self.project, Some(it)).ok()).collect();
+            names.iter().filter_map(|it| Track::load(project, Some(it)).ok()).collect();
         let selected =
             all.iter().find(|track| track.selected_by().and_then(|it| self.variable(it)).is_some());
         let named = self.options.track.as_deref().or(selected.map(|track| track.name.as_str()));
-        let track = Track::load(&self.project, named.or(self.config.track.as_deref()))?;
+        let track = Track::load(project, named.or(default_track))?;
         if let (None, Some(variable)) = (&self.options.track, selected.and_then(Track::selected_by))
         {
             self.announce(format!("the track `{}`, as {variable} is set", track.name));
@@ -64,15 +83,15 @@ impl Workspace<'_> {
         Ok(Settings::new(track, &assignments))
     }
 
-    /// Gives each bare target that needs an arch the variable's.
-    pub(super) fn with_arches(
+    /// Adds the arch variable's value to each target that needs an arch and has none.
+    pub fn with_arches(
         &self,
         recipes: &Recipes<'_>,
         typed: &[String],
     ) -> Result<Vec<String>, Failure> {
         let is_bare = |name: &String| recipes.targets().get(name) == Some(&true);
         let Some((variable, value)) =
-            self.standing_for(ARCH, recipes)?.filter(|_| typed.iter().any(is_bare))
+            self.variable_for(ARCH, recipes)?.filter(|_| typed.iter().any(is_bare))
         else {
             return Ok(typed.to_vec());
         };
@@ -85,10 +104,10 @@ impl Workspace<'_> {
         Ok(typed.iter().map(complete).collect())
     }
 
-    /// `--jobs`, or else the variable's.
-    pub(super) fn jobs(&self, recipes: &Recipes<'_>) -> Result<Option<NonZeroUsize>, Failure> {
+    /// `--jobs`, or else the value of the jobs variable.
+    pub fn jobs(&self, recipes: &Recipes<'_>) -> Result<Option<NonZeroUsize>, Failure> {
         let Some((variable, value)) =
-            self.standing_for(JOBS, recipes)?.filter(|_| self.options.jobs.is_none())
+            self.variable_for(JOBS, recipes)?.filter(|_| self.options.jobs.is_none())
         else {
             return Ok(self.options.jobs);
         };
@@ -101,7 +120,7 @@ impl Workspace<'_> {
         Ok(jobs)
     }
 
-    fn standing_for(
+    fn variable_for(
         &self,
         meaning: &str,
         recipes: &Recipes<'_>,
@@ -112,18 +131,18 @@ impl Workspace<'_> {
             .find_map(|(variable, _)| self.variable(&variable).map(|value| (variable, value))))
     }
 
-    pub(super) fn announce(&self, what: String) {
+    pub fn announce(&self, what: String) {
         self.ui.status("Using", &what);
-        self.variables.locked().announced.push(what);
+        self.log.locked().announced.push(what);
     }
 
     fn variable(&self, name: &str) -> Option<String> {
-        self.variables.locked().read.insert(name.to_owned());
+        self.log.locked().read.insert(name.to_owned());
         host::text(name)
     }
 }
 
-/// Whether they mean the same, or one only says more, as `10.0.1` does of `10.0`.
+/// Whether two values mean the same, or the first is more exact, as `10.0.1` is beside `10.0`.
 fn agree(set: &str, variable: &str) -> bool {
     let plain = |text: &str| match text.trim().to_lowercase().as_str() {
         "true" | "yes" | "on" => "1".to_owned(),

@@ -1,7 +1,28 @@
-//! Refusing to write out what is private, unless the user asks for just that.
+//! Arguments that several commands take.
 
-use super::failure::Failure;
-use super::work::Work;
+use crate::app::{Failure, Work};
+
+#[derive(clap::Args)]
+pub struct Targets {
+    /// Such as final.gfx1201, final.all, final.local or final.gfx942+gfx950
+    #[arg(required_unless_present = "from", value_name = "TARGET")]
+    pub targets: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct StepOfTarget {
+    /// Such as final.gfx1201
+    pub target: String,
+    /// One of the steps that the target needs, as `plan` names it
+    #[arg(long, value_name = "NAME")]
+    pub step: Option<String>,
+}
+
+impl StepOfTarget {
+    pub fn targets(&self) -> &[String] {
+        std::slice::from_ref(&self.target)
+    }
+}
 
 #[derive(clap::Args)]
 pub struct Private {
@@ -11,7 +32,7 @@ pub struct Private {
 }
 
 impl Private {
-    /// For a command that hands on the targets' outputs. Call it before anything is built.
+    /// For a command that sends or writes out the targets' outputs. Call it before anything is built.
     pub fn check_targets(&self, work: &Work<'_>) -> Result<(), Failure> {
         let mut targets = work.targets.iter().filter(|_| !self.include_private);
         let private = |(target, step): &(_, _)| {

@@ -1,19 +1,15 @@
 //! The caches and keys of a run, from flags, variables and configuration.
 
-use std::ffi::OsStr;
-use std::path::Path;
-
 use super::failure::Failure;
 use super::host;
 use super::options::Options;
-use super::ui::Ui;
-use crate::cache::{Address, Caches, Remote, SigningKey};
+use super::signing_key::{KEY_VARIABLE, signing_key};
+use crate::cache::{Address, Caches, Remote};
 use crate::model::Reporter;
 use crate::net::Net;
 use crate::recipe::Config;
 use crate::store::Store;
 
-pub const KEY_VARIABLE: &str = "RDRV_SIGNING_KEY";
 /// A Slurm job's `--push` and `--cache` with their passwords, one address a line. Other users can
 /// read a job's arguments, but not its environment.
 pub const JOB_PUSH_VARIABLE: &str = "RDRV_JOB_PUSH";
@@ -24,7 +20,7 @@ pub fn open<'a>(
     config: &Config,
     store: &'a Store,
     net: &Net,
-    ui: &'a Ui,
+    ui: &'a dyn Reporter,
 ) -> Result<Caches<'a>, Failure> {
     let mut addresses: Vec<&Address> = Vec::new();
     for address in options.caches.iter().chain(&options.push).chain(&config.caches) {
@@ -37,7 +33,8 @@ pub fn open<'a>(
             addresses.push(address);
         }
     }
-    let signer = if addresses.is_empty() { None } else { signing_key(options)? };
+    let signer =
+        if addresses.is_empty() { None } else { signing_key(options.signing_key.as_deref())? };
     if signer.is_none() && !options.push.is_empty() {
         let hint = format!(
             "make one with `rdrv keygen FILE`, and give it with `--signing-key FILE` or in {KEY_VARIABLE}"
@@ -57,31 +54,4 @@ pub fn remote(address: &Address, is_writable: bool, net: &Net) -> Result<Remote,
     Remote::new(address.clone(), is_writable, net, &host::aws()).map_err(|problem| {
         Failure::bad_input(format!("cannot use the cache {address}")).hint(problem)
     })
-}
-
-pub fn signing_key(options: &Options) -> Result<Option<SigningKey>, Failure> {
-    Ok(signing_key_text(options)?.and_then(|text| SigningKey::parse(&text)))
-}
-
-/// The variable holds the key itself, as a CI secret does, or the path of its file. Whatever was
-/// given may be the secret, so no message repeats it.
-pub fn signing_key_text(options: &Options) -> Result<Option<String>, Failure> {
-    let from_variable = std::env::var_os(KEY_VARIABLE).filter(|value| !value.is_empty());
-    let (origin, given): (_, &OsStr) = match (&options.signing_key, &from_variable) {
-        (Some(path), _) => ("`--signing-key`", path.as_ref()),
-        (None, Some(value)) => (KEY_VARIABLE, value),
-        (None, None) => return Ok(None),
-    };
-    let wrong = |problem: String| {
-        Failure::bad_input(format!("{origin} {problem}"))
-            .hint("a signing key is the file that `rdrv keygen FILE` writes")
-    };
-    let text = match given.to_str().filter(|text| SigningKey::looks_like_one(text)) {
-        Some(text) => text.to_owned(),
-        None => std::fs::read_to_string(Path::new(given))
-            .map_err(|error| wrong(format!("names no file that can be read: {error}")))?,
-    };
-    SigningKey::parse(&text)
-        .map(|_| Some(text))
-        .ok_or_else(|| wrong("is not a signing key".to_owned()))
 }
