@@ -4,7 +4,6 @@
 
 mod builds;
 mod caches;
-mod cancellation;
 mod clusters;
 mod commands;
 mod images;

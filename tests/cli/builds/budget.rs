@@ -1,37 +1,37 @@
 //! One budget of cores, memory and disk for all running steps.
 
-use crate::support::sleeper::{marker, release, sleepers};
-use crate::support::{is_root, project, require, wait_until};
+use crate::support::sleeper::{marker, release, wait_for_sleepers};
+use crate::support::{project, require};
 
-/// `hog N` holds N megabytes for as long as its second argument says.
+/// `hog MEGABYTES SECONDS` holds that much memory for that long.
 const HOG: &str =
     r#"HOG = "hog() { dd if=/dev/zero bs=${1}M count=1 2> /dev/null | sleep $2; }\n""#;
 
 #[test]
-fn three_steps_share_the_jobs_and_every_tool_is_told_the_same() {
-    let marker = marker(30);
+fn three_steps_split_the_jobs_and_each_tools_variable_agrees() {
+    let marker = marker();
     let project = project!(&format!(
         r#"
 RUN = "sleep {marker} || echo $JOBS $MAKEFLAGS $CMAKE_BUILD_PARALLEL_LEVEL $MAX_JOBS > /out/$N"
 targets = {{"it": stack([derivation(name = n, base = BASE, flags = {{"N": n}}, run = RUN) for n in ["a", "b", "c"]])}}"#
     ));
     let rdrv = project.spawn("realise it --jobs 7");
-    wait_until("all three run", || sleepers(&marker).len() == 3);
+    wait_for_sleepers(&marker, 3);
     release(&marker);
     project.finish(rdrv).succeeds();
     assert_eq!(project.sh("cat result/it/* | sort"), "2 -j2 2 2\n2 -j2 2 2\n3 -j3 3 3\n");
 }
 
 #[test]
-fn each_step_is_held_to_cores_of_its_own() {
-    let marker = marker(31);
+fn each_step_is_pinned_to_its_own_cores() {
+    let marker = marker();
     let project = project!(&format!(
         r#"
 RUN = "sleep {marker} || echo $(nproc) $(grep Cpus_allowed_list /proc/self/status) > /out/$N"
 targets = {{"it": stack([derivation(name = n, base = BASE, flags = {{"N": n}}, run = RUN) for n in ["a", "b"]])}}"#
     ));
     let rdrv = project.spawn("realise it --jobs 2");
-    wait_until("both run", || sleepers(&marker).len() == 2);
+    wait_for_sleepers(&marker, 2);
     release(&marker);
     project.finish(rdrv).succeeds();
     let [a, b] = ["a", "b"].map(|name| project.read(&format!("result/it/{name}")));
@@ -54,7 +54,7 @@ targets = {"it": stack(step("after", inputs = {"i": step("brief")}), step("long"
 }
 
 #[test]
-fn a_step_past_its_memory_is_retried_with_half_the_jobs_and_the_next_run_knows() {
+fn a_step_over_its_memory_is_retried_with_half_the_jobs_and_the_next_run_remembers() {
     let project = project!(&format!(
         r#"{HOG}
 RUN = HOG + "[ $JOBS -le 2 ] && time=4 || time=600; for job in $(seq $JOBS); do hog 100 $time & done; wait; echo $JOBS > /out/jobs"
@@ -113,21 +113,17 @@ fn a_full_disk_is_named_and_a_rerun_with_room_works() {
     let project = project!(
         r#"targets = {"it": derivation(name = "it", base = BASE, run = "head -c 20000000 /dev/zero > /out/file")}"#
     );
-    let script = format!(
+    let run = project.script_in(
+        "--mount",
         "mkdir small; mount -t tmpfs -o size=30m tmpfs small; head -c 20000000 /dev/zero > small/ballast
-        status=0; '{rdrv}' realise it --store small/store || status=$?; [ $status = 1 ]
-        rm small/ballast; '{rdrv}' realise it --store small/store --no-link; '{rdrv}' verify --store small/store",
-        rdrv = project.binary().display()
-    );
-    let namespaces = if is_root() { "-m" } else { "-rm" };
-    let run = project.finish(
-        project.start(project.program("unshare".as_ref(), &[namespaces, "sh", "-euc", &script])),
+        status=0; rdrv realise it --store small/store || status=$?; [ $status = 1 ]
+        rm small/ballast; rdrv realise it --store small/store --no-link; rdrv verify --store small/store",
     );
     run.succeeds().says(&["/small/store", "free some room", "1 built"]);
 }
 
 #[test]
-fn files_in_dev_hold_next_to_no_memory() {
+fn dev_shm_is_on_disk_and_dev_has_a_small_size_limit() {
     let project = project!(
         r#"targets = {"it": derivation(name = "it", base = BASE, run = """
 stat -f -c %i /dev/shm /tmp | uniq | wc -l > /out/disks

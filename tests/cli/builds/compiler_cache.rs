@@ -1,10 +1,11 @@
-//! The compiler cache, with the real ccache and GCC. A compile is counted by the assembler.
+//! The compiler cache, with the real ccache and GCC. A wrapper around the assembler logs each real
+//! compile.
 
 use std::path::Path;
 
 use crate::support::cache::{Cached, noise};
-use crate::support::sleeper::{marker, release, sleepers};
-use crate::support::{Project, Run, find_tool, project, require, wait_until};
+use crate::support::sleeper::{marker, release, wait_for_sleepers};
+use crate::support::{Project, Run, find_tool, project, require};
 
 /// Files named `device*` are compiled for the arch, and the others for the host alone.
 const RECIPE: &str = r#"
@@ -61,7 +62,7 @@ fn with_compiler(project: Project) -> Cached {
 }
 
 impl Run {
-    /// For a run with `--verbose`.
+    /// Asserts which files were really compiled. The run needs `--verbose`.
     #[track_caller]
     fn compiled(self, files: &[&str]) -> Self {
         let lines = self.stderr.lines().filter_map(|line| Some(line.split_once("> compiling ")?.1));
@@ -88,11 +89,11 @@ fn a_fresh_machine_compiles_only_what_has_changed_and_gets_the_same_tree() {
 
 #[test]
 fn arches_share_host_files_and_each_keeps_its_own_entries() {
-    let (project, marker) = (compiling_project!(), marker(70));
+    let (project, marker) = (compiling_project!(), marker());
     project.edit_recipe("\"finish\", \"true\"", &format!("\"finish\", \"sleep {marker} || true\""));
     let machines = [("one", "gfx900"), ("two", "gfx906")]
         .map(|(store, arch)| project.spawn(&project.pushing(store, &format!("realise it.{arch}"))));
-    wait_until("both have compiled", || sleepers(&marker).len() == 2);
+    wait_for_sleepers(&marker, 2);
     release(&marker);
     machines.into_iter().for_each(|rdrv| drop(project.finish(rdrv).succeeds()));
 
@@ -108,10 +109,10 @@ fn no_change_gets_a_stale_hit() {
     project.realise("it.gfx900");
     for (change, settings, compiled) in [
         ("sed -i s/1/2/ src/second/value.h", "", &["a.c"][..]),
-        // Nothing that the last compile has read is changed.
+        // This shadows a header without changing any file that the last compile read.
         ("mkdir src/first; echo '#define VALUE 3' > src/first/value.h", "", &["a.c"]),
         ("true", " --set flags=-O2", &ALL),
-        // The driver stays as it is, as clang's does when LLVM changes.
+        // The compiler driver is unchanged, as clang's is when only LLVM's libraries change.
         ("sed -i 's/^exec real-as/& -R/' rootfs/usr/bin/as", "", &ALL),
         ("echo 1 > extra/device.bc", "", &ALL),
         ("echo 2 > extra/device.bc", "", &ALL),
@@ -125,7 +126,7 @@ fn no_change_gets_a_stale_hit() {
 }
 
 #[test]
-fn a_named_toolchain_outlasts_other_changes_to_the_base() {
+fn a_named_toolchain_keeps_its_hits_when_the_rest_of_the_base_changes() {
     let project = compiling_project!();
     project.edit_recipe("compiler_cache = True", "compiler_cache = select(BASE, 'usr')");
     project.realise("it.gfx900");
@@ -139,7 +140,7 @@ fn a_named_toolchain_outlasts_other_changes_to_the_base() {
 }
 
 #[test]
-fn the_compiles_of_a_failed_or_stopped_build_serve_the_next_try() {
+fn the_compiles_of_a_failed_or_stopped_build_are_reused() {
     let project = compiling_project!();
     project.write("src/device.c", "syntax error");
     project
@@ -148,14 +149,14 @@ fn the_compiles_of_a_failed_or_stopped_build_serve_the_next_try() {
         .compiled(&["a.c", "b.c"]);
 
     project.write("src/device.c", "char arch[] = ARCH;\n");
-    project.edit_recipe("\"finish\", \"true\"", &format!("\"finish\", \"sleep {}\"", marker(71)));
+    project.edit_recipe("\"finish\", \"true\"", &format!("\"finish\", \"sleep {}\"", marker()));
     let line = project.pushing("two", "realise it.gfx900 --verbose --deadline 15s");
     project.rdrv(&line).exits(75).compiled(&["device.c"]).says(&["but for its finished compiles"]);
     project.pull("three", "it.gfx900 --verbose --set finish=true").compiled(&[]);
 }
 
 #[test]
-fn an_unsigned_or_damaged_folder_is_not_used_and_the_next_push_mends_it() {
+fn an_unsigned_or_damaged_compiler_cache_is_ignored_and_the_next_push_replaces_it() {
     for (fault, warning) in [
         (r#"sed -i 's/"signatures":.*/"signatures":[]}/' ../cache/saved/*"#, "unsigned"),
         ("for pack in ../cache/packs/*; do echo junk > $pack; done", "damaged"),
@@ -184,7 +185,7 @@ fn a_damaged_entry_in_the_store_costs_only_its_compile() {
 }
 
 #[test]
-fn private_compiles_stay_until_an_ordinary_build_hits_them() {
+fn private_compiles_are_pushed_only_once_a_public_build_hits_them() {
     for private in ["--set private=true", "--source it=../edit"] {
         let project = compiling_project!();
         project.sh("cp -r src ../edit; echo 'int secret;' | tee src/secret.c > ../edit/secret.c");
@@ -202,7 +203,7 @@ fn private_compiles_stay_until_an_ordinary_build_hits_them() {
 }
 
 #[test]
-fn a_shell_reads_the_folder_and_does_not_write_it() {
+fn a_shell_reads_the_compiler_cache_and_does_not_write_it() {
     let project = compiling_project!();
     project.realise("it.gfx900");
     project.edit("src/b.c", "8", "9");
@@ -224,7 +225,7 @@ fn a_base_without_ccache_is_refused_before_anything_runs() {
 }
 
 #[test]
-fn thirty_nightlies_leave_less_than_three_builds_and_each_sends_only_its_own() {
+fn thirty_nightlies_keep_the_cache_under_three_builds_and_push_only_new_compiles() {
     const FILES: usize = 20;
     let project = compiling_project!();
     // The objects are not kept, so all that grows is the compiler cache.
@@ -252,14 +253,14 @@ fn thirty_nightlies_leave_less_than_three_builds_and_each_sends_only_its_own() {
         assert!(night > 1 || in_cache() < first_in_cache * 5 / 4);
     }
     project.rdrv("gc --store ../store").succeeds();
-    project.rdrv(&format!("gc --cache {} --max-age 30d", project.url)).succeeds();
+    project.gc("--max-age 30d").succeeds();
     assert!(in_store() < 3 * first_in_store && in_cache() < 3 * first_in_cache);
     project.realise("it.gfx900 --store ../store --verbose --set finish=:").compiled(&[]);
     project.pull("other", "it.gfx900 --verbose --set finish=:").compiled(&[]).warns(0);
 }
 
 #[test]
-fn gc_keeps_the_folders_of_the_last_two_toolchains() {
+fn gc_keeps_the_compiler_caches_of_the_last_two_toolchains() {
     let project = compiling_project!();
     for toolchain in 1..=3 {
         project.write("extra/device.bc", toolchain.to_string());
@@ -267,7 +268,7 @@ fn gc_keeps_the_folders_of_the_last_two_toolchains() {
         project.sh("for file in ../store/saved/* ../cache/saved/*; do touch -r $file -d '-1 minute' $file; done");
     }
     project.rdrv("gc --store ../store").succeeds();
-    project.rdrv(&format!("gc --cache {} --max-age 30d", project.url)).succeeds();
+    project.gc("--max-age 30d").succeeds();
     for (toolchain, compiled) in [(2, &[][..]), (1, &ALL)] {
         project.write("extra/device.bc", toolchain.to_string());
         project.realise("it.gfx900 --store ../store --verbose --set finish=:").compiled(compiled);
@@ -276,7 +277,7 @@ fn gc_keeps_the_folders_of_the_last_two_toolchains() {
 }
 
 #[test]
-fn what_the_preprocessor_does_not_show_gets_no_stale_hit() {
+fn changes_that_preprocessed_output_hides_get_no_stale_hit() {
     let project = compiling_project!();
     project.edit_recipe("in *.c;", "in *.c *.S;");
     project.write("src/table.S", ".include \"table.inc\"\n");

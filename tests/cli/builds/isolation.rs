@@ -16,7 +16,7 @@ stat -c %d:%i /src/* /in/a/* /in/b/* | sort | uniq -d > /out/shared
 cp -a /in/a /in/b /out; echo more | tee -a /out/a/small /out/a/large; cmp /src/large /src/twin
 """"#
         ));
-        project.env.push(("RDRV_CHECKOUTS".into(), checkouts.into()));
+        project.set_env("RDRV_CHECKOUTS", checkouts);
         let large = "large\n".repeat(10_000);
         project.write("data/small", "small\n");
         project.write("data/large", &large);
@@ -31,7 +31,7 @@ cp -a /in/a /in/b /out; echo more | tee -a /out/a/small /out/a/large; cmp /src/l
 }
 
 #[test]
-fn a_checkout_of_hard_links_is_made_anew() {
+fn a_checkout_with_hard_links_is_recreated() {
     let project = project!(&step(
         r#"flags = {"V": setting("v", "1")}, run = "stat -c %h /bin/busybox > /out/n""#
     ));
@@ -44,14 +44,14 @@ fn a_checkout_of_hard_links_is_made_anew() {
 }
 
 #[test]
-fn only_the_last_idle_large_copies_are_kept() {
+fn only_the_most_recent_unused_large_checkouts_are_kept() {
     let mut project = project!(
         r#"
 def step(n):
     return derivation(name = "it", base = BASE, inputs = {"large": select(local("large"), into = n)}, run = "true")
 targets = {n: step(n) for n in ["a", "b", "c", "d"]}"#
     );
-    project.env.push(("RDRV_CHECKOUTS".into(), "copy".into()));
+    project.set_env("RDRV_CHECKOUTS", "copy");
     // One blob of 1 MiB, under 256 names.
     project.sh(
         "mkdir large; truncate -s 1M large/0; for n in $(seq 255); do ln large/0 large/$n; done",
@@ -136,7 +136,7 @@ fn a_flag_that_linux_cannot_pass_is_named() {
 }
 
 #[test]
-fn fresh_starts_an_edited_source_over() {
+fn fresh_discards_the_kept_build_folders_of_an_edited_source() {
     let project = project!(&step(r#"src = local("src"), run = "cp * /tmp; cp /tmp/* /out""#));
     project.sh("mkdir src ../edit; touch src/a ../edit/a ../edit/b");
     project.realise("it --source it=../edit");

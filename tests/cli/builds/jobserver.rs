@@ -1,13 +1,13 @@
 //! Cores moving between running builds, with the real Make and Ninja.
 //!
-//! Every job sleeps until the test lets it go, so the tests count jobs and measure no time.
+//! Every job sleeps until the test releases it, so the tests count jobs and measure no time.
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::support::sleeper::{marker, release, sleepers};
-use crate::support::{Project, find_tool, project, require, wait_until};
+use crate::support::{Project, Run, find_tool, project, require, wait_until};
 
 const MAKE: &str = "jobserver/bin/make";
 const NINJA: &str = "jobserver/bin/ninja";
@@ -50,12 +50,8 @@ fn wait_for<const N: usize>(markers: &[String; N], expected: [usize; N]) {
     });
 }
 
-/// Lets one job go at a time until the run ends. Returns the most that ever ran at once.
-fn drain(
-    project: &Project,
-    mut rdrv: std::process::Child,
-    markers: &[String],
-) -> (usize, crate::support::Run) {
+/// Releases one job at a time until the run ends. Returns the peak number of jobs.
+fn drain(project: &Project, mut rdrv: std::process::Child, markers: &[String]) -> (usize, Run) {
     let mut most = 0;
     wait_until("the run ends", || {
         let running = || Vec::from_iter(markers.iter().flat_map(|it| sleepers(it)));
@@ -76,9 +72,9 @@ fn core_count(process: Pid) -> usize {
 }
 
 #[test]
-fn the_cores_of_a_finished_step_go_to_a_running_one_and_never_more() {
-    for (number, tool) in [(80, "make"), (82, "ninja")] {
-        let markers @ [long, short] = &[marker(number), marker(number + 1)];
+fn a_running_step_gets_a_finished_steps_cores_within_the_job_limit() {
+    for tool in ["make", "ninja"] {
+        let markers @ [long, short] = &[marker(), marker()];
         let project = project_with!(
             [MAKE, NINJA],
             format!(
@@ -100,7 +96,7 @@ fn the_cores_of_a_finished_step_go_to_a_running_one_and_never_more() {
 
 #[test]
 fn idle_cores_go_to_a_busy_step_and_its_affinity_follows() {
-    let markers @ [idle, busy] = &[marker(84), marker(85)];
+    let markers @ [idle, busy] = &[marker(), marker()];
     let project = project_with!(
         [MAKE],
         format!("'idle': step('idle', job('{idle}')), 'busy': step('busy', make(8, '{busy}'))")
@@ -116,7 +112,7 @@ fn idle_cores_go_to_a_busy_step_and_its_affinity_follows() {
 
 #[test]
 fn an_idle_core_lets_a_waiting_step_start() {
-    let markers @ [first, second] = &[marker(86), marker(87)];
+    let markers @ [first, second] = &[marker(), marker()];
     let project = project_with!(
         [MAKE],
         format!(
@@ -130,7 +126,7 @@ fn an_idle_core_lets_a_waiting_step_start() {
 
 #[test]
 fn a_killed_step_loses_no_token() {
-    let markers @ [killed, other] = &[marker(88), marker(89)];
+    let markers @ [killed, other] = &[marker(), marker()];
     let project = project_with!(
         [MAKE],
         format!(
@@ -148,7 +144,7 @@ fn a_killed_step_loses_no_token() {
 
 #[test]
 fn a_step_grows_only_within_the_memory() {
-    let markers @ [large, brief] = &[marker(90), marker(91)];
+    let markers @ [large, brief] = &[marker(), marker()];
     let project = project_with!(
         [MAKE],
         format!(
@@ -163,8 +159,8 @@ fn a_step_grows_only_within_the_memory() {
 }
 
 #[test]
-fn a_step_that_counts_its_own_jobs_keeps_them() {
-    let markers @ [own, other] = &[marker(92), marker(93)];
+fn a_step_that_passes_its_own_job_count_keeps_its_share() {
+    let markers @ [own, other] = &[marker(), marker()];
     let project = project_with!(
         [MAKE],
         format!(

@@ -75,7 +75,7 @@ fn a_build_that_a_real_time_signal_kills_reports_its_status() {
 }
 
 #[test]
-fn the_hosts_files_are_out_of_sight() {
+fn a_build_cannot_see_the_hosts_files() {
     let script = r#"
         ls -A / /dev /tmp > /out/seen
         refused 'cat "$VALUE"'
@@ -100,14 +100,14 @@ fn the_hosts_files_are_out_of_sight() {
 }
 
 #[test]
-fn the_hosts_processes_are_out_of_sight() {
+fn a_build_cannot_see_the_hosts_processes() {
     let script = r#"
         echo /proc/[0-9]* > /out/seen
         refused 'kill -0 "$VALUE"'
         refused 'cat /proc/*/environ | grep -q hunter2'
     "#;
     as_each_user(script, |project| {
-        project.env.push(("SECRET".into(), "hunter2".into()));
+        project.set_env("SECRET", "hunter2");
         project.realise(&format!("probe --set value={}", std::process::id()));
         assert_eq!(project.read("result/probe/seen"), "/proc/1 /proc/2\n");
     });
@@ -193,10 +193,10 @@ fn the_kernel_cannot_be_changed() {
 }
 
 #[test]
-fn links_in_a_base_cannot_lead_the_set_up_out_of_it() {
+fn sandbox_set_up_does_not_follow_a_bases_symlinks_to_the_host() {
     as_each_user("true", |project| {
         project.sh("mkdir ../victim; chmod 777 ../victim; for name in in tmp src; do ln -s \"$PWD/../victim\" rootfs/$name; done");
-        project.rdrv("realise probe");
+        project.realise("probe").built(&["probe"]);
         assert_eq!(project.listing("../victim"), [""; 0]);
     });
 }
@@ -227,8 +227,9 @@ fn no_process_outlives_its_build() {
     as_each_user(
         "setsid sleep \"$VALUE\" & until ps | grep -q \"[s]leep $VALUE\"; do :; done",
         |project| {
-            project.realise(&format!("probe --set value={}", marker(0)));
-            assert_eq!(sleepers(&marker(0)), []);
+            let marker = marker();
+            project.realise(&format!("probe --set value={marker}"));
+            assert_eq!(sleepers(&marker), []);
         },
     );
 }
@@ -251,7 +252,7 @@ targets = {"it": step("second", first = step("first"))}
 }
 
 #[test]
-fn a_build_finds_nothing_of_the_one_that_shared_its_helper() {
+fn a_build_inherits_nothing_from_the_previous_build_of_its_helper() {
     require!("busybox");
     let look = "{ echo $$; umask; ulimit -n; hostname; ls -A / /tmp /dev /dev/shm /proc/self/fd; \
         cat /proc/net/snmp; wc -l /proc/net/unix; grep -E '^(Cap|Sig[BI]|Seccomp|NoNew)' /proc/self/status; } > /tmp/seen";
@@ -266,7 +267,7 @@ fn a_build_finds_nothing_of_the_one_that_shared_its_helper() {
 }
 
 #[test]
-fn a_network_that_was_used_is_not_used_again() {
+fn a_network_namespace_that_had_traffic_is_not_reused() {
     require!("busybox");
     in_a_row(
         "cat /proc/net/snmp > /out/unused; echo hello | nc -l -p 4000 & until nc 127.0.0.1 4000; do sleep 0.05; done",

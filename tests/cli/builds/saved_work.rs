@@ -1,13 +1,15 @@
-//! Stopping a build, and going on with it here or elsewhere. `tests/real-resume` does so with CMake.
+//! Stopping a build, and resuming it here or elsewhere. `tests/real-resume` does the same with
+//! CMake.
 
 use nix::sys::signal::Signal;
 
 use crate::support::cache::Cached;
 use crate::support::servers::Daemon;
-use crate::support::sleeper::{marker, send_signal, sleepers};
-use crate::support::{Project, Run, project, require, wait_until};
+use crate::support::sleeper::{marker, sleepers, wait_for_sleepers};
+use crate::support::{Project, Run, project, require, send_signal, wait_until};
 
-/// Its long phase waits until it is stopped, twice, and ends the third time.
+/// A recipe whose phase `long` sleeps until it is stopped on its first two runs, and finishes on
+/// the third.
 fn recipe(marker: &str) -> String {
     format!(
         r#"
@@ -25,14 +27,15 @@ targets = {{"it": derivation(name = "it", base = BASE, inputs = {{"long": long}}
 /// Ends the run by a signal once its build waits.
 fn stop(project: &Project, line: &str, marker: &str, signal: Signal) -> Run {
     let rdrv = project.spawn(format!("realise it --json {line}").trim_end());
-    wait_until("the build waits", || !sleepers(marker).is_empty());
+    wait_for_sleepers(marker, 1);
     send_signal(&rdrv, signal);
     let run = project.finish(rdrv);
     wait_until("the build has ended", || sleepers(marker).is_empty());
     run
 }
 
-/// Cuts by the deadline. On a busy machine that may come before the build has got anywhere.
+/// Stops the build by `--deadline`. On a busy machine a deadline may pass before the build starts,
+/// so longer ones are tried in turn.
 fn cut(cached: &Cached, store: &str) -> Run {
     let mut runs = [12, 24, 48].into_iter().map(|seconds| {
         let line = format!("realise it --json --verbose --deadline {seconds}s");
@@ -42,10 +45,10 @@ fn cut(cached: &Cached, store: &str) -> Run {
 }
 
 #[test]
-fn work_goes_from_store_to_store_through_a_cache_and_is_dropped_when_done() {
+fn saved_work_moves_between_stores_through_a_cache_and_is_dropped_when_done() {
     require!("docker-registry", "htpasswd");
     for has_registry in [false, true] {
-        let mut cached = Cached::new(project!(&recipe(&marker(20))));
+        let mut cached = Cached::new(project!(&recipe(&marker())));
         let registry = has_registry.then(|| Daemon::registry(&cached, true));
         if let Some(registry) = &registry {
             cached.url = format!("oci://127.0.0.1:{}/cache", registry.port);
@@ -53,7 +56,7 @@ fn work_goes_from_store_to_store_through_a_cache_and_is_dropped_when_done() {
         let run = cut(&cached, "a").says(&["stopped at the deadline; the work on long is saved"]);
         assert_eq!([run.steps("suspended"), run.steps("skipped")], [["long"], ["it"]]);
         cut(&cached, "b");
-        cached.rdrv(&format!("gc --cache {} --max-age 1h", cached.url)).succeeds();
+        cached.gc("--max-age 1h").succeeds();
 
         // The first store has work of its own, and the cache's has got further.
         cached.push("a", "it").built(&["it", "long"]).warns(0);
@@ -68,7 +71,7 @@ fn work_goes_from_store_to_store_through_a_cache_and_is_dropped_when_done() {
 
 #[test]
 fn signals_save_locally_and_gc_keeps_the_work_for_its_own_key_alone() {
-    let marker = marker(21);
+    let marker = marker();
     let cached = Cached::new(project!(&recipe(&marker)));
     let pushing = format!("--push {} --signing-key key", cached.url);
     assert_eq!(
@@ -95,7 +98,7 @@ fn signals_save_locally_and_gc_keeps_the_work_for_its_own_key_alone() {
 
 #[test]
 fn a_resumed_build_that_writes_nothing_before_the_deadline_fails() {
-    let marker = marker(29);
+    let marker = marker();
     let project = project!(&format!(
         r#"targets = {{"it": derivation(name = "it", base = BASE, resumable = True, run = "touch /tmp/begun; sleep {marker}")}}"#
     ));
@@ -105,7 +108,7 @@ fn a_resumed_build_that_writes_nothing_before_the_deadline_fails() {
 
 #[test]
 fn an_unclean_stop_saves_nothing() {
-    let marker = marker(22);
+    let marker = marker();
     let project = project!(&recipe(&marker));
     stop(&project, "", &marker, Signal::SIGKILL);
     project
@@ -120,8 +123,8 @@ fn an_unclean_stop_saves_nothing() {
 }
 
 #[test]
-fn folders_come_back_exactly_and_after_every_process_has_cleaned_up() {
-    let marker = marker(23);
+fn build_folders_are_saved_after_every_process_exits_and_restored_exactly() {
+    let marker = marker();
     let mut project = project!(&format!(
         r#"
 LOOK = "look() {{ for path in $(find /src /tmp/work /opt /bin/vi /bin/ls | sort); do stat -c '%n %y %a %h %F' $path; done; }}\n"
@@ -154,7 +157,7 @@ targets = {{"it": derivation(name = "it", base = BASE, src = local("src"), resum
 
 #[test]
 fn saved_work_that_is_damaged_or_untrusted_is_refused_by_name() {
-    let marker = marker(24);
+    let marker = marker();
     let cached = Cached::new(project!(&recipe(&marker)));
     cut(&cached, "a");
     let refused = |line: &str, complaint: &[&str]| {
@@ -182,7 +185,7 @@ fn saved_work_that_is_damaged_or_untrusted_is_refused_by_name() {
 
 #[test]
 fn a_cache_replaces_a_damaged_file_of_saved_work() {
-    let marker = marker(26);
+    let marker = marker();
     let cached = Cached::new(project!(&recipe(&marker)));
     cut(&cached, "a");
     cached.sh("file=$(grep -rlx piece ../a/blobs); echo peace > $file; touch -d @315532800 $file");
@@ -192,7 +195,7 @@ fn a_cache_replaces_a_damaged_file_of_saved_work() {
 
 #[test]
 fn work_on_a_private_source_is_not_pushed() {
-    let cached = Cached::new(project!(&recipe(&marker(27))));
+    let cached = Cached::new(project!(&recipe(&marker())));
     cached.write("secret", "x");
     let source =
         format!("url('file://{}', private = True)", cached.outside.join("secret").display());
@@ -203,8 +206,8 @@ fn work_on_a_private_source_is_not_pushed() {
 }
 
 #[test]
-fn a_failure_after_resuming_keeps_the_work_and_names_the_way_out() {
-    let marker = marker(25);
+fn a_failure_after_resuming_keeps_the_work_and_suggests_fresh() {
+    let marker = marker();
     let project = project!(&recipe(&marker));
     project.write("derivations/tracks/default.toml", "last = 'exit 3'");
     stop(&project, "", &marker, Signal::SIGINT);

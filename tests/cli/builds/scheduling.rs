@@ -1,16 +1,16 @@
-//! Steps side by side, failures, and interruptions.
+//! Parallel steps, failures, and interruptions.
 
 use std::sync::{Arc, Barrier};
 
 use nix::sys::signal::Signal;
 
 use crate::support::http::{Server, response};
-use crate::support::sleeper::{marker, release, send_signal, sleepers};
-use crate::support::{Project, project, wait_until};
+use crate::support::sleeper::{marker, release, sleepers, wait_for_sleepers};
+use crate::support::{Project, Run, project, send_signal, wait_until};
 
 #[test]
 fn builds_share_the_jobs_and_run_beside_fetches() {
-    let (marker, gate) = (marker(1), Arc::new(Barrier::new(2)));
+    let (marker, gate) = (marker(), Arc::new(Barrier::new(2)));
     let opened = Arc::clone(&gate);
     let server = Server::start(move |_, _| {
         opened.wait();
@@ -102,8 +102,8 @@ fn a_failure_shows_the_end_of_its_log_and_commands_that_work() {
 
 #[test]
 fn an_interrupted_run_keeps_its_finished_steps_and_nothing_else() {
-    for (number, signal, status) in [(2, Signal::SIGINT, Some(130)), (3, Signal::SIGKILL, None)] {
-        let marker = marker(number);
+    for (signal, status) in [(Signal::SIGINT, Some(130)), (Signal::SIGKILL, None)] {
+        let marker = marker();
         let project = project!(&format!(
             r#"
 first = derivation(name = "first", base = BASE, run = "touch /out/first")
@@ -125,9 +125,9 @@ targets = {{"it": derivation(name = "it", base = BASE, inputs = {{"i": first}}, 
     }
 }
 
-fn finish_sleeper(project: &Project, line: &str, marker: &str) -> crate::support::Run {
+fn finish_sleeper(project: &Project, line: &str, marker: &str) -> Run {
     let rdrv = project.spawn(line);
-    wait_until("the build runs", || !sleepers(marker).is_empty());
+    wait_for_sleepers(marker, 1);
     release(marker);
     project.finish(rdrv).succeeds()
 }
@@ -159,7 +159,7 @@ fn a_long_build_waits_for_the_checks_that_do_not_need_it() {
     assert_eq!(run.steps("failed"), ["check:early"]);
     assert!(run.steps("skipped").contains(&"long".to_owned()));
 
-    // It is not held for a check that can never run.
+    // The long build does not wait for a check that can never run.
     let run = project.rdrv("realise it --json --keep-going --set short=false").exits(1);
     assert_eq!(run.steps("failed"), ["short"]);
     assert!(run.steps("built").contains(&"long".to_owned()));

@@ -107,7 +107,7 @@ fn equal_files_in_one_tree_are_different_inodes() {
 }
 
 #[test]
-fn names_are_bytes() {
+fn file_names_need_not_be_utf_8() {
     let project = project!(
         r#"targets = {"it": derivation(name = "it", base = BASE, src = local("odd"), run = "cp -a . /out")}"#
     );
@@ -124,15 +124,6 @@ fn phases_run_in_order_in_one_folder() {
     );
     project.realise("it");
     assert_eq!(project.read("result/it/log"), "z\na\n");
-}
-
-#[test]
-fn an_output_that_a_tree_cannot_hold_is_named_and_left_out() {
-    let project = project!(
-        r#"targets = {"it": derivation(name = "it", base = BASE, run = "mkfifo /out/pipe")}"#
-    );
-    project.rdrv("realise it").succeeds().says(&["the pipe or socket `/pipe`"]);
-    assert_eq!(project.listing("result/it"), [""; 0]);
 }
 
 #[test]

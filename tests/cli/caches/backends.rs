@@ -51,7 +51,7 @@ fn an_empty_store_takes_the_target_and_nothing_else(cached: &Cached) {
     assert_eq!((run.tree(), run.steps("fetched").len()), (tree, 0));
     assert_eq!(cached.sh("find ../store-b/blobs -type f -exec cat {} +"), "tool 1\nlib 1\napp 1\n");
 
-    // What is built takes its own inputs, and not theirs.
+    // A step that is built downloads its direct inputs only.
     cached.pull("store-c", "app --set app=2").built(&["app"]).substituted(&["lib"]);
 }
 

@@ -3,11 +3,12 @@
 use crate::support::cache::Cached;
 use crate::support::git::{Forge, HOST};
 use crate::support::http::Server;
-use crate::support::{Project, is_root, project, require};
+use crate::support::{Project, project, require};
 
 const PATCH: &str = "--- a/file\n+++ b/file\n@@ -1 +1 @@\n-upstream\n+patched\n";
 
-/// Its upstreams are gone when this returns, with the tree that it built.
+/// Builds and freezes a project, then removes its upstream servers. Returns the tree that was
+/// built.
 fn frozen(project: &Project, freeze: &str) -> String {
     let (forge, server) = (Forge::for_project(project), Server::serving("data\n"));
     forge.commit("lib", "echo upstream > file");
@@ -39,11 +40,7 @@ fn a_bundle_rebuilds_with_no_project_no_store_and_no_network() {
     let tree = frozen(&project, "-o ../final.rdrv");
     project.rdrv("freeze final.gfx900 --set who=me -o ../again.rdrv").succeeds();
     project.sh("cmp ../final.rdrv ../again.rdrv; chmod -R u+w .; rm -rf ./*");
-    let (binary, namespaces) = (project.binary(), if is_root() { "-n" } else { "-rn" });
-    let arguments =
-        [namespaces, binary.to_str().unwrap(), "realise", "--from", "../final.rdrv", "--json"];
-    let run =
-        project.finish(project.start(project.program("unshare".as_ref(), &arguments))).succeeds();
+    let run = project.script_in("--net", "rdrv realise --from ../final.rdrv --json").succeeds();
     assert!(run.steps("built").contains(&"lib.gfx900".to_owned()));
     assert_eq!(run.says(&["a note", "rdrv run final.gfx900 --from ../final.rdrv"]).tree(), tree);
     project
@@ -83,7 +80,7 @@ fn init_gives_a_project_that_can_be_varied_offline() {
 }
 
 #[test]
-fn a_named_release_outlives_gc_until_it_is_forgotten() {
+fn a_named_release_survives_gc_until_it_is_forgotten() {
     require!("git");
     let cached = Cached::new(project!(""));
     let tree = frozen(&cached, &format!("--name rocm6.4 --push {} --signing-key key", cached.url));
@@ -103,6 +100,8 @@ fn a_named_release_outlives_gc_until_it_is_forgotten() {
         format!("realise --from rocm6.4 --cache {} --trust {}", cached.url, stranger.trim());
     cached.rdrv(&untrusted).exits(2).says(&["not trusted", "no cache has a trusted release"]);
     cached.rdrv(&cached.reading("c", "freeze --from rocm6.4 -o ../copy")).succeeds();
+    gc("--forget rocm6.4 --dry-run").succeeds();
+    assert_eq!(cached.listing("../cache/releases").len(), 1);
     gc("--forget rocm6.4").succeeds();
     assert_eq!(cached.listing("../cache/packs"), [""; 0]);
     assert_eq!(cached.realise("--from ../copy --store ../d").tree(), tree);
@@ -143,7 +142,7 @@ fn a_damaged_bundle_is_refused_by_name() {
     project.rdrv("realise --from my.rdrv").exits(2).says(&["format 2", "upgrade rdrv"]);
 }
 
-/// The file must never be made again: it stands for the bundles that users keep.
+/// Never regenerate the fixture: it represents the bundles that users already have.
 #[test]
 fn a_bundle_of_format_1_gives_the_same_keys_and_trees_for_ever() {
     let project = Project::empty();

@@ -1,85 +1,16 @@
 //! A cache that is wrong, down or slow costs a warning, and never a wrong result.
 
-use std::path::Path;
 use std::time::Duration;
 
-use serde_json::Value;
-
 use crate::support::cache::{CHAIN, Cached, noise};
+use crate::support::files::read_json;
 use crate::support::http::{Server, forward, response};
 use crate::support::servers::{Daemon, PASSWORD};
 use crate::support::sleeper::{marker, release, sleepers};
 use crate::support::{project, require, wait_until};
 
-fn read(record: &Path) -> Value {
-    serde_json::from_slice(&std::fs::read(record).unwrap()).unwrap()
-}
-
 #[test]
-fn a_bad_entry_is_never_used_and_a_push_mends_it() {
-    type Tamper = fn(&mut Value, &Value, &Path);
-    fn pack(entry: &Value, cache: &Path) -> std::path::PathBuf {
-        cache.join("packs").join(entry["contents"][0]["packs"][0]["id"].as_str().unwrap())
-    }
-    fn manifest(entry: &Value, cache: &Path) -> std::path::PathBuf {
-        cache.join("manifests").join(entry["record"]["tree"].as_str().unwrap())
-    }
-    let cases: [(&str, Tamper); 9] = [
-        ("it is unsigned", |app, _, _| app["signatures"] = serde_json::json!([])),
-        ("has been altered", |app, lib, _| app["record"]["tree"] = lib["record"]["tree"].clone()),
-        ("has been altered", |app, lib, _| app["signatures"] = lib["signatures"].clone()),
-        ("has been altered", |app, _, _| app["record"]["document"]["flags"]["V"] = "9".into()),
-        ("it is the record of another key", |app, lib, _| *app = lib.clone()),
-        ("it is not a record", |app, _, _| *app = "<html>".into()),
-        ("does not match its hash", |app, _, cache| {
-            std::fs::write(
-                pack(app, cache),
-                zstd::bulk::compress(b"tool 1\nlib 1\nBAD 1\n", 1).unwrap(),
-            )
-            .unwrap();
-        }),
-        ("does not match its hash", |app, lib, cache| {
-            _ = std::fs::copy(manifest(lib, cache), manifest(app, cache)).unwrap()
-        }),
-        ("is missing", |app, _, cache| std::fs::remove_file(pack(app, cache)).unwrap()),
-    ];
-    for (warning, tamper) in cases {
-        let cached = Cached::new(project!(CHAIN));
-        let good = cached.push("a", "app");
-        let path = cached.record_of(&good, "app");
-        let mut entry = read(&path);
-        tamper(&mut entry, &read(&cached.record_of(&good, "lib")), &cached.outside.join("cache"));
-        std::fs::write(&path, entry.to_string()).unwrap();
-
-        let run = cached
-            .push("b", "app")
-            .built(&["app"])
-            .warns(1)
-            .says(&["the entry for `app`", warning]);
-        assert_eq!(run.tree(), good.tree());
-        cached.pull("c", "app").built(&[]).warns(0);
-    }
-}
-
-#[test]
-fn an_entry_counts_only_with_a_trusted_key_and_may_have_several() {
-    let mut cached = Cached::new(project!(CHAIN));
-    cached.push("a", "app");
-    let theirs = cached.public_key.clone();
-    cached.sh("rm key");
-    cached.public_key = cached.rdrv("keygen key").stdout.trim().to_owned();
-    cached
-        .push("b", "app")
-        .built(&["app", "lib", "tool"])
-        .warns(1)
-        .says(&[&format!("signed by {theirs}, which is not trusted")]);
-    cached.pull("c", "app").built(&[]);
-    cached.public_key = theirs;
-    cached.pull("d", "app").built(&[]);
-}
-
-#[test]
-fn a_step_that_the_cache_cannot_deliver_is_built_and_what_follows_it_is_keyed_anew() {
+fn a_step_with_missing_packs_is_built_and_its_dependents_get_new_keys() {
     let cached = Cached::new(project!(CHAIN));
     cached.write(
         "derivations/tracks/default.toml",
@@ -95,7 +26,7 @@ fn a_step_that_the_cache_cannot_deliver_is_built_and_what_follows_it_is_keyed_an
 fn a_cache_that_is_down_or_hangs_costs_one_warning_and_the_next_one_serves() {
     let mut cached = Cached::new(project!(CHAIN));
     cached.push("a", "lib");
-    cached.env.push(("RDRV_HTTP_TIMEOUT".into(), "1".into()));
+    cached.set_env("RDRV_HTTP_TIMEOUT", "1");
     let down = Server::start(|_, _| response("503 Service Unavailable", ""));
     let hanging = Server::start(|_, _| {
         std::thread::sleep(Duration::from_secs(600));
@@ -124,7 +55,7 @@ fn a_cache_that_hangs_half_way_is_given_up_too() {
             .map_or(response("404 Not Found", ""), |body| response("200 OK", body))
     });
     cached.url = server.url("");
-    cached.env.push(("RDRV_HTTP_TIMEOUT".into(), "1".into()));
+    cached.set_env("RDRV_HTTP_TIMEOUT", "1");
     cached.pull("b", "app").built(&["app", "lib", "tool"]).warns(1);
     assert_eq!(server.requests().iter().filter(|head| head.starts_with("GET /packs")).count(), 1);
 }
@@ -144,12 +75,12 @@ fn a_failed_upload_stops_no_build_and_fails_the_run_at_its_end() {
 }
 
 #[test]
-fn a_slow_transfer_is_not_a_silent_one() {
+fn a_slow_transfer_does_not_trip_the_idle_timeout() {
     require!("nginx", "htpasswd", "openssl");
     let mut cached = Cached::new(project!(CHAIN));
     let nginx = Daemon::nginx(&cached, false);
     let port = nginx.port;
-    // Takes in a pack of 14 MB in 7 s or more, which is longer than a silence may last.
+    // Receives a 14 MB pack in 7 s or more, which is longer than the idle timeout.
     let front = Server::with_bodies(move |_, head, body| {
         let mut whole = Vec::new();
         while std::io::Read::read_to_end(&mut std::io::Read::take(&mut *body, 200_000), &mut whole)
@@ -161,7 +92,7 @@ fn a_slow_transfer_is_not_a_silent_one() {
         forward(port, head, &mut &whole[..])
     });
     cached.url = front.url("");
-    cached.env.push(("RDRV_HTTP_TIMEOUT".into(), "5".into()));
+    cached.set_env("RDRV_HTTP_TIMEOUT", "5");
     (0..2).for_each(|number| {
         cached.write(&format!("rootfs/data/{number}"), noise(number, 7_000_000))
     });
@@ -171,7 +102,7 @@ fn a_slow_transfer_is_not_a_silent_one() {
 }
 
 #[test]
-fn a_newer_cache_is_left_alone() {
+fn a_cache_of_a_newer_format_is_not_written_to() {
     let cached = Cached::new(project!(CHAIN));
     cached.write("../cache/meta/format", "rdrv cache 2\n");
     cached
@@ -183,7 +114,7 @@ fn a_newer_cache_is_left_alone() {
 }
 
 #[test]
-fn a_private_authority_and_a_proxy_come_from_the_environment() {
+fn a_private_ca_and_a_proxy_come_from_the_environment() {
     require!("nginx", "htpasswd", "openssl");
     let mut cached = Cached::new(project!(CHAIN));
     let nginx = Daemon::nginx(&cached, true);
@@ -251,17 +182,14 @@ fn pushing_needs_a_key_and_keygen_overwrites_none() {
     cached.rdrv("keygen key").exits(2);
     assert_eq!(cached.read("key"), key);
     cached.rdrv("gc --max-age 1d").exits(2).says(&["--cache"]);
-    cached
-        .rdrv(&format!("gc --cache {} --max-age 0s", cached.url))
-        .exits(1)
-        .says(&["is not an rdrv cache"]);
+    cached.gc("--max-age 0s").exits(1).says(&["is not an rdrv cache"]);
 }
 
 #[test]
 fn a_failure_stays_a_failure_when_the_cache_fails_too() {
     for flags in ["", " --keep-going"] {
         let cached = Cached::new(project!(CHAIN));
-        let entry = read(&cached.record_of(&cached.push("a", "app"), "tool"));
+        let entry = read_json(&cached.record_of(&cached.push("a", "app"), "tool"));
         cached.sh(&format!("rm ../cache/manifests/{}", entry["record"]["tree"].as_str().unwrap()));
         cached.edit_recipe("cat /in/lib/lib", "false; cat");
         let run =
@@ -271,7 +199,7 @@ fn a_failure_stays_a_failure_when_the_cache_fails_too() {
 }
 
 #[test]
-fn a_stores_own_tree_serves_if_the_caches_cannot_be_had() {
+fn the_local_output_is_used_if_the_cached_output_cannot_be_downloaded() {
     let cached = Cached::new(project!(CHAIN));
     cached
         .write("derivations/tracks/default.toml", "script = 'head -c 16 /dev/urandom > /out/lib'");
@@ -286,7 +214,7 @@ fn a_stores_own_tree_serves_if_the_caches_cannot_be_had() {
 }
 
 #[test]
-fn gc_that_cannot_delete_or_list_says_so_and_holds_no_push_up() {
+fn gc_that_cannot_delete_or_list_fails_and_blocks_no_push() {
     require!("nginx", "htpasswd", "openssl");
     for (method, status, said) in [
         ("DELETE", "405 Method Not Allowed", "405"),
@@ -300,7 +228,7 @@ fn gc_that_cannot_delete_or_list_says_so_and_holds_no_push_up() {
         });
         cached.url = front.url("");
         cached.push("a", "tool").warns(0);
-        cached.rdrv(&format!("gc --cache {} --max-age 0s", cached.url)).exits(1).says(&[said]);
+        cached.gc("--max-age 0s").exits(1).says(&[said]);
         assert!(!nginx.folder.join("data/meta/sweep").exists());
     }
 }
@@ -322,7 +250,7 @@ fn behind_an_outage(cached: &mut Cached, nginx: &Daemon) -> Server {
 #[test]
 fn steps_that_finished_during_an_outage_are_pushed_when_it_ends() {
     require!("nginx");
-    let marker = marker(60);
+    let marker = marker();
     let mut cached = Cached::new(project!(&format!(
         r#"
 early = derivation(name = "early", base = BASE, run = "echo early > /out/early")
@@ -345,7 +273,7 @@ targets = {{"early": early, "late": derivation(name = "late", base = BASE, input
 #[test]
 fn a_cache_that_was_down_is_read_again_later() {
     require!("nginx");
-    let marker = marker(61);
+    let marker = marker();
     let mut cached = Cached::new(project!(&format!(
         r#"
 gate = derivation(name = "gate", base = BASE, flags = {{"WAIT": setting("wait", "0")}}, run = "[ $WAIT = 0 ] || sleep {marker} || true; touch /out/gate")

@@ -3,5 +3,7 @@
 mod backends;
 mod bundles;
 mod faults;
+mod gc;
 mod privacy;
 mod sharing;
+mod signatures;

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use crate::support::cache::Cached;
-use crate::support::http::Server;
+use crate::support::git::GIT;
+use crate::support::http::{Server, path_of, response};
 use crate::support::servers::Daemon;
 use crate::support::sleeper::marker;
-use crate::support::{Project, Run, project, require};
+use crate::support::{LOCK, Project, Run, project, require};
 
 const MARKER: &str = "MARKER-c0nf1dent1al";
 
@@ -17,7 +18,7 @@ fn holds_marker(bytes: &[u8]) -> bool {
         |magic: &'static [u8]| memchr::memmem::find_iter(bytes, magic).map(|at| &bytes[at..]);
     let unpacked = |mut reader: Box<dyn Read + '_>| {
         let mut content = Vec::new();
-        // What came before a fault counts.
+        // Whatever was decoded before an error is still searched.
         let _ = reader.read_to_end(&mut content);
         holds_marker(&content)
     };
@@ -34,7 +35,7 @@ fn leaks(project: &Project, folder: &Path) -> Vec<String> {
     leaking.map(str::to_owned).collect()
 }
 
-/// Each gives a tree whose file `file` holds the marker.
+/// Kinds of private input. Each expression gives a tree whose file `file` holds the marker.
 const KINDS: [(&str, &str); 8] = [
     ("marked", "local('secret', private = True)"),
     ("marked_elsewhere", "local('secret')"),
@@ -97,7 +98,7 @@ targets = {{
 }}"#,
         project.outside.display(),
         String::from_iter(layers.iter().map(target)),
-        marker(60),
+        marker(),
     ));
     for folder in
         ["secret", "computed", "around/inner", "../sdk", "../download", "../repository", "../edit"]
@@ -110,13 +111,15 @@ targets = {{
         format!("--- /dev/null\n+++ b/added\n@@ -0,0 +1 @@\n+{MARKER}\n"),
     );
     project.write("open/file", "open\n");
-    project.sh("ln -s secret link; cd ../repository; git init -q; git add .
-        git -c user.name=rdrv -c user.email=rdrv@example.org commit -qm one");
+    project.sh(&format!(
+        "ln -s secret link; cd ../repository; git init -q; git add .
+        {GIT} commit -qm one"
+    ));
     layers.into_iter().map(|(name, _)| name).collect()
 }
 
 #[test]
-fn no_private_thing_in_any_role_gets_out_by_any_command() {
+fn no_command_leaks_any_kind_of_private_input() {
     require!("git", "docker-registry", "htpasswd");
     let mut project = Cached::new(project!(""));
     let (targets, registry) = (write_project(&project), Daemon::registry(&project, false));
@@ -169,7 +172,7 @@ fn no_private_thing_in_any_role_gets_out_by_any_command() {
     }
     assert!(!project.sh("cat derivations/tracks/*.lock").contains(&format!("{MARKER} ")));
 
-    // The same search finds it where the user has asked for it to go.
+    // As a control, the same search finds the marker where the user asked to include it.
     run("freeze marked-src -o ../out/wanted.rdrv --include-private").succeeds();
     run("export marked-src -o ../out/wanted.tar --include-private").succeeds();
     assert_eq!(leaks(&project, &out).len(), 2);
@@ -196,7 +199,7 @@ targets = {"it": step("after", step("public", inner, public = True))}"#
 }
 
 #[test]
-fn a_mark_that_cannot_be_worked_out_holds_every_local_source_back() {
+fn an_unresolved_private_path_holds_back_every_local_source() {
     let server = Server::serving("vendor");
     let project = Cached::new(project!(&format!(
         r#"
@@ -213,7 +216,7 @@ targets = {{
 }
 
 #[test]
-fn a_choice_may_not_lock_what_is_private() {
+fn choose_refuses_to_lock_private_content() {
     let project = Project::new(
         r#"targets = {"it": lambda: local(choose("it", lambda: read(local("secret", private = True), "file")))}"#,
     );
@@ -222,7 +225,7 @@ fn a_choice_may_not_lock_what_is_private() {
 }
 
 #[test]
-fn what_is_asked_after_reading_a_private_file_is_locked_sealed() {
+fn pins_made_after_reading_a_private_file_are_encrypted_in_the_lock() {
     require!("git");
     let server = Server::serving("<a href='other'>other</a>");
     let project = Cached::new(project!(&format!(
@@ -241,11 +244,11 @@ targets = {{"it": it, "open": url("{0}open")}}"#,
     let commit = |text: &str| {
         project.sh(&format!(
             "git init -qb {MARKER} ../repository 2>&1; cd ../repository; echo {text} > file; git add .
-            git -c user.name=rdrv -c user.email=rdrv@example.org commit -qm {text}"
+            {GIT} commit -qm {text}"
         ))
     };
     let set = format!("--set repository={}/repository", project.outside.display());
-    let lock = || project.read("derivations/tracks/default.lock");
+    let lock = || project.read(LOCK);
     commit("one");
     let first = project.push("one", &format!("it open {set}")).tree();
     assert_eq!(lock().matches("ask = \"sealed\"").count(), 5, "{}", lock());
@@ -254,7 +257,7 @@ targets = {{"it": it, "open": url("{0}open")}}"#,
         assert_eq!(leaks(&project, &project.root.join(folder)), [""; 0]);
     }
 
-    // It pins like any other answer.
+    // A sealed pin behaves like any other pin.
     let before = lock();
     commit("two");
     assert_eq!(project.realise(&format!("it --locked --store ../two {set}")).tree(), first);
@@ -266,8 +269,7 @@ targets = {{"it": it, "open": url("{0}open")}}"#,
     assert_eq!(lock().matches("ask = \"sealed\"").count(), 5);
     assert_eq!(leaks(&project, &project.root.join("derivations/tracks")), [""; 0]);
 
-    project
-        .write("derivations/tracks/default.lock", lock().replace("answer = \"", "answer = \"AAAA"));
+    project.write(LOCK, lock().replace("answer = \"", "answer = \"AAAA"));
     project.rdrv(&format!("plan it {set}")).exits(2).says(&["is damaged"]);
 }
 
@@ -314,14 +316,15 @@ targets = {{
         let run = project.rdrv(&project.pushing("store", &line)).exits(status);
         assert!(!run.stdout.contains(MARKER) && !run.stderr.contains(MARKER), "{line}: {run:?}");
     }
-    assert!(server.requests().iter().all(|head| head.contains(MARKER)));
+    let requests = server.requests();
+    assert!(!requests.is_empty() && requests.iter().all(|head| head.contains(MARKER)));
     for folder in ["derivations/tracks", "result/it/", "result/it.spdx.json", "../cache"] {
         assert_eq!(leaks(&project, &project.root.join(folder)), [""; 0]);
     }
 }
 
 #[test]
-fn a_lock_with_a_token_still_answers_and_loses_the_token() {
+fn an_old_lock_with_a_token_still_works_and_is_rewritten_without_it() {
     let address = format!("http://127.0.0.1:1/file?key={MARKER}");
     let project = Project::new(&format!("targets = {{'it': url('{address}')}}"));
     let lock = "derivations/tracks/default.lock";
@@ -336,7 +339,7 @@ fn a_lock_with_a_token_still_answers_and_loses_the_token() {
 }
 
 #[test]
-fn a_slip_in_the_configuration_shows_no_password() {
+fn a_configuration_error_shows_no_password() {
     let project = Project::new("targets = {}");
     for text in [
         "caches = [\"htps://me:PW@127.0.0.1/cache\"]",
@@ -357,6 +360,7 @@ fn a_mark_in_another_target_holds_however_it_is_written() {
     require!("git");
     for (it, other) in [
         ("git(HERE)", "local('vendor/sdk', private = True)"),
+        ("git(HERE + '/.git')", "local('vendor/sdk', private = True)"),
         ("git(HERE)", "git(HERE, private = True)"),
         ("git(HERE)", "git(HERE.strip(), private = True)"),
         ("local('vendor')", "url('file://{}/vendor/sdk/file'.format(HERE), private = True)"),
@@ -374,8 +378,63 @@ fn a_mark_in_another_target_holds_however_it_is_written() {
         let here = project.root.display();
         project.write("derivations/main.star", format!("HERE = '{here}'\n{helper}\n{targets}"));
         project.write("vendor/sdk/file", MARKER);
-        project.sh("git init -q; git add vendor; git -c user.name=rdrv -c user.email=rdrv@example.org commit -qm one");
+        project.sh(&format!("git init -q; git add vendor; {GIT} commit -qm one"));
         project.push("one", "it").says(&["held back"]);
         assert!(!project.has("../cache/packs"), "{it} {other}");
     }
+}
+
+#[test]
+fn a_mark_does_not_cover_the_files_that_it_excludes() {
+    let project = Cached::new(Project::new(
+        "targets = {
+            'sdk': lambda: local('sdk', exclude = ['docs'], private = True),
+            'docs': lambda: select(local('sdk/docs'), into = 'docs'),
+            'lib': lambda: select(local('sdk/lib'), into = 'lib'),
+        }",
+    ));
+    project.write("sdk/docs/file", "manual");
+    project.write("sdk/lib/file", MARKER);
+    project.push("one", "lib").says(&["held back"]);
+    assert!(!project.has("../cache/packs"));
+    assert!(!project.push("one", "docs").stderr.contains("held back"));
+    assert_eq!(project.listing("../cache/packs").len(), 1);
+}
+
+#[test]
+fn a_mark_on_an_address_in_another_target_covers_that_address_only() {
+    for address in ["'https://files.invalid/sdk'", "'https://files.invalid/' + 'SDK'.lower()"] {
+        let server = Server::start(|_, head| match &*path_of(head) {
+            "sdk" => response("200 OK", MARKER),
+            _ => response("200 OK", "open"),
+        });
+        let project = Cached::new(Project::new(&format!(
+            "targets = {{
+                'marked': lambda: url({address}, private = True),
+                'same': lambda: select(url('https://files.invalid/sdk'), into = 'x'),
+                'open': lambda: url('https://files.invalid/open'),
+            }}"
+        )));
+        project.mirror(&[("https://files.invalid/", &server.url(""))]);
+        project.push("one", "same").says(&["held back"]);
+        project.push("one", "open");
+        assert_eq!(project.listing("../cache/packs").len(), 1, "{address}");
+        assert_eq!(leaks(&project, &project.outside.join("cache")), [""; 0], "{address}");
+    }
+}
+
+#[test]
+fn a_script_that_quotes_a_private_file_is_frozen_only_if_it_is_public() {
+    let project = project!(
+        r#"
+def it():
+    version = read(local("secret", private = True), "version")
+    return derivation(name = "it", base = BASE, run = "echo " + version, public = setting("public", False))
+targets = {"it": it}"#
+    );
+    project.write("secret/version", "1.0");
+    project.write("secret/other", MARKER);
+    project.rdrv("freeze it -o ../it.rdrv").exits(2).says(&["`it` may quote"]);
+    project.rdrv("freeze it -o ../it.rdrv --set public=true").succeeds();
+    assert_eq!(leaks(&project, &project.outside.join("it.rdrv")), [""; 0]);
 }

@@ -1,9 +1,8 @@
 //! What is pushed and what is downloaded, and when.
 
 use crate::support::cache::{CHAIN, Cached, noise};
-use crate::support::http::{Server, forward};
-use crate::support::servers::Daemon;
-use crate::support::sleeper::{marker, release, sleepers};
+use crate::support::http::{Server, response};
+use crate::support::sleeper::{marker, release, sleepers, wait_for_sleepers};
 use crate::support::{project, require, wait_until};
 
 const RANDOM_LIB: &str = "script = 'head -c 16 /dev/urandom | od -x > /out/lib'";
@@ -52,7 +51,7 @@ fn caches_are_read_in_order_and_a_push_copies_between_them() {
 fn the_configuration_names_caches_and_keys_and_a_variable_the_secret() {
     let mut cached = Cached::new(project!(CHAIN));
     let secret = cached.read("key");
-    cached.env.push(("RDRV_SIGNING_KEY".into(), format!("\u{feff}{}\r\n", secret.trim())));
+    cached.set_env("RDRV_SIGNING_KEY", format!("\u{feff}{}\r\n", secret.trim()));
     cached.realise(&format!("app --store ../a --push {}", cached.url));
     cached.realise(&format!("app --store ../b --cache {}", cached.url)).built(&[]);
     cached.env.clear();
@@ -68,8 +67,7 @@ fn the_configuration_names_caches_and_keys_and_a_variable_the_secret() {
 fn plan_says_what_would_be_built_and_how_much_downloaded() {
     require!("nginx", "htpasswd", "openssl");
     let mut cached = Cached::new(project!(CHAIN));
-    let nginx = Daemon::nginx(&cached, false);
-    cached.url = format!("http://127.0.0.1:{}", nginx.port);
+    let nginx = cached.use_nginx();
     cached.write("derivations/tracks/default.toml", "script = 'seq 300000 > /out/lib'");
     cached.push("a", "app");
     nginx.take_requests();
@@ -99,7 +97,7 @@ fn plan_says_what_would_be_built_and_how_much_downloaded() {
 
 #[test]
 fn a_run_that_is_killed_has_uploaded_its_finished_steps() {
-    let (cached, marker) = (Cached::new(project!(CHAIN)), marker(30));
+    let (cached, marker) = (Cached::new(project!(CHAIN)), marker());
     cached.edit_recipe("\"cat /in/lib/lib", &format!("\"sleep {marker}; cat /in/lib/lib"));
     let mut run = cached.spawn(&cached.pushing("a", "realise app"));
     wait_until("two steps are pushed while the third runs", || {
@@ -111,7 +109,7 @@ fn a_run_that_is_killed_has_uploaded_its_finished_steps() {
 }
 
 #[test]
-fn two_stores_settle_on_one_tree_of_a_step_that_differs_on_every_build() {
+fn two_stores_converge_on_one_output_of_an_unreproducible_step() {
     let cached = Cached::new(project!(CHAIN));
     cached.write("derivations/tracks/default.toml", RANDOM_LIB);
     let trees = ["a", "b"].map(|store| cached.realise(&format!("lib --store ../{store}")).tree());
@@ -124,7 +122,7 @@ fn two_stores_settle_on_one_tree_of_a_step_that_differs_on_every_build() {
 }
 
 #[test]
-fn a_stores_own_tree_stays_where_giving_way_would_cost_a_build() {
+fn the_local_output_is_kept_if_the_cached_output_would_cause_a_build() {
     let cached = Cached::new(project!(CHAIN));
     cached.write("derivations/tracks/default.toml", RANDOM_LIB);
     let own = cached.realise("app --store ../a").tree();
@@ -134,14 +132,14 @@ fn a_stores_own_tree_stays_where_giving_way_would_cost_a_build() {
 }
 
 #[test]
-fn of_two_builds_at_once_the_later_gives_way() {
-    let (cached, marker) = (Cached::new(project!(CHAIN)), marker(31));
+fn of_two_concurrent_builds_the_later_adopts_the_cached_output() {
+    let (cached, marker) = (Cached::new(project!(CHAIN)), marker());
     cached.write(
         "derivations/tracks/default.toml",
         RANDOM_LIB.replace("head", &format!("[ $JOBS = 1 ] || sleep {marker} || true; head")),
     );
     let slow = cached.spawn(&cached.pushing("a", "realise app --json --jobs 2"));
-    wait_until("the slow build runs", || !sleepers(&marker).is_empty());
+    wait_for_sleepers(&marker, 1);
     let tree = cached.push("b", "app --jobs 1").tree();
     release(&marker);
     assert_eq!(
@@ -151,27 +149,36 @@ fn of_two_builds_at_once_the_later_gives_way() {
 }
 
 #[test]
-fn a_small_change_in_a_gigabyte_moves_under_a_twentieth_of_it() {
+fn a_small_change_to_a_large_output_moves_few_bytes() {
+    change_one_small_file_among(250);
+}
+
+#[test]
+#[ignore = "moves a gigabyte"]
+fn a_small_change_to_a_gigabyte_moves_under_a_twentieth_of_it() {
+    change_one_small_file_among(1000);
+}
+
+fn change_one_small_file_among(megabytes: usize) {
     require!("nginx", "htpasswd", "openssl");
     let mut cached = Cached::new(project!(
         r#"targets = {"it": derivation(name = "it", base = BASE, inputs = {"i": local("data")}, run = "cp -r /in/i /out")}"#
     ));
-    let nginx = Daemon::nginx(&cached, false);
-    cached.url = format!("http://127.0.0.1:{}", nginx.port);
+    let nginx = cached.use_nginx();
     // Each of a thousand files is followed by a small one.
     for number in 0..2000 {
         cached.write(
             &format!("data/{number:04}"),
-            noise(number, if number % 2 == 0 { number * 1000 + 1000 } else { 100 }),
+            noise(number, if number % 2 == 0 { (number + 1) * megabytes } else { 100 }),
         );
     }
     let moved = |column: usize| {
         nginx.take_requests().iter().map(|it| it[column].parse::<u64>().unwrap()).sum::<u64>()
     };
     cached.push("a", "it --no-link");
-    assert!(moved(2) > 1_000_000_000);
+    assert!(moved(2) > megabytes as u64 * 1_000_000);
     cached.pull("b", "it --no-link");
-    assert!(moved(3) > 1_000_000_000);
+    assert!(moved(3) > megabytes as u64 * 1_000_000);
 
     cached.write("data/1001", "changed");
     let tree = cached.push("a", "it --no-link").built(&["it"]).tree();
@@ -202,9 +209,7 @@ targets = {"parts": stack(part("a"), part("b")), "one": select(stack(part("a"), 
 
 #[test]
 fn sources_are_cached_unless_they_are_private() {
-    let server = Server::start(|_, head| {
-        crate::support::http::response("200 OK", head.split(' ').nth(1).unwrap())
-    });
+    let server = Server::start(|_, head| response("200 OK", head.split(' ').nth(1).unwrap()));
     let cached = Cached::new(project!(&format!(
         r#"targets = {{"open": url("{}"), "closed": select(url("{}", private = True), into = "x")}}"#,
         server.url("public"),
@@ -216,90 +221,4 @@ fn sources_are_cached_unless_they_are_private() {
         ["url:confidential"]
     );
     assert_eq!(cached.sh("grep -rl confidential ../cache || true"), "");
-}
-
-#[test]
-fn gc_spares_what_a_running_push_is_about_to_name() {
-    require!("nginx", "htpasswd", "openssl");
-    let mut cached = Cached::new(project!(CHAIN));
-    let nginx = Daemon::nginx(&cached, false);
-    // Holds back the record, so that the packs lie in the cache with nothing that names them.
-    let (port, gate) = (nginx.port, std::sync::Arc::new(std::sync::Barrier::new(2)));
-    let held = std::sync::Arc::clone(&gate);
-    let first = std::sync::Once::new();
-    let front = Server::with_bodies(move |_, head, body| {
-        if head.starts_with("PUT /records/") {
-            first.call_once(|| _ = [held.wait(), held.wait()]);
-        }
-        forward(port, head, body)
-    });
-    cached.url = front.url("");
-    let push = cached.spawn(&cached.pushing("a", "realise tool"));
-    gate.wait();
-    cached.rdrv(&format!("gc --cache {} --max-age 0s", cached.url)).succeeds();
-    gate.wait();
-    cached.finish(push).succeeds();
-    cached.pull("b", "tool").substituted(&["tool"]).warns(0);
-}
-
-#[test]
-fn a_push_waits_while_gc_sweeps() {
-    let cached = Cached::new(project!(CHAIN));
-    cached.push("a", "tool");
-    cached.sh("date +%s | tr -d '\\n' > ../cache/meta/sweep");
-    cached.sh(&format!("mkdir ../cache/sweepers; date +%s > ../cache/sweepers/{}", "0".repeat(64)));
-    cached.rdrv(&format!("gc --cache {}", cached.url)).exits(1).says(&["another `rdrv gc`"]);
-    let push = cached.spawn(&cached.pushing("a", "realise lib"));
-    wait_until("the push has its lease", || cached.listing("../cache/leases").len() == 1);
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    assert_eq!(cached.listing("../cache/packs").len(), 1);
-    cached.sh("rm ../cache/meta/sweep");
-    cached.finish(push).succeeds().says(&["for `rdrv gc` to finish"]);
-    cached.pull("b", "lib").substituted(&["lib"]);
-}
-
-#[test]
-fn gc_by_age_spares_what_runs_still_use() {
-    let cached = Cached::new(project!(CHAIN));
-    cached.push("a", "app");
-    cached.sh("cd ../cache; sed -i -E 's/\"pushed\":[0-9]+/\"pushed\":1/' records/*; find . -type f -exec touch -d '40 days ago' {} +");
-    cached.push("b", "lib").built(&[]);
-    cached
-        .rdrv(&format!("gc --cache {} --max-age 30d", cached.url))
-        .succeeds()
-        .says(&["removed 1 step "]);
-    assert_eq!(cached.listing("../cache/packs").len(), 2);
-    cached.pull("c", "app").built(&["app"]).warns(0);
-}
-
-#[test]
-fn gc_by_size_takes_the_largest_among_entries_of_one_age() {
-    let cached = Cached::new(project!(CHAIN));
-    cached.write("rootfs/large", noise(0, 3_000_000));
-    cached.write("derivations/tracks/default.toml", "script = 'cp /large /out/lib'");
-    cached.push("store-a", "lib");
-    for version in 1..=8 {
-        cached.push("store-a", &format!("tool --set tool={version}"));
-    }
-    cached.sh("touch ../now; touch -r ../now ../cache/records/*");
-    let collected = cached.rdrv(&format!("gc --json --cache {} --max-size 1M", cached.url));
-    assert_eq!(collected.succeeds().json()["steps"], 1);
-}
-
-#[test]
-fn gc_keeps_the_records_that_lead_to_what_it_keeps() {
-    let cached = Cached::new(project!(CHAIN));
-    cached.edit_recipe("cat /in/lib/lib >", "od -N 9 /in/lib/lib >");
-    cached.write(
-        "derivations/tracks/default.toml",
-        "script = 'head -c 2000000 /dev/urandom > /out/lib'",
-    );
-    cached.push("a", "lib");
-    let tree = cached.push("a", "app").tree();
-    cached
-        .rdrv(&format!("gc --cache {} --max-size 1M", cached.url))
-        .succeeds()
-        .says(&["removed 2 steps"]);
-    assert_eq!(cached.listing("../cache/packs").len(), 1);
-    assert_eq!(cached.pull("b", "app").built(&[]).warns(0).tree(), tree);
 }

@@ -13,7 +13,7 @@ fn jobs(cached: &Cached, store: &str, line: &str) -> Vec<Value> {
 }
 
 #[test]
-fn cheap_steps_ride_with_the_costly_one_and_only_missing_work_is_listed() {
+fn cheap_steps_join_a_costly_steps_job_and_only_missing_work_is_listed() {
     let cached = Cached::new(project!(MATRIX));
     cached.write("derivations/tracks/default.toml", FOUR_ARCHES);
     let lines = jobs(&cached, "a", "final.gfx900 final.gfx942").into_iter().map(|it| {
@@ -64,7 +64,7 @@ fn a_job_takes_only_its_inputs_frees_the_rest_and_ends_at_once_when_cached() {
     assert!(!run.stderr.contains("Pull") && !run.stderr.contains("Buil"), "{}", run.stderr);
     job("d", "nothing").exits(2).says(&["no step `nothing`"]);
 
-    cached.rdrv(&format!("gc --cache {} --max-size 1K", cached.url)).succeeds();
+    cached.gc("--max-size 1K").succeeds();
     job("e", "tools").exits(2).says(&["no cache has a trusted release"]);
 }
 

@@ -4,9 +4,9 @@ use nix::sys::signal::Signal;
 
 use crate::support::cache::{Cached, FOUR_ARCHES, MATRIX};
 use crate::support::servers::{Daemon, PASSWORD};
-use crate::support::sleeper::{marker, release, send_signal, sleepers};
+use crate::support::sleeper::{marker, release, sleepers, wait_for_sleepers};
 use crate::support::slurm::Cluster;
-use crate::support::{project, require, wait_until};
+use crate::support::{project, require, send_signal, wait_until};
 
 /// `settings` are lines of the track.
 macro_rules! on_cluster {
@@ -72,10 +72,10 @@ fn a_matrix_builds_each_step_once_gives_the_local_trees_and_then_submits_nothing
 
 #[test]
 fn a_killed_job_is_submitted_again_with_the_graph_that_the_run_began_with() {
-    let marker = marker(50);
+    let marker = marker();
     let (cached, _cluster) = on_cluster!(format!("shared = 'sleep {marker} || true'"));
     let rdrv = cached.spawn(&line(&cached, "final.gfx900"));
-    wait_until("the build runs", || !sleepers(&marker).is_empty());
+    wait_for_sleepers(&marker, 1);
     let first = sleepers(&marker);
     cached.edit_recipe("echo $ARCH", "exit 1; echo $ARCH");
     slurm(&cached, "scancel --batch --signal KILL --name rdrv:shared");
@@ -111,13 +111,13 @@ fn a_failure_skips_only_what_depends_on_it() {
 }
 
 #[test]
-fn ctrl_c_cancels_the_runs_own_jobs_and_a_refusal_leaves_none() {
-    let marker = marker(51);
+fn ctrl_c_or_a_refused_submission_cancels_only_this_runs_jobs() {
+    let marker = marker();
     let (cached, _cluster) = on_cluster!(format!("shared = 'sleep {marker}'"));
     slurm(&cached, "sbatch --hold --job-name other --output /dev/null --wrap true");
     let only_the_other_is_left = || slurm(&cached, "squeue --noheader --format %j") == "other\n";
     let rdrv = cached.spawn(&line(&cached, "final.all"));
-    wait_until("the build runs", || !sleepers(&marker).is_empty());
+    wait_for_sleepers(&marker, 1);
     send_signal(&rdrv, Signal::SIGINT);
     cached.finish(rdrv).exits(130);
     wait_until("its jobs have ended", only_the_other_is_left);
@@ -150,11 +150,11 @@ fn ctrl_c_cancels_the_runs_own_jobs_and_a_refusal_leaves_none() {
 
 #[test]
 fn a_job_that_keeps_dying_fails_alone_and_one_that_cannot_start_is_explained() {
-    let marker = marker(52);
+    let marker = marker();
     let (cached, _cluster) = on_cluster!(format!("own = '[ $ARCH != gfx900 ] || sleep {marker}'"));
     let rdrv = cached.spawn(&line(&cached, "final.gfx900 final.gfx942"));
     for _ in 0..3 {
-        wait_until("the build runs", || !sleepers(&marker).is_empty());
+        wait_for_sleepers(&marker, 1);
         let running = sleepers(&marker);
         slurm(&cached, "scancel --batch --signal KILL --name rdrv:own.gfx900");
         wait_until("it has ended", || sleepers(&marker) != running);

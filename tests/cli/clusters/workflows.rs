@@ -185,7 +185,7 @@ impl Runner {
 }
 
 #[test]
-fn the_workflows_pass_actionlint_and_paste_nothing_into_a_script() {
+fn the_workflows_pass_actionlint_and_interpolate_nothing_into_scripts() {
     require!("actionlint", "shellcheck", "git");
     let project = Project::empty();
     project.script("git init -q; rdrv init; rdrv ci github; rdrv ci github").succeeds();
@@ -239,7 +239,7 @@ fn a_release_gains_an_arch_and_is_built_again_without_its_upstreams() {
 }
 
 #[test]
-fn a_nightly_continues_a_cut_job_and_one_failed_arch_holds_back_no_other() {
+fn a_nightly_resumes_a_timed_out_job_and_a_failed_arch_blocks_no_other() {
     require!("docker-registry", "htpasswd", "skopeo", "git", "pyspdxtools");
     let settings = "shared = '[ -e /tmp/begun ] || { touch /tmp/begun; sleep 900; }'\nown = '[ $ARCH != gfx900 ]'";
     let (runner, _forge) = Runner::new(project!(MATRIX), settings);

@@ -9,9 +9,7 @@ fn with_gpus(project: &mut Project, versions: &[u32]) {
             format!("simd_count 8\ngfx_target_version {version}\n"),
         );
     }
-    project
-        .env
-        .push(("RDRV_KFD_TOPOLOGY".into(), project.outside.join("nodes").display().to_string()));
+    project.set_env("RDRV_KFD_TOPOLOGY", project.outside.join("nodes").display().to_string());
 }
 
 #[test]
@@ -53,7 +51,7 @@ fn the_debian_track_refuses_an_arch_before_it_fetches_anything() {
 }
 
 #[test]
-fn outside_a_project_store_and_lock_are_the_users() {
+fn outside_a_project_the_store_and_lock_are_in_the_home_folder() {
     let project = Project::empty();
     // Every recipe is evaluated, for every arch, before the first question is asked.
     project

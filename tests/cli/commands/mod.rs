@@ -1,6 +1,7 @@
 //! The command line itself, and the commands that no other folder covers.
 
 mod basics;
+mod cancellation;
 mod manual;
 mod patch_loop;
 mod terminal;

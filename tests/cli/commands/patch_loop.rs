@@ -2,9 +2,7 @@
 
 use crate::support::cache::Cached;
 use crate::support::git::Forge;
-use crate::support::{Project, project, require};
-
-const LOCK: &str = "derivations/tracks/default.lock";
+use crate::support::{LOCK, Project, project, require};
 
 /// `build` stands in for Make: it "compiles" each file that is newer than its object, and says so.
 const RECIPE: &str = r#"
@@ -52,7 +50,7 @@ fn compiled(project: &Project, flags: &str) -> Vec<String> {
 }
 
 #[test]
-fn an_edit_goes_round_the_loop_and_comes_back_as_a_patch() {
+fn an_edit_in_a_checkout_is_built_and_saved_as_a_patch() {
     require!("busybox", "git");
     let (project, _forge) = with_upstream();
     project.write(
@@ -97,7 +95,7 @@ fn an_edit_goes_round_the_loop_and_comes_back_as_a_patch() {
 }
 
 #[test]
-fn other_flags_and_fresh_start_an_edited_source_over() {
+fn changed_flags_or_fresh_rebuild_an_edited_source_from_scratch() {
     require!("busybox", "git");
     let (project, _forge) = with_upstream();
     project.rdrv("checkout lib").succeeds();
@@ -110,7 +108,7 @@ fn other_flags_and_fresh_start_an_edited_source_over() {
 }
 
 #[test]
-fn nothing_that_rests_on_an_edited_source_leaves_the_machine() {
+fn nothing_that_depends_on_an_edited_source_leaves_the_machine() {
     require!("busybox", "git");
     let (project, _forge) = with_upstream();
     let project = Cached::new(project);
@@ -402,7 +400,7 @@ fn a_folder_of_the_host_is_hashed_by_content_and_stays_out_of_caches() {
 }
 
 #[test]
-fn what_a_patch_would_lack_is_named_and_a_checkout_is_no_part_of_the_project() {
+fn save_patches_reports_files_it_cannot_save_and_local_skips_checkouts() {
     require!("busybox", "git");
     let (project, _forge) = with_upstream();
     project.edit_recipe("targets = {", "targets = {'own': local('.'), ");
@@ -422,7 +420,7 @@ fn what_a_patch_would_lack_is_named_and_a_checkout_is_no_part_of_the_project() {
 }
 
 #[test]
-fn what_a_killed_checkout_leaves_goes_with_the_next() {
+fn the_next_checkout_removes_the_leftovers_of_a_killed_checkout() {
     require!("busybox", "git");
     let (project, forge) = with_upstream();
     forge.commit("lib", "head -c 12000000 /dev/zero > large");

@@ -1,4 +1,4 @@
-//! What a person at a terminal sees, read off a real one.
+//! What a user sees in a real terminal.
 
 use std::path::Path;
 
@@ -58,7 +58,7 @@ impl Drop for Screen<'_> {
 #[test]
 fn a_running_step_has_one_line_with_its_age_and_last_output() {
     require!("tmux");
-    let marker = marker(20);
+    let marker = marker();
     let project = project!(&format!(
         r#"targets = {{"it": derivation(name = "it", base = BASE, run = "echo early; printf '\\033[2Jlatest\\n'; sleep {marker} || true")}}"#
     ));

@@ -1,6 +1,6 @@
 //! `rdrv inspect`, and the check before an image. `tests/real-inspect` has Debian's and PyPI's real files.
 
-use crate::support::libraries::LIB;
+use crate::support::libraries::{LIB, PACKAGES};
 use crate::support::samples::{elf, kpack};
 use crate::support::servers::Daemon;
 use crate::support::{Project, Run, project, require};
@@ -13,7 +13,6 @@ def final(arch):
 targets = {"final": final, "root": lambda arch: for_arch(BASE, arch)}
 "#;
 const HIP: &str = "usr/lib/x86_64-linux-gnu/libamdhip64.so.7";
-const PACKAGES: &str = "opt/venv/lib/python3.12/site-packages";
 
 macro_rules! with_rocm {
     () => {{
@@ -87,7 +86,7 @@ fn rocblas_needs_every_kernel_file_of_the_arch_and_no_other() {
         inspect(&project, "copy --arch gfx1201").succeeds();
     }
 
-    // Only one that was built without Tensile can do without the folder.
+    // Only a rocBLAS that was built without Tensile works without the folder.
     project.sh(&format!("rm -r rootfs/{LIB}/rocblas"));
     inspect(&project, "rootfs --arch gfx942")
         .exits(1)
@@ -188,7 +187,7 @@ fn a_venv_or_a_program_may_load_one_hip_runtime_and_one_llvm() {
 }
 
 #[test]
-fn identical_copies_count_unless_they_stand_for_links() {
+fn identical_libraries_are_duplicates_unless_they_replace_links() {
     let project = with_rocm!();
     project.library(&format!("{PACKAGES}/core/libamd_comgr.so.3"), &[], "");
     let in_packages = |script: &str| project.sh(&format!("cd rootfs/{PACKAGES}; {script}"));
@@ -215,7 +214,7 @@ fn links_under_opt_rocm_must_be_there_and_lead_somewhere() {
     }
     project.sh("cd root/opt/rocm; ln -s core/bin core/include core/lib core/lib/llvm .");
     inspect(&project, "root").succeeds();
-    // It exists on this machine, and not in the root.
+    // The link's target exists on this machine, but not in the inspected root.
     project.sh("ln -s /etc/passwd root/opt/rocm/lib64");
     inspect(&project, "root")
         .exits(1)
@@ -226,7 +225,7 @@ fn links_under_opt_rocm_must_be_there_and_lead_somewhere() {
 }
 
 #[test]
-fn a_wheel_is_judged_alone_or_on_a_root() {
+fn a_wheel_is_inspected_alone_or_on_a_root() {
     require!("zip");
     let project = with_rocm!();
     project.library("wheel/libamdhip64.so.6", &[], "");
@@ -244,7 +243,7 @@ fn a_wheel_is_judged_alone_or_on_a_root() {
 }
 
 #[test]
-fn what_is_cut_off_or_nonsense_gets_a_message() {
+fn truncated_or_malformed_files_are_reported() {
     let project = with_rocm!();
     project.write("code", elf(224, 0x4e, &[]));
     project.sh(&format!("head -c 5000 rootfs/{HIP} > cut; head -c 70 code > cut.hsaco; seq 999 > text; : > empty; printf 'PK\\3\\4..' > a.whl; mkfifo pipe"));
@@ -264,7 +263,7 @@ fn what_is_cut_off_or_nonsense_gets_a_message() {
 }
 
 #[test]
-fn a_failing_image_is_not_linked_or_pushed_and_a_sound_one_is_labelled_with_what_was_found() {
+fn a_failing_image_is_not_linked_or_pushed_and_a_passing_image_gets_labels() {
     require!("docker-registry", "htpasswd", "skopeo");
     let project = with_rocm!();
     project.library(&format!("{LIB}/librocrand.so.1"), &["gfx900"], HIP);
@@ -329,7 +328,7 @@ fn a_failing_image_is_not_linked_or_pushed_and_a_sound_one_is_labelled_with_what
 }
 
 #[test]
-fn for_arch_keeps_all_that_the_arch_had() {
+fn for_arch_keeps_every_component_that_worked_on_the_arch() {
     let project = with_rocm!();
     let kernels = [
         ("gfx9-generic", 0x51),
@@ -365,7 +364,7 @@ fn for_arch_keeps_all_that_the_arch_had() {
 }
 
 #[test]
-fn each_environments_wheels_answer_for_themselves_wherever_they_lie() {
+fn each_python_environment_is_checked_separately() {
     let project = with_rocm!();
     let sdk = format!("{PACKAGES}/_rocm_sdk_libraries_gfx120X_all/lib");
     project.sh(&format!("cd rootfs; mkdir -p {sdk}; mv {LIB}/*rocblas* {sdk}"));
@@ -383,7 +382,7 @@ fn each_environments_wheels_answer_for_themselves_wherever_they_lie() {
 }
 
 #[test]
-fn an_extension_may_count_on_what_its_interpreter_and_its_roots_packages_load() {
+fn an_extension_may_use_libraries_that_its_interpreter_or_other_packages_load() {
     require!("zip");
     let project = with_rocm!();
     let (torch, conda) = (format!("{PACKAGES}/torch/lib"), "opt/venv/lib/libmkl.so");
@@ -396,7 +395,7 @@ fn an_extension_may_count_on_what_its_interpreter_and_its_roots_packages_load() 
         &["gfx942"],
         &format!("{conda} {torch}/libamdhip64.so {LIB}/librocblas.so.5 -Wl,--disable-new-dtags,-rpath,'$ORIGIN'"),
     );
-    // Its own HIP has the name that the system's rocBLAS asks for, so no second one is loaded.
+    // PyTorch's own HIP has the soname that the system's rocBLAS needs, so no second HIP is loaded.
     project.library(
         &format!("{torch}/libamdhip64.so"),
         &[],
@@ -415,7 +414,7 @@ fn an_extension_may_count_on_what_its_interpreter_and_its_roots_packages_load() 
 }
 
 #[test]
-fn a_library_with_a_huge_table_of_names_and_a_long_search_path_is_no_damage() {
+fn a_huge_string_table_and_a_long_search_path_are_accepted() {
     let project = with_rocm!();
     let names =
         (0..20).map(|number| format!(".globl {0}\n{0}:\n", format!("s{number}_").repeat(300_000)));

@@ -1,9 +1,7 @@
-//! The symbols that `inspect` misses in a process, beside glibc's loader.
+//! Undefined symbols that `inspect` reports, compared with glibc's loader.
 
-use crate::support::libraries::LIB;
+use crate::support::libraries::{LIB, PACKAGES};
 use crate::support::{Project, require};
-
-const PACKAGES: &str = "opt/venv/lib/python3.12/site-packages";
 
 macro_rules! with_rocm {
     () => {{

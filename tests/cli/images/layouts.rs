@@ -1,9 +1,9 @@
-//! Images, judged by skopeo and umoci.
+//! Images, checked with skopeo and umoci.
 
 use serde_json::Value;
 
-use crate::support::sleeper::send_signal;
-use crate::support::{Project, project, require};
+use crate::support::http::Server;
+use crate::support::{Project, project, require, send_signal, wait_until};
 
 const RECIPE: &str = r#"
 rocm = derivation(name = "rocm", base = BASE, capture = "/", run = """
@@ -131,9 +131,9 @@ fn a_damaged_file_never_reaches_a_layer_or_an_archive() {
 }
 
 #[test]
-fn run_gives_a_program_what_daily_use_needs() {
+fn run_provides_variables_volumes_stdin_and_the_network() {
     let mut project = image_project!();
-    let server = crate::support::http::Server::serving("from the host\n");
+    let server = Server::serving("from the host\n");
     project.write("../data/file", "volume\n");
     project.env.extend([("PASSED".into(), "on".into()), ("SECRET".into(), "kept".into())]);
     project.drop_privileges();
@@ -188,7 +188,7 @@ fn a_signal_to_run_reaches_the_program() {
     let project = image_project!();
     let script = "trap 'echo caught; exit 5' TERM; touch started; while :; do sleep 0.1; done";
     let rdrv = project.start(project.command(&["run", "final.gfx900", "sh", "-c", script]));
-    crate::support::wait_until("the program runs", || project.has("started"));
+    wait_until("the program runs", || project.has("started"));
     send_signal(&rdrv, nix::sys::signal::Signal::SIGTERM);
     project.finish(rdrv).exits(5).says(&["caught"]);
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::support::git::{Forge, HOST};
 use crate::support::http::Server;
 use crate::support::servers::Daemon;
-use crate::support::{find_tool, project, require};
+use crate::support::{LOCK, find_tool, project, require};
 
 #[test]
 fn the_sbom_is_valid_and_is_pushed_with_the_graph_the_lock_and_the_report() {
@@ -79,7 +79,7 @@ targets = {{"it": image(name = "it", layers = [BASE, app], components = {{}})}}"
         ))
     };
     assert_eq!(document("sbom"), text);
-    assert_eq!(document("lock"), project.read("derivations/tracks/default.lock"));
+    assert_eq!(document("lock"), project.read(LOCK));
     assert!(
         document("graph").contains("cp file /out") && document("report").contains("\"faults\": []")
     );

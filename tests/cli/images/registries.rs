@@ -1,4 +1,4 @@
-//! `rdrv push`, and registries as they really are.
+//! `rdrv push`, against a real registry and the quirks of hosted ones.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -81,7 +81,7 @@ fn credentials_come_from_a_helper_and_a_refusal_says_how_to_log_in() {
         format!("#!/bin/sh\n[ \"$1 $(cat)\" = 'get {host}' ] && echo '{answer}'\n"),
     );
     project.sh("chmod +x ../bin/*");
-    project.env.push(("PATH".into(), format!("{}/bin:/usr/bin:/bin", project.outside.display())));
+    project.set_env("PATH", format!("{}/bin:/usr/bin:/bin", project.outside.display()));
     for config in [
         r#"{"credsStore": "vault"}"#.to_owned(),
         format!(r#"{{"credsStore": "none", "credHelpers": {{"{host}": "vault"}}}}"#),
@@ -91,8 +91,8 @@ fn credentials_come_from_a_helper_and_a_refusal_says_how_to_log_in() {
     }
 }
 
-/// In front of a real registry: tokens that last for a few requests, 429 and a blob that is not known yet now and then, and
-/// neither chunked uploads nor referrers.
+/// A proxy that gives a real registry ghcr's quirks: short-lived tokens, an occasional 429 or "blob
+/// unknown", no chunked uploads, and no referrers API.
 fn like_ghcr(port: u16) -> Server {
     let (issued, uses) = (AtomicUsize::new(0), AtomicUsize::new(0));
     Server::with_bodies(move |number, head, body| {

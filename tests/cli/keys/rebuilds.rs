@@ -2,7 +2,7 @@
 
 use crate::support::{Project, project};
 
-/// `lib` feeds `app`, and `docs` stands apart; `all` takes both ends.
+/// `app` depends on `lib`, `docs` is independent, and `all` depends on `app` and `docs`.
 const RECIPE: &str = r#"
 def lib(arch):
     return derivation(
@@ -184,7 +184,7 @@ fn what_is_not_an_input_rebuilds_nothing() {
 #[test]
 fn an_edit_that_keeps_size_and_time_is_seen() {
     let project = built_project!();
-    // Old enough for the scan to trust what it remembers.
+    // Wait until the files are old enough for the scan to cache their hashes.
     std::thread::sleep(std::time::Duration::from_millis(3100));
     project.realise("all.gfx1201").built(&[]);
     project.sh("cp -p docs/manual stamp; echo 'READ ME' > docs/manual; touch -r stamp docs/manual");

@@ -1,7 +1,7 @@
 //! A repeated `realise` is answered from its receipt, and only while nothing has changed.
 
-use crate::support::sleeper::{marker, release, sleepers};
-use crate::support::{Project, RDRV, project, require, wait_until};
+use crate::support::sleeper::{marker, release, wait_for_sleepers};
+use crate::support::{LOCK, Project, RDRV, project, require};
 
 const RECIPE: &str = r#"
 load("words.star", "WORD")
@@ -34,7 +34,7 @@ fn realised() -> Project {
     project
 }
 
-/// Has the receipt give an answer that no real run would.
+/// Edits the receipt's output, so that a test can tell a repeat from a real run.
 fn mark_receipt(project: &Project) {
     project.rdrv(COMMAND).succeeds();
     project.sh(&format!("sed -i 's|\"it: result/it\"|\"{MARK}\"|' store/receipts/*"));
@@ -42,7 +42,7 @@ fn mark_receipt(project: &Project) {
 }
 
 #[test]
-fn a_repeat_says_what_a_whole_run_would() {
+fn a_repeat_prints_the_same_as_a_full_run() {
     let project = project!(
         r#"
 it = derivation(name = "it", base = BASE, run = "echo > /out/it")
@@ -63,7 +63,7 @@ targets = {"it": it, "image": image(name = "image", layers = [it])}
 }
 
 #[test]
-fn whatever_could_change_the_answer_has_the_command_run() {
+fn any_relevant_change_invalidates_the_receipt() {
     require!("busybox");
     let project = realised();
     for change in [
@@ -109,12 +109,12 @@ fn whatever_could_change_the_answer_has_the_command_run() {
 }
 
 #[test]
-fn what_the_recipes_never_saw_leaves_the_receipt_standing() {
+fn a_change_that_no_recipe_read_keeps_the_receipt_valid() {
     require!("busybox");
     let mut project = realised();
     mark_receipt(&project);
     project.sh("touch derivations/main.star src/text src/build.log README");
-    project.env.push(("UNRELATED".into(), "1".into()));
+    project.set_env("UNRELATED", "1");
     project.rdrv(COMMAND).succeeds().says(&[MARK]);
 }
 
@@ -128,33 +128,33 @@ fn a_repeat_loses_no_message_and_no_error() {
     }
     project.write("derivations/words.star", "WORD = 'one'");
     mark_receipt(&project);
-    project.env.push(("RDRV_HTTP_TIMEOUT".into(), "soon".into()));
+    project.set_env("RDRV_HTTP_TIMEOUT", "soon");
     project.rdrv(COMMAND).exits(2).says(&["RDRV_HTTP_TIMEOUT"]);
 }
 
 #[test]
-fn a_repeat_tells_of_the_variables_in_use() {
+fn a_repeat_reports_the_variables_in_use() {
     require!("busybox");
     let mut project = realised();
-    project.env.push(("WORD".into(), "more".into()));
+    project.set_env("WORD", "more");
     mark_receipt(&project);
     project.rdrv(COMMAND).succeeds().says(&[MARK, "Using WORD=more as `word`"]);
 }
 
 #[test]
-fn pins_that_are_thrown_away_are_made_again() {
+fn a_deleted_lock_is_written_again() {
     require!("busybox");
     let project = realised();
     for _ in 0..2 {
         project.sh("rm derivations/tracks/default.lock");
         project.rdrv("realise it --quiet").succeeds();
-        assert!(project.has("derivations/tracks/default.lock"));
+        assert!(project.has(LOCK));
     }
 }
 
 #[test]
-fn a_step_that_goes_during_the_run_is_made_by_the_next() {
-    let marker = marker(71);
+fn a_record_deleted_during_a_run_is_rebuilt_by_the_next_run() {
+    let marker = marker();
     let project = project!(&format!(
         r#"
 lib = derivation(name = "lib", base = BASE, run = "echo > /out/lib")
@@ -163,7 +163,7 @@ targets = {{"app": derivation(name = "app", base = BASE, inputs = {{"lib": lib}}
     ));
     project.realise("lib");
     let run = project.spawn("realise app --json");
-    wait_until("the build runs", || !sleepers(&marker).is_empty());
+    wait_for_sleepers(&marker, 1);
     project.sh(r#"rm $(grep -l '"name":"lib"' store/records/*)"#);
     release(&marker);
     project.finish(run).succeeds().built(&["app"]);

@@ -1,5 +1,6 @@
 //! Mistakes get exit status 2, a place and a hint; ordinary files work however they were saved.
 
+use crate::support::files::{ENCODINGS, as_saved_on_windows};
 use crate::support::http::Server;
 use crate::support::{Project, project};
 
@@ -41,7 +42,7 @@ fn mistakes_on_the_command_line() {
         "hello.gfx900 --set prefx=usr",
         "hello.gfx900 --track nightly",
     ];
-    project.env.push(("RDRV_KFD_TOPOLOGY".into(), "none".into()));
+    project.set_env("RDRV_KFD_TOPOLOGY", "none");
     let all = lines.map(|line| {
         format!("$ rdrv realise {line}\n{}", refused(&project, &format!("realise {line}")))
     });
@@ -85,7 +86,7 @@ fn mistakes_in_a_recipe() {
 }
 
 #[test]
-fn a_recipe_that_runs_away_is_stopped() {
+fn infinite_recursion_is_stopped() {
     let project = Project::new("def hello():\n    return hello()\ntargets = {\"hello\": hello}");
     assert!(refused(&project, "realise hello").contains("main.star:2"));
 }
@@ -156,17 +157,15 @@ fn files_saved_on_windows_mean_the_same() {
         "derivations/tracks/one.lock",
         "rdrv.toml",
     ];
-    let texts = files.map(|file| format!("\u{feff}{}", project.read(file).replace('\n', "\r\n")));
-    let encodings: [fn(&str) -> Vec<u8>; 2] =
-        [|text| text.into(), |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect()];
-    for encode in encodings {
+    let texts = files.map(|file| as_saved_on_windows(&project.read(file)));
+    for encode in ENCODINGS {
         files.iter().zip(&texts).for_each(|(file, text)| project.write(file, encode(text)));
         assert_eq!(project.realise("it --locked").steps("present").len(), 3);
     }
 }
 
 #[test]
-fn what_the_default_track_lacks_leads_to_another() {
+fn an_unsupported_target_suggests_another_track() {
     let project = Project::empty();
     project
         .rdrv("realise superbench.gfx942+gfx950")

@@ -1,7 +1,6 @@
 //! `import rockbuilder`. What it writes is built here on busybox; `tests/real-rockbuilder` uses ROCm.
 
-use std::io::Write;
-
+use crate::support::files::{ENCODINGS, wheel};
 use crate::support::git::{Forge, HOST};
 use crate::support::http::Server;
 use crate::support::{Project, Run, project, require};
@@ -77,9 +76,7 @@ fn a_list_becomes_a_project_with_a_target_for_each_application() {
 fn files_saved_on_windows_import_the_same() {
     let plain = beside_demo();
     let expected = (plain.rdrv(DEMO).succeeds().stderr, recipes(&plain));
-    let encodings: [fn(&str) -> Vec<u8>; 2] =
-        [|text| text.into(), |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect()];
-    for encode in encodings {
+    for encode in ENCODINGS {
         let project = beside_demo();
         project.edit("../rb/apps/demo.apps", "    saxpy", "    apps\\saxpy.cfg");
         for name in project.listing("../rb/apps") {
@@ -101,7 +98,7 @@ fn a_users_own_changes_replace_those_of_the_same_version() {
         .rdrv(&format!("{DEMO} --changes ../none"))
         .exits(2)
         .says(&["`../none` is not a folder"]);
-    project.env.push(("RCB__USER_CHANGES_ROOT_DIR".into(), "../own".into()));
+    project.set_env("RCB__USER_CHANGES_ROOT_DIR", "../own");
     project.rdrv(DEMO).succeeds();
     assert_eq!(
         Vec::from_iter(project.sh("cd patches/saxpy; find . -type f | sort").lines()),
@@ -110,7 +107,7 @@ fn a_users_own_changes_replace_those_of_the_same_version() {
 }
 
 #[test]
-fn nothing_is_overwritten_unasked() {
+fn nothing_is_overwritten_without_force() {
     let project = beside_demo();
     project.rdrv(DEMO).succeeds();
     let (first, main) = (recipes(&project), project.read("derivations/main.star"));
@@ -129,7 +126,7 @@ fn nothing_is_overwritten_unasked() {
 }
 
 #[test]
-fn no_target_and_no_setting_of_the_project_is_taken_over() {
+fn imported_names_never_replace_the_projects_targets_or_settings() {
     let project = beside_demo();
     project.rdrv(DEMO).succeeds();
     let targets =
@@ -352,18 +349,13 @@ fn pip_lines_become_locked_wheels() {
     let mut project = with_stand_in_sdk(project!("targets = {}"));
     let (forge, index) =
         (Forge::for_project(&project), Server::of_folder(&project.outside.join("index")));
-    project.env.push(("PIP_INDEX_URL".into(), index.url("")));
+    project.set_env("PIP_INDEX_URL", index.url(""));
     for name in ["backend", "extra", "listed", "named", "nested", "runtime", "unasked"] {
         let files = ["1", "2"].map(|version| format!("{name}-{version}-py3-none-any.whl"));
         for file in &files {
-            let mut wheel = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-            wheel
-                .start_file("a-1.dist-info/METADATA", zip::write::SimpleFileOptions::default())
-                .unwrap();
             // No index has it: an earlier application installs it.
-            writeln!(wheel, "Metadata-Version: 2.1\nProvides-Extra: a\nRequires-Dist: first.app")
-                .unwrap();
-            project.write(&format!("../index/{name}/{file}"), wheel.finish().unwrap().into_inner());
+            let metadata = "Metadata-Version: 2.1\nProvides-Extra: a\nRequires-Dist: first.app\n";
+            project.write(&format!("../index/{name}/{file}"), wheel(metadata));
         }
         let links = files.map(|it| format!("<a href=\"{it}\">{it}</a>"));
         project.write(&format!("../index/{name}/index.html"), links.concat());

@@ -1,9 +1,8 @@
-//! What recipes can ask, and what the lock keeps of it.
+//! What recipes can read from the network during evaluation, and how the lock records it.
 
-use crate::support::Project;
+use crate::support::files::as_saved_on_windows;
 use crate::support::http::Server;
-
-const LOCK: &str = "derivations/tracks/default.lock";
+use crate::support::{LOCK, Project};
 
 /// The newest folder of a feed has a list of the files to take, with a line for each arch.
 const FEED: &str = r#"
@@ -47,7 +46,7 @@ fn publish(project: &Project, day: u32) {
 }
 
 #[test]
-fn answers_lead_to_questions_and_a_full_lock_needs_no_network_and_no_store() {
+fn dependent_pins_resolve_in_rounds_and_a_full_lock_works_offline() {
     let (project, server) = with_feed();
     project
         .rdrv("plan it.all --locked")
@@ -59,7 +58,7 @@ fn answers_lead_to_questions_and_a_full_lock_needs_no_network_and_no_store() {
     assert_eq!(server.requests().len(), 4);
 
     let lock = project.read(LOCK);
-    project.write(LOCK, format!("\u{feff}{}", lock.replace('\n', "\r\n")));
+    project.write(LOCK, as_saved_on_windows(&lock));
     project
         .rdrv("plan it.all --locked --offline --store empty")
         .succeeds()
@@ -105,7 +104,7 @@ fn the_projects_own_files_are_read_afresh_and_never_locked() {
 }
 
 #[test]
-fn only_sources_can_be_asked_about_and_only_in_functions() {
+fn only_sources_can_be_read_and_only_inside_functions() {
     let project = Project::new("targets = {'it': lambda: read(select(local('derivations')), 'x')}");
     project.rdrv("plan it").exits(2).says(&["must be a source"]);
     project.write("derivations/main.star", "X = links('https://feed.invalid/')\ntargets = {}");

@@ -37,7 +37,7 @@ fn variables_choose_track_arch_settings_and_jobs_and_each_is_named() {
 }
 
 #[test]
-fn what_is_ignored_is_a_warning_and_a_contradiction_an_error() {
+fn an_ignored_variable_is_a_warning_and_a_contradiction_is_an_error() {
     let project = with_tracks(project!(RECIPE));
     let with = |variables: &str, flags: &str| {
         project.script(&format!("export {variables}; rdrv plan it.gfx900 {flags}"))

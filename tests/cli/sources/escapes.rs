@@ -1,7 +1,8 @@
-//! What comes from outside cannot write outside its tree: by `..`, an absolute path or a link.
+//! Untrusted input cannot write outside its tree by `..`, an absolute path or a symlink.
 
 use serde_json::Value;
 
+use crate::support::servers::registry_for;
 use crate::support::{Project, project, require};
 
 /// Each test aims at this folder, beside the project.
@@ -26,7 +27,7 @@ fn attempts(victim: &str) -> [String; 3] {
 }
 
 #[test]
-fn an_archive_cannot() {
+fn an_archive_cannot_write_outside_its_tree() {
     let project = Project::unpacking("");
     let victim = victim(&project);
     let [climbs, absolute, linked] = attempts(&victim).map(|pack| {
@@ -41,10 +42,10 @@ fn an_archive_cannot() {
 }
 
 #[test]
-fn a_layer_cannot() {
+fn a_layer_cannot_write_outside_its_tree() {
     require!("umoci", "skopeo", "docker-registry");
     let project = Project::new("targets = {'it': oci('team/base:' + setting('tag', ''))}");
-    let (victim, (_registry, copy)) = (victim(&project), super::oci::registry_for(&project));
+    let (victim, (_registry, copy)) = (victim(&project), registry_for(&project));
     let mut tags = 0..;
     let mut pull = |pack: &str| {
         let tag = tags.next().unwrap();
@@ -70,7 +71,7 @@ fn a_layer_cannot() {
 }
 
 #[test]
-fn a_patch_cannot() {
+fn a_patch_cannot_write_outside_its_tree() {
     let project = project!(
         "targets = {'it': derivation(name = 'it', base = BASE, src = local('src'), patches = ['fix.patch'], run = 'cp -a . /out')}"
     );
@@ -91,7 +92,7 @@ fn a_patch_cannot() {
 
 /// A bundle needs no signature, so this is also how a cache's trusted manifest would fare.
 #[test]
-fn a_bundle_or_its_manifest_cannot() {
+fn a_bundle_or_its_manifest_cannot_write_outside_its_tree() {
     let project = Project::empty();
     let victim = victim(&project);
     project.write("sound.rdrv", include_bytes!("../fixtures/format-1.rdrv"));

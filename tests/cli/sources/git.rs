@@ -2,14 +2,11 @@
 
 use std::sync::atomic::Ordering;
 
-use crate::support::cache::Cached;
-use crate::support::cache::noise;
+use crate::support::cache::{Cached, noise};
 use crate::support::git::{Forge, HOST};
-use crate::support::http::{Server, forward, header, path_of, redirect, response};
-use crate::support::sleeper::{marker, sleepers};
-use crate::support::{Project, project, require, wait_until};
-
-const LOCK: &str = "derivations/tracks/default.lock";
+use crate::support::http::{Server, basic_challenge, forward, header, path_of, redirect, response};
+use crate::support::sleeper::{marker, sleepers, wait_for_sleepers};
+use crate::support::{LOCK, Project, project, require, wait_until};
 
 fn with_source(arguments: &str) -> (Project, Forge) {
     let project =
@@ -112,7 +109,7 @@ fn with_paths_the_rest_is_neither_downloaded_nor_a_reason_to_rebuild() {
 }
 
 #[test]
-fn an_absent_ref_is_an_answer_and_an_outage_is_not() {
+fn a_missing_ref_is_locked_and_an_outage_is_not() {
     require!("git");
     let project = Project::new(&format!(
         "def it():\n    url = '{HOST}top'\n    return git(url, 'release' if git_commit(url, 'release') else 'main')\ntargets = {{'it': it}}"
@@ -141,7 +138,7 @@ fn an_absent_ref_is_an_answer_and_an_outage_is_not() {
 }
 
 #[test]
-fn what_is_not_there_is_named() {
+fn a_missing_ref_path_or_commit_is_named() {
     require!("git");
     let (project, forge) =
         with_source(r#"setting("ref", "main"), paths = [setting("path", "file")]"#);
@@ -178,7 +175,7 @@ fn a_submodule_cannot_reach_this_machines_repositories() {
 }
 
 #[test]
-fn a_server_of_plain_files_gives_a_folder_too() {
+fn paths_work_over_the_dumb_http_protocol() {
     require!("git");
     let (project, forge) = with_source(r#""main", paths = ["a"]"#);
     forge.commit("top", "echo 1 | tee a b");
@@ -193,11 +190,10 @@ fn a_server_of_plain_files_gives_a_folder_too() {
 fn a_mirrors_token_is_never_shown() {
     require!("git");
     let (project, _forge) = with_source(r#""main""#);
-    let server = Server::start(|_, _| {
-        response("401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"r\"", "")
-    });
+    let server = Server::start(|_, _| basic_challenge());
     project.mirror(&[(HOST, &server.url("").replace("://", "://s3cret@"))]);
     let run = project.rdrv("realise it").exits(1);
+    assert!(server.requests().iter().any(|head| header(head, "authorization").is_some()));
     assert!(!run.stderr.contains("s3cret"), "{}", run.stderr);
 }
 
@@ -205,17 +201,17 @@ fn a_mirrors_token_is_never_shown() {
 fn an_interrupt_ends_what_git_has_started() {
     require!("git");
     let (mut project, marker) =
-        (Project::new(r#"targets = {"it": git("me@git.invalid:top", "main")}"#), marker(40));
+        (Project::new(r#"targets = {"it": git("me@git.invalid:top", "main")}"#), marker());
     project.env.push(("GIT_SSH_COMMAND".into(), format!("sleep {marker}; :")));
     let rdrv = project.spawn("realise it");
-    wait_until("git connects", || !sleepers(&marker).is_empty());
+    wait_for_sleepers(&marker, 1);
     project.sh(&format!("kill {}", rdrv.id()));
     project.finish(rdrv).exits(143);
     wait_until("its ssh has ended", || sleepers(&marker).is_empty());
 }
 
 #[test]
-fn a_token_in_the_query_is_not_in_gits_complaints() {
+fn a_token_in_the_query_is_not_in_gits_errors() {
     require!("git");
     let (project, _forge) = with_source(r#""main""#);
     for answer in [
@@ -233,10 +229,6 @@ fn a_token_in_the_query_is_not_in_gits_complaints() {
     }
 }
 
-fn challenge() -> Vec<u8> {
-    response("401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"r\"", "")
-}
-
 #[test]
 fn a_moved_repository_is_followed_without_its_password() {
     require!("git");
@@ -245,7 +237,7 @@ fn a_moved_repository_is_followed_without_its_password() {
         forge.commit("top", "echo 1 > file");
         let moved = forge.server.url("");
         let old = Server::start(move |_, head| match head.split(' ').nth(1).unwrap() {
-            _ if header(head, "authorization").is_none() => challenge(),
+            _ if header(head, "authorization").is_none() => basic_challenge(),
             target if target.starts_with("/a/") => redirect(&target.replacen("/a/", "/b/", 1)),
             target => redirect(&target.replacen("/b/", &moved, 1)),
         });
@@ -262,7 +254,7 @@ fn a_moved_repository_is_followed_without_its_password() {
 }
 
 #[test]
-fn a_public_repository_is_followed_by_way_of_any_page() {
+fn a_public_repository_may_redirect_through_any_page() {
     require!("git");
     let (project, forge) = with_source(r#""main""#);
     forge.commit("top", "echo 1 > file");

@@ -99,7 +99,7 @@ fn an_archive_of_too_many_files_or_too_much_padding_is_refused() {
 
 #[test]
 #[ignore = "lists 512 MB of names, and makes 34 repositories"]
-fn a_repository_that_stands_for_too_much_is_refused() {
+fn a_git_bomb_or_deeply_nested_submodules_are_refused() {
     require!("git");
     let project =
         Project::new("targets = {'it': git('https://git.invalid/' + setting('name', 'bomb'))}");

@@ -1,10 +1,10 @@
 //! Which files a `local` source takes, and when.
 
 use crate::support::cache::Cached;
-use crate::support::sleeper::{marker, release, sleepers};
-use crate::support::{Project, project, require, wait_until};
-
-const GIT: &str = "git -c user.name=rdrv -c user.email=rdrv@example.org";
+use crate::support::files::as_saved_on_windows;
+use crate::support::git::GIT;
+use crate::support::sleeper::{marker, release, wait_for_sleepers};
+use crate::support::{Project, project, require};
 
 fn files(project: &Project, target: &str) -> String {
     project.realise(target);
@@ -12,7 +12,7 @@ fn files(project: &Project, target: &str) -> String {
 }
 
 #[test]
-fn it_takes_what_git_lists() {
+fn local_takes_the_files_that_git_lists() {
     require!("git");
     let project = Project::new(
         r#"targets = {"all": local("."), "named": local("build"), "raw": local("app", gitignore = False)}"#,
@@ -34,7 +34,7 @@ fn it_takes_what_git_lists() {
     assert!(files(&project, "raw").contains(".env\n"));
 
     // Saved on Windows, the rules mean the same.
-    project.write(".gitignore", format!("\u{feff}{}", rules.replace('\n', "\r\n")));
+    project.write(".gitignore", as_saved_on_windows(rules));
     assert_eq!(files(&project, "all"), listed);
     project.write(".gitignore", rules.replace(".env\n", ""));
     assert!(files(&project, "all").contains("app/.env\n"));
@@ -91,7 +91,7 @@ fn an_outer_repository_counts_unless_it_ignores_the_project() {
 }
 
 #[test]
-fn it_never_takes_the_configuration_or_what_rdrv_has_written() {
+fn local_never_takes_the_configuration_or_rdrvs_outputs() {
     let project = Cached::new(Project::new(
         r#"targets = {"all": local("."), "image": image(name = "image", layers = [local("derivations")]), "bad": lambda: local("rdrv.toml")}"#,
     ));
@@ -109,7 +109,7 @@ fn it_never_takes_the_configuration_or_what_rdrv_has_written() {
 
 #[test]
 fn an_edit_during_a_run_does_not_reach_it() {
-    let marker = marker(50);
+    let marker = marker();
     let project = project!(&format!(
         r#"
 first = derivation(name = "first", base = BASE, run = "sleep {marker} || true")
@@ -117,7 +117,7 @@ targets = {{"it": derivation(name = "it", base = BASE, src = local("src"), input
     ));
     project.sh("mkdir src; echo old | tee src/edited > src/removed");
     let rdrv = project.spawn("realise it");
-    wait_until("the first step runs", || sleepers(&marker).len() == 1);
+    wait_for_sleepers(&marker, 1);
     project.sh("echo new > src/edited; rm src/removed");
     release(&marker);
     project.finish(rdrv).succeeds();
@@ -152,4 +152,21 @@ fn a_project_from_a_bundle_keeps_the_tracked_files_that_git_ignores() {
     let tree = project.realise("it").tree();
     let again = "rdrv freeze it -o it.rdrv >&2; rdrv init --from it.rdrv ../new >&2; cd ../new; rdrv realise it --json";
     assert_eq!(project.script(again).succeeds().tree(), tree);
+}
+
+#[test]
+fn local_skips_stores_keys_results_and_excluded_files() {
+    let project = Project::new(
+        r#"targets = {"it": local(".", exclude = ["**/*.o"]), "one": local("src/a.c")}"#,
+    );
+    project.sh("mkdir src .git; touch src/a.c src/a.o");
+    project.rdrv("keygen src/key").succeeds();
+    let tree = project.realise("it one --store other").tree();
+    project.realise("one");
+    assert_eq!(project.realise("it").tree(), tree);
+    assert_eq!(
+        project.listing("result/it"),
+        ["derivations", "derivations/main.star", "src", "src/a.c"]
+    );
+    assert_eq!(project.listing("result/one"), ["a.c"]);
 }

@@ -1,8 +1,8 @@
 //! The `oci` source, against a real registry, with images that umoci and skopeo made.
 
 use crate::support::http::{Server, forward};
-use crate::support::servers::Daemon;
-use crate::support::{Project, require};
+use crate::support::servers::{Daemon, PASSWORD, log_in, registry_for};
+use crate::support::{LOCK, Project, require};
 
 const RECIPE: &str = r#"
 image = oci("team/base:" + setting("tag", "1"))
@@ -31,17 +31,6 @@ fn with_image() -> (Project, Daemon, String) {
     (project, registry, copy)
 }
 
-/// With the command that, followed by `:TAG`, makes `layout:1` the project's `team/base`.
-pub fn registry_for(project: &Project) -> (Daemon, String) {
-    let registry = Daemon::registry(project, true);
-    project.mirror(&[("docker.io/", &format!("127.0.0.1:{}/hub/", registry.port))]);
-    let copy = format!(
-        "skopeo --insecure-policy copy -q --dest-tls-verify=false --authfile ../home/.docker/config.json oci:layout:1 docker://127.0.0.1:{}/hub/team/base",
-        registry.port
-    );
-    (registry, copy)
-}
-
 #[test]
 fn every_form_of_an_image_gives_the_tree_that_umoci_unpacks() {
     require!("docker-registry", "htpasswd", "skopeo", "umoci");
@@ -61,7 +50,7 @@ fn every_form_of_an_image_gives_the_tree_that_umoci_unpacks() {
         project.listing("result/it"),
         ["anew", "anew/-first", "kept", "lib", "one", "two", "usr", "usr/lib", "usr/lib/through"]
     );
-    let lock = project.read("derivations/tracks/default.lock");
+    let lock = project.read(LOCK);
     assert!(lock.contains("docker.io/team/base:zstd") && !lock.contains("127.0.0.1"), "{lock}");
     project.rdrv("realise it --set tag=none").exits(2).says(&["has no such image", "main.star:2"]);
 }
@@ -81,7 +70,7 @@ fn an_index_gives_amd64_and_a_moved_tag_changes_nothing_until_update() {
         project.write("index", serde_json::json!({"schemaVersion": 2, "mediaType": kind, "manifests": Vec::from_iter(entries)}).to_string());
         project.sh(&format!(
             "curl -fsS --noproxy '*' -u me:{} -H 'Content-Type: {kind}' -T index http://127.0.0.1:{}/v2/hub/team/base/manifests/{tag}",
-            crate::support::servers::PASSWORD, registry.port
+            PASSWORD, registry.port
         ));
     };
     publish("arm", &["arm64"]);
@@ -92,7 +81,7 @@ fn an_index_gives_amd64_and_a_moved_tag_changes_nothing_until_update() {
     project.rdrv("plan it --set tag=arm64").exits(2).says(&["but for linux/arm64"]);
     publish("1", &["arm64", "amd64"]);
     project.rdrv("plan it").succeeds();
-    assert!(project.read("derivations/tracks/default.lock").contains(&project.read("digest")[7..]));
+    assert!(project.read(LOCK).contains(&project.read("digest")[7..]));
 
     project.sh(&format!("umoci config --image layout:1 --config.env GREETING=new; {copy}:1"));
     project.realise("it --locked").says(&["a=b\n"]);
@@ -113,7 +102,7 @@ fn a_layer_that_is_cut_off_is_fetched_again_and_an_altered_one_is_refused() {
         }
         answer
     });
-    crate::support::servers::log_in(&project, flaky.port);
+    log_in(&project, flaky.port);
     project.mirror(&[("docker.io/", &format!("127.0.0.1:{}/hub/", flaky.port))]);
     assert_eq!(project.realise("it").tree(), project.realise("unpacked").tree());
 

@@ -1,13 +1,12 @@
-//! `local` and `url`, and the lock's part in them.
+//! The `url` source, and how it is locked.
 
 use std::sync::{Arc, Mutex};
 
 use crate::support::http::{Server, response};
-use crate::support::{Project, require};
+use crate::support::{LOCK, Project, require};
 
 /// `sha256sum` of `hello\n`.
 const HELLO: &str = "5891b5b522d5df086d0ff0b110fbd9d21bb4fc7163af34d08286a2e846f6be03";
-const LOCK: &str = "derivations/tracks/default.lock";
 
 fn fetching(arguments: &str) -> Project {
     Project::new(&format!("targets = {{\"it\": url({arguments})}}"))
@@ -42,7 +41,7 @@ fn a_download_is_locked_once_and_moves_only_on_update() {
 }
 
 #[test]
-fn only_the_questions_that_a_target_needs_are_asked() {
+fn only_the_sources_that_a_target_needs_are_locked() {
     let server = Server::serving("hello\n");
     let project = Project::new(&format!(
         "targets = {{\"a\": url(\"{}\"), \"b\": url(\"{}\")}}",
@@ -114,7 +113,7 @@ fn a_busy_server_is_retried_and_a_broken_transfer_resumed() {
 }
 
 #[test]
-fn a_silent_server_is_given_up_on() {
+fn an_idle_server_times_out_and_is_retried() {
     let server = Server::start(|number, _| {
         if number == 0 {
             std::thread::sleep(std::time::Duration::from_secs(600));
@@ -122,12 +121,13 @@ fn a_silent_server_is_given_up_on() {
         response("200 OK", "hello\n")
     });
     let mut project = fetching(&format!("\"{}\"", server.url("file")));
-    project.env.push(("RDRV_HTTP_TIMEOUT".into(), "1".into()));
+    project.set_env("RDRV_HTTP_TIMEOUT", "1");
     project.realise("it");
+    assert_eq!((project.read("result/it/file").as_str(), server.requests().len()), ("hello\n", 2));
 }
 
 #[test]
-fn an_error_is_never_an_answer() {
+fn a_404_is_never_locked() {
     let server = Server::start(|_, _| response("404 Not Found", "gone"));
     let project = fetching(&format!("\"{}\"", server.url("file")));
     project.rdrv("realise it").exits(1).says(&["404", "main.star:1"]);
@@ -169,21 +169,4 @@ fn a_bad_archive_is_refused_and_writes_nothing() {
     project.sh(&format!("rm -f {LOCK}; tar -cf archive d"));
     project.rdrv("realise it").exits(1).says(&["`strip = 2` leaves nothing"]);
     assert!(!project.has("result"));
-}
-
-#[test]
-fn local_leaves_out_what_is_rdrvs_own_and_what_is_excluded() {
-    let project = Project::new(
-        r#"targets = {"it": local(".", exclude = ["**/*.o"]), "one": local("src/a.c")}"#,
-    );
-    project.sh("mkdir src .git; touch src/a.c src/a.o");
-    project.rdrv("keygen src/key").succeeds();
-    let tree = project.realise("it one --store other").tree();
-    project.realise("one");
-    assert_eq!(project.realise("it").tree(), tree);
-    assert_eq!(
-        project.listing("result/it"),
-        ["derivations", "derivations/main.star", "src", "src/a.c"]
-    );
-    assert_eq!(project.listing("result/one"), ["a.c"]);
 }

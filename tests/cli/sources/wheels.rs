@@ -1,14 +1,12 @@
 //! The `wheels` source, against indexes on loopback. `tests/real-sources` takes real ones from PyPI.
 
-use std::io::Write;
 use std::path::PathBuf;
 
-use crate::support::Project;
+use crate::support::files::wheel;
 use crate::support::http::{Server, response};
+use crate::support::{LOCK, Project};
 
-const LOCK: &str = "derivations/tracks/default.lock";
-
-/// `vendor/` has no hashes and keeps its files elsewhere, as AMD's does. `public/` is pip's.
+/// Two indexes. Like AMD's, `vendor/` lists no hashes. `public/` is pip's default index.
 struct Indexes {
     project: Project,
     folder: PathBuf,
@@ -22,30 +20,21 @@ impl Indexes {
         let folder = project.outside.join("indexes");
         let server = Server::of_folder(&folder);
         project.mirror(&[("https://vendor.invalid/simple/", &server.url("vendor/"))]);
-        project.env.push(("PIP_INDEX_URL".into(), server.url("public")));
+        project.set_env("PIP_INDEX_URL", server.url("public"));
         Self { project, folder, server }
     }
 
     fn add(&self, index: &str, file: &str, requirements: &[&str], attributes: &str) {
-        let mut wheel = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-        wheel
-            .start_file("a-1.dist-info/METADATA", zip::write::SimpleFileOptions::default())
-            .unwrap();
         let fields = String::from_iter(requirements.iter().map(|it| {
             match ["Requires-", "Provides-"].iter().any(|field| it.starts_with(field)) {
                 true => format!("{it}\n"),
                 false => format!("Requires-Dist: {it}\n"),
             }
         }));
-        write!(
-            wheel,
+        let metadata = format!(
             "Metadata-Version: 2.1\n{fields}\nRequires-Dist: only-in-the-description {index} {file}"
-        )
-        .unwrap();
-        self.project.write(
-            &format!("../indexes/files/{index}/{file}"),
-            wheel.finish().unwrap().into_inner(),
         );
+        self.project.write(&format!("../indexes/files/{index}/{file}"), wheel(&metadata));
         let hash = match index {
             "vendor" => String::new(),
             _ => format!(
@@ -174,7 +163,7 @@ fn a_name_comes_only_from_its_own_index_and_sets_build_on_each_other() {
 }
 
 #[test]
-fn a_locked_wheel_that_changed_or_left_is_named() {
+fn a_changed_or_missing_locked_wheel_is_named() {
     let it = with_stack();
     it.project.rdrv("plan host").succeeds();
     it.project.write("../indexes/files/vendor/rocm-10.1.tar.gz", "other");
@@ -243,7 +232,7 @@ fn asking(arguments: &str) -> Indexes {
 }
 
 #[test]
-fn a_version_without_an_extra_that_is_asked_for_is_passed_over() {
+fn a_version_without_a_requested_extra_is_skipped() {
     let it = asking("requirements = ['app', 'Torch[Device_GFX900]']");
     it.pure("public", "app-1", &["sdk[libraries,empty]"]);
     it.pure("public", "torch-1", &["kernels; extra == 'device.gfx900'"]);
@@ -280,7 +269,7 @@ fn a_lock_that_lacks_an_extra_is_refused() {
 }
 
 #[test]
-fn old_spellings_are_read_and_a_version_that_cannot_be_is_passed_over() {
+fn legacy_requirements_are_parsed_and_unparsable_versions_are_skipped() {
     let it = asking("requirements = ['app', 'tool'], sdists = ['tool']");
     it.pure("public", "app-1", &["lib (>=1.4.*<3,)"]);
     it.pure("public", "app-2", &["lib (at least 2)"]);
@@ -310,7 +299,7 @@ fn links_are_relative_to_the_first_base_of_their_page() {
 }
 
 #[test]
-fn metadata_that_does_not_match_its_hash_is_not_believed() {
+fn metadata_that_does_not_match_its_hash_is_ignored() {
     let it = asking("requirements = ['app']");
     let claim = format!("data-core-metadata='sha256={}'", "ab".repeat(32));
     it.add("public", "app-1-py3-none-any.whl", &["lib"], &claim);

@@ -1,4 +1,5 @@
-//! Seeded faults: processes that are killed, and many on one store. `bench/faults` runs more rounds.
+//! Seeded faults: killed processes, and many processes on one store. `bench/faults` runs more
+//! rounds.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,7 +8,8 @@ use std::time::Instant;
 use crate::support::cache::{Cached, noise};
 use crate::support::git::Forge;
 use crate::support::http::Server;
-use crate::support::{Project, require, wait_until};
+use crate::support::random::Random;
+use crate::support::{Project, count_from, require, wait_until};
 
 const RECIPE: &str = r#"
 def step(name, run, **more):
@@ -21,25 +23,8 @@ joined = step("joined", "cat $(find /in/parts -type f | sort) | md5sum > /out/su
 targets = {"it": image(name = "it", layers = [BASE, installed, joined] + parts)}
 "#;
 
-/// The same numbers for the same seed.
-struct Dice(blake3::OutputReader);
-
-impl Dice {
-    fn new() -> Self {
-        let seed = std::env::var("RDRV_FAULT_SEED").unwrap_or_default();
-        Self(blake3::Hasher::new().update(seed.as_bytes()).finalize_xof())
-    }
-
-    /// From 0 to 1.
-    fn fraction(&mut self) -> f64 {
-        let mut bytes = [0; 4];
-        self.0.fill(&mut bytes);
-        f64::from(u32::from_le_bytes(bytes)) / f64::from(u32::MAX)
-    }
-}
-
-fn rounds(variable: &str, usual: usize) -> usize {
-    std::env::var(variable).map_or(usual, |count| count.parse().unwrap())
+fn random() -> Random {
+    Random::new(&std::env::var("RDRV_FAULT_SEED").unwrap_or_default())
 }
 
 fn world() -> (Cached, Forge, Server) {
@@ -110,15 +95,15 @@ fn a_kill_at_any_moment_loses_nothing_and_leaves_nothing_behind() {
         started.elapsed()
     }));
 
-    let (mut dice, mut kills) = (Dice::new(), 0);
-    while kills < rounds("RDRV_KILLS", 10) {
+    let (mut random, mut kills) = (random(), 0);
+    while kills < count_from("RDRV_KILLS", 10) {
         let ((scene, start, victim, next), time) = (&scenes[kills % 5], &mut times[kills % 5]);
         project.sh(start);
-        let (mut child, moment) = (project.spawn(victim), time.mul_f64(dice.fraction()));
+        let (mut child, moment) = (project.spawn(victim), time.mul_f64(random.fraction()));
         std::thread::sleep(moment);
         child.kill().unwrap();
         if child.wait().unwrap().success() {
-            // Too late to count.
+            // The command finished before the kill, so try again a little earlier.
             *time = time.mul_f64(0.95);
             continue;
         }
@@ -137,7 +122,8 @@ fn a_kill_at_any_moment_loses_nothing_and_leaves_nothing_behind() {
             project.rdrv(victim).succeeds();
         }
         project.rdrv("verify --store ../s").succeeds();
-        // A cache's drafts are left to its `gc`, since their writers may be on other machines.
+        // A cache's temporary files are left to its `gc`, since their writers may be on other
+        // machines.
         let drafts =
             "find .. -path ../cache -prune -o \\( -name '.rdrv*' -o -name '.tmp*' \\) -print";
         assert_eq!(project.sh(&format!("ls -A ../s/tmp; {drafts}")), "");
@@ -148,7 +134,7 @@ fn a_kill_at_any_moment_loses_nothing_and_leaves_nothing_behind() {
 fn eight_processes_and_gc_share_a_store_and_build_nothing_twice() {
     require!("busybox", "git");
     let (project, _forge, _files) = world();
-    let (mut dice, is_over) = (Dice::new(), AtomicBool::new(false));
+    let (mut random, is_over) = (random(), AtomicBool::new(false));
     let contend = |round: usize, pauses: [f64; 8]| {
         let line = format!("realise it --json --set round={round}");
         let children = pauses.map(|pause| {
@@ -162,8 +148,8 @@ fn eight_processes_and_gc_share_a_store_and_build_nothing_twice() {
             let collect = || (!is_over.load(Ordering::SeqCst)).then(|| project.rdrv("gc --json"));
             Vec::from_iter(std::iter::from_fn(collect))
         });
-        let pauses = |round| contend(round, std::array::from_fn(|_| dice.fraction()));
-        let runs = Vec::from_iter((0..rounds("RDRV_CROWDS", 3)).map(pauses));
+        let pauses = |round| contend(round, std::array::from_fn(|_| random.fraction()));
+        let runs = Vec::from_iter((0..count_from("RDRV_CROWDS", 3)).map(pauses));
         is_over.store(true, Ordering::SeqCst);
         (runs, collector.join().unwrap())
     });

@@ -1,8 +1,8 @@
 //! A file that is damaged in the store, even with its size and date kept, is never used.
 
 use crate::support::cache::Cached;
-use crate::support::sleeper::{marker, release, sleepers};
-use crate::support::{Project, project, wait_until};
+use crate::support::sleeper::{marker, release, wait_for_sleepers};
+use crate::support::{Project, project};
 
 const RECIPE: &str = r#"
 lib = derivation(name = "lib", base = BASE, run = "echo sound > /out/file; echo sound > /out/twin")
@@ -28,7 +28,7 @@ fn damage(project: &Project, files: &str) {
     ));
 }
 
-fn expect_noticed_and_mended(project: &Project, line: &str) {
+fn expect_noticed_and_repaired(project: &Project, line: &str) {
     project.rdrv(&format!("realise {line}")).exits(1).says(&["damaged", "rdrv verify --repair"]);
     project.rdrv("verify").exits(1);
     project.rdrv("verify --repair").succeeds();
@@ -37,7 +37,7 @@ fn expect_noticed_and_mended(project: &Project, line: &str) {
 }
 
 #[test]
-fn it_reaches_no_build_whether_or_not_its_tree_is_checked_out() {
+fn a_damaged_file_reaches_no_build_whether_or_not_it_is_checked_out() {
     const STORED: &str = "$(grep -rlx sound store/blobs)";
     const COPY: &str = "store/checkouts/*/twin";
     for (target, first, files) in [
@@ -50,18 +50,18 @@ fn it_reaches_no_build_whether_or_not_its_tree_is_checked_out() {
         let project = project!(RECIPE);
         project.realise(first);
         damage(&project, files);
-        expect_noticed_and_mended(&project, &format!("{target} --set v=2"));
+        expect_noticed_and_repaired(&project, &format!("{target} --set v=2"));
         assert_eq!(project.read(&format!("result/{target}/app")), "sound\nsound\n");
     }
 }
 
 #[test]
-fn it_reaches_no_layer_no_result_and_no_cache() {
+fn a_damaged_file_reaches_no_layer_no_result_and_no_cache() {
     for target in ["image", "lib"] {
         let project = project!(RECIPE);
         project.realise("lib --no-link");
         damage(&project, "$(grep -rlx sound store/blobs)");
-        expect_noticed_and_mended(&project, target);
+        expect_noticed_and_repaired(&project, target);
     }
     let project = Cached::new(project!(RECIPE));
     project.realise("lib --store ../own");
@@ -78,13 +78,13 @@ fn a_layer_that_is_edited_through_result_reaches_no_image() {
         project.realise("image");
         damage(&project, LAYER);
         project.rdrv("export image -o archive").exits(1).says(&["damaged"]);
-        expect_noticed_and_mended(&project, line);
+        expect_noticed_and_repaired(&project, line);
         project.sh("cd result/image/blobs/sha256; for blob in *; do echo \"$blob  $blob\"; done | sha256sum -c");
     }
 }
 
 #[test]
-fn a_copy_that_is_edited_through_result_is_made_anew() {
+fn a_file_edited_through_result_is_restored() {
     let project = project!(RECIPE);
     project.realise("lib");
     damage(&project, "result/lib/file");
@@ -93,7 +93,7 @@ fn a_copy_that_is_edited_through_result_is_made_anew() {
 }
 
 #[test]
-fn a_change_is_noticed_though_the_folder_gets_its_date_back() {
+fn a_change_is_noticed_even_if_the_folders_mtime_is_reset() {
     for file in ["file", "extra"] {
         let project = project!(RECIPE);
         project.realise("lib");
@@ -110,8 +110,8 @@ fn a_change_is_noticed_though_the_folder_gets_its_date_back() {
 #[test]
 fn damage_during_a_run_fails_the_build_that_read_it_and_is_not_forgotten() {
     // One file is small enough to be copied into a checkout, and the other is read from the store.
-    for (number, size) in [(40, 5), (41, 50_000)] {
-        let marker = marker(number);
+    for size in [5, 50_000] {
+        let marker = marker();
         let project = project!(&format!(
             r#"
 def use(name, first = "", **inputs):
@@ -120,11 +120,11 @@ targets = {{"later": use("later", "sleep {marker} || true; ", earlier = use("ear
         ));
         project.write("data/file", format!("sound\n{}", "x".repeat(size)));
         let rdrv = project.spawn("realise later");
-        wait_until("the second build runs", || sleepers(&marker).len() == 1);
+        wait_for_sleepers(&marker, 1);
         damage(&project, "$(grep -rlx sound store/blobs)");
         release(&marker);
         project.finish(rdrv).exits(1).says(&["damaged"]);
-        expect_noticed_and_mended(&project, "other");
+        expect_noticed_and_repaired(&project, "other");
         assert!(project.read("result/other/other").starts_with("sound\n"));
     }
 }

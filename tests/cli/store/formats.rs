@@ -1,6 +1,6 @@
 //! A store, a lock and a cache as the first release wrote them, with the project that they came from.
 //!
-//! The file must never be made again: it stands for what users keep.
+//! Never regenerate the fixture: it represents what users already have.
 
 use crate::support::Project;
 use crate::support::http::Server;
@@ -53,8 +53,7 @@ fn a_lock_of_format_1_answers_every_question_as_before() {
     assert_eq!(keys, project.read("keys"));
 }
 
-/// The project of this file has a patch that the first release put in twice, and an archive of which
-/// it lost a file.
+/// In this fixture, the first release applied a patch twice, and lost a file from an archive.
 #[test]
 fn a_wrong_record_of_format_1_is_not_reused() {
     let project = Project::empty();

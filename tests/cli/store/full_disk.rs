@@ -1,6 +1,6 @@
-//! Places that take no more: a full disk, and a closed pipe.
+//! Writes that fail: a full disk, and a closed pipe.
 
-use crate::support::{Project, Run, is_root, project, require};
+use crate::support::{Project, Run, project, require};
 
 const RECIPE: &str = r#"
 big = local("big")
@@ -21,15 +21,10 @@ macro_rules! with_big_files {
 /// `small` is a file system of its own, and `fill` uses up its blocks and inodes.
 fn on_small_disk(project: &Project, size: &str, script: &str) -> Run {
     let script = format!(
-        "rdrv() {{ '{}' \"$@\"; }}
-        fill() {{ cat /dev/zero > small/ballast || true; n=0; while mkdir small/$n; do n=$((n + 1)); done; }} 2> /dev/null
-        mount -t tmpfs -o size={size},nr_inodes=300 tmpfs small\n{script}",
-        project.binary().display()
-    );
-    let namespaces = if is_root() { "-m" } else { "-rm" };
-    project.finish(
-        project.start(project.program("unshare".as_ref(), &[namespaces, "sh", "-euc", &script])),
-    )
+        "fill() {{ cat /dev/zero > small/ballast || true; n=0; while mkdir small/$n; do n=$((n + 1)); done; }} 2> /dev/null
+        mount -t tmpfs -o size={size},nr_inodes=300 tmpfs small\n{script}"
+);
+    project.script_in("--mount", &script)
 }
 
 #[test]
@@ -76,7 +71,7 @@ fn a_full_disk_is_blamed_on_the_file_that_was_being_written() {
 fn a_closed_pipe_ends_the_command_quietly() {
     let project = with_big_files!();
     project.realise("app image");
-    // Far more than could be read before the test is given up.
+    // A log so large that reading all of it would outlast the test.
     project.sh("truncate -s 4T $(grep -lx y store/logs/*)");
     for command in ["log app", "export image -q", "plan app -q", "list", "completions bash"] {
         let (reader, writer) = std::io::pipe().unwrap();

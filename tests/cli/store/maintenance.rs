@@ -1,7 +1,8 @@
 //! Sharing a store, `gc`, `verify`, and recovery.
 
-use crate::support::sleeper::{marker, release, sleepers};
-use crate::support::{Project, project, require, wait_until};
+use crate::support::http::Server;
+use crate::support::sleeper::{marker, release, wait_for_sleepers};
+use crate::support::{Project, project, require};
 
 const RECIPE: &str = r#"
 def step(name, **more):
@@ -93,7 +94,7 @@ fn gc_keeps_the_history_of_the_steps_that_it_keeps() {
 
 #[test]
 fn gc_leaves_a_running_build_alone_and_a_second_process_waits_for_it() {
-    let marker = marker(10);
+    let marker = marker();
     let project = project!(&format!(
         r#"
 lib = derivation(name = "lib", base = BASE, run = "echo lib > /out/file")
@@ -101,7 +102,7 @@ targets = {{"app": derivation(name = "app", base = BASE, inputs = {{"lib": lib}}
 "#
     ));
     let first = project.spawn("realise app --json");
-    wait_until("the build runs", || !sleepers(&marker).is_empty());
+    wait_for_sleepers(&marker, 1);
     let mut second = project.spawn("realise app --json");
     let mut said = std::io::BufRead::lines(std::io::BufReader::new(second.stderr.take().unwrap()));
     assert!(said.any(|line| line.unwrap().contains("for another rdrv to make app")));
@@ -142,7 +143,7 @@ fn an_edit_in_result_reaches_nothing_and_is_undone() {
 }
 
 #[test]
-fn verify_finds_damage_and_repair_lets_the_next_run_mend_it() {
+fn verify_finds_damage_and_repair_lets_the_next_run_rebuild() {
     for (damage, problem) in [
         (
             "f=$(grep -rlx 'lib 1' blobs); cp -p $f ../was; echo 'LIB 1' > $f; touch -r ../was $f",
@@ -184,11 +185,29 @@ fn after_a_crash_of_the_machine_only_what_is_recorded_is_trusted() {
 }
 
 #[test]
-fn a_newer_store_and_a_folder_that_is_no_store_are_refused() {
+fn a_newer_store_and_a_folder_that_is_not_a_store_are_refused() {
     let project = project!(RECIPE);
     project.write("precious/logs/diary", "keep me");
     project.rdrv("gc --store precious").exits(2).says(&["is not an rdrv store"]);
     assert_eq!(project.listing("precious"), ["logs", "logs/diary"]);
     project.write("store/format", "rdrv store 2\n");
     project.rdrv("realise app").exits(2).says(&["has format 2", "upgrade rdrv"]);
+}
+
+#[test]
+fn gc_keeps_a_download_while_a_linked_tree_holds_the_file() {
+    let server = Server::serving("hello\n");
+    let project = Project::new(&format!("targets = {{'it': url('{}')}}", server.url("one")));
+    project.realise("it");
+    let sum = &project.sh("sha256sum result/it/one")[..64];
+    project.rdrv("gc").succeeds();
+
+    // Another name is another key, but the same download.
+    project.edit_recipe("/one'", &format!("/two', sha256 = '{sum}'"));
+    assert_eq!(project.realise("it").steps("fetched"), ["url:two"]);
+    assert_eq!(server.requests().len(), 1);
+
+    project.sh("rm result/it");
+    project.rdrv("gc").succeeds();
+    assert_eq!(project.listing("store/downloads"), [""; 0]);
 }

@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
 
+use super::servers::Daemon;
 use super::{Project, Run};
 
 /// `app` is built with `lib`, and `lib` with `tool`. Each has a setting of its own name.
@@ -45,6 +46,18 @@ impl Cached {
         Self { url: format!("file://{}/cache", project.outside.display()), project, public_key }
     }
 
+    /// Moves the cache to a WebDAV server.
+    pub fn use_nginx(&mut self) -> Daemon {
+        let nginx = Daemon::nginx(self, false);
+        self.url = format!("http://127.0.0.1:{}", nginx.port);
+        nginx
+    }
+
+    /// Runs `rdrv gc` on the cache.
+    pub fn gc(&self, options: &str) -> Run {
+        self.rdrv(format!("gc --cache {} {options}", self.url).trim_end())
+    }
+
     pub fn pushing(&self, store: &str, line: &str) -> String {
         format!("{line} --store ../{store} --push {} --signing-key key", self.url)
     }
@@ -82,20 +95,6 @@ impl Deref for Cached {
 impl DerefMut for Cached {
     fn deref_mut(&mut self) -> &mut Project {
         &mut self.project
-    }
-}
-
-impl Run {
-    #[track_caller]
-    pub fn warns(self, count: usize) -> Self {
-        assert_eq!(self.stderr.matches("warning:").count(), count, "{}", self.stderr);
-        self
-    }
-
-    #[track_caller]
-    pub fn substituted(self, names: &[&str]) -> Self {
-        assert_eq!(self.steps("substituted"), names, "{}", self.stderr);
-        self
     }
 }
 

@@ -16,11 +16,9 @@ impl Archive {
         let folder = project.outside.join("archive");
         std::fs::create_dir(&folder).unwrap();
         let server = Server::of_folder(&folder);
-        project.env.push(("RDRV_DEBIAN_SNAPSHOT".into(), server.url("snapshot")));
-        project.env.push(("RDRV_DEBIAN_MIRROR".into(), server.url("")));
-        project
-            .env
-            .push(("RDRV_DEBIAN_KEYRING".into(), folder.join("keyring.gpg").display().to_string()));
+        project.set_env("RDRV_DEBIAN_SNAPSHOT", server.url("snapshot"));
+        project.set_env("RDRV_DEBIAN_MIRROR", server.url(""));
+        project.set_env("RDRV_DEBIAN_KEYRING", folder.join("keyring.gpg").display().to_string());
         let archive = Self { folder, server };
         archive.make_key("keyring.gpg");
         archive

@@ -11,8 +11,11 @@ use serde_json::{Value, json};
 use super::http::{Server, file_in, header, path_of, response};
 use super::{Project, sh};
 
-/// What recipes name. Only the mirror exists.
+/// The host that recipes name. It does not exist, and is mirrored to the forge.
 pub const HOST: &str = "https://git.invalid/";
+
+/// git with an author, for scripts that commit outside a [`Forge`].
+pub const GIT: &str = "git -c user.name=rdrv -c user.email=rdrv@example.org";
 
 pub struct Forge {
     pub folder: PathBuf,

@@ -109,3 +109,8 @@ pub fn forward(port: u16, head: &str, body: &mut dyn Read) -> Vec<u8> {
     let _ = std::io::copy(body, &mut server).and(server.read_to_end(&mut answer));
     answer
 }
+
+/// A 401 that asks for a password.
+pub fn basic_challenge() -> Vec<u8> {
+    response("401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"r\"", "")
+}

@@ -4,6 +4,7 @@ use super::Project;
 use super::samples::{bundle, compressed, elf};
 
 pub const LIB: &str = "usr/lib/x86_64-linux-gnu";
+pub const PACKAGES: &str = "opt/venv/lib/python3.12/site-packages";
 
 impl Project {
     /// Links `rootfs/PATH`. `options` are the linker's, and name other libraries from `rootfs`.

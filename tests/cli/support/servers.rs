@@ -58,11 +58,13 @@ impl Daemon {
             .write("../home/.netrc", format!("machine 127.0.0.1 login me password {PASSWORD}\n"));
         Self::start(project, "nginx", |folder, port| {
             let key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes";
-            sh(folder, &format!(
+            if tls {
+                sh(folder, &format!(
                 "openssl req -x509 {key} -subj /CN=ca -keyout ca.key -out ca.pem
                 openssl req -x509 {key} -subj /CN=server -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key \
                     -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
             ));
+            }
             let temporaries: String = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
                 .map(|it| format!("{it}_temp_path {it};"))
                 .concat();
@@ -71,12 +73,12 @@ impl Daemon {
                 http {{
                     {temporaries} log_format sizes '$request_method $uri $request_length $bytes_sent'; access_log access sizes;
                     server {{
-                        listen 127.0.0.1:{port} {}; ssl_certificate cert.pem; ssl_certificate_key key.pem;
+                        listen 127.0.0.1:{port} {};
                         root data; autoindex on; dav_methods PUT DELETE MKCOL; client_max_body_size 20m;
                         auth_basic cache; auth_basic_user_file users;
                     }}
                 }}",
-                if tls { "ssl" } else { "" }
+                if tls { "ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem" } else { "" }
             );
             std::fs::write(folder.join("config"), config).unwrap();
             format!("-p {} -c config -e errors", folder.display())
@@ -159,4 +161,16 @@ impl Drop for Daemon {
 pub fn log_in(project: &Project, port: u16) {
     let auths = serde_json::json!({format!("127.0.0.1:{port}"): {"auth": BASE64_STANDARD.encode(format!("me:{PASSWORD}"))}});
     project.write("../home/.docker/config.json", serde_json::json!({"auths": auths}).to_string());
+}
+
+/// Starts a registry as the project's mirror of Docker Hub. Also returns a command that, followed by
+/// `:TAG`, pushes `layout:1` to it as `team/base`.
+pub fn registry_for(project: &Project) -> (Daemon, String) {
+    let registry = Daemon::registry(project, true);
+    project.mirror(&[("docker.io/", &format!("127.0.0.1:{}/hub/", registry.port))]);
+    let copy = format!(
+        "skopeo --insecure-policy copy -q --dest-tls-verify=false --authfile ../home/.docker/config.json oci:layout:1 docker://127.0.0.1:{}/hub/team/base",
+        registry.port
+    );
+    (registry, copy)
 }

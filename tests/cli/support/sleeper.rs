@@ -1,7 +1,11 @@
 //! Builds that wait until a test lets them go on, by running `sleep MARKER || ...`.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+
+use super::wait_until;
 
 /// Ends the `sleep` of every build that has the marker, as if its work were done.
 pub fn release(marker: &str) {
@@ -9,10 +13,6 @@ pub fn release(marker: &str) {
         // It may have ended since it was listed.
         let _ = kill(process, Signal::SIGKILL);
     }
-}
-
-pub fn send_signal(child: &std::process::Child, signal: Signal) {
-    kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
 }
 
 /// The builds that are in `sleep MARKER`.
@@ -27,7 +27,14 @@ pub fn sleepers(marker: &str) -> Vec<Pid> {
         .collect()
 }
 
-/// A time to sleep that no other test, and no other run of the tests, uses.
-pub fn marker(number: u32) -> String {
-    format!("{}.{}", 600 + number, std::process::id())
+/// Waits until `count` builds or more are in `sleep MARKER`.
+#[track_caller]
+pub fn wait_for_sleepers(marker: &str, count: usize) {
+    wait_until(&format!("{count} builds sleep"), || sleepers(marker).len() >= count);
+}
+
+/// A time to sleep that no other call, and no other run of the tests, gets.
+pub fn marker() -> String {
+    static SECONDS: AtomicU32 = AtomicU32::new(600);
+    format!("{}.{}", SECONDS.fetch_add(1, Ordering::Relaxed), std::process::id())
 }

@@ -14,7 +14,7 @@ impl Cluster {
         script.arg(project.outside.join("slurm")).args([(); 3].map(|()| free_port().to_string()));
         let mut script = script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let config = BufReader::new(script.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        project.env.push(("SLURM_CONF".into(), config));
+        project.set_env("SLURM_CONF", config);
         Self(script)
     }
 }

@@ -11,10 +11,11 @@ use std::process::{Command, Stdio};
 use rayon::prelude::*;
 
 use super::contents;
-use super::generate::{Family, PACKERS, Plan, Random, plan};
-use crate::support::{Project, require};
+use super::generate::{Family, PACKERS, Plan, plan};
+use crate::support::random::Random;
+use crate::support::{Project, count_from, require};
 
-/// So many archives are unpacked by one run of rdrv.
+/// The number of archives that one run of rdrv unpacks.
 const BATCH: usize = 100;
 
 type Tree = BTreeMap<PathBuf, String>;
@@ -22,13 +23,13 @@ type Tree = BTreeMap<PathBuf, String>;
 struct Case {
     number: usize,
     plan: Plan,
-    /// From each tool that took the archive.
+    /// The tree from each tool that accepted the archive.
     trees: Vec<Tree>,
 }
 
 #[derive(Default)]
 struct Counts {
-    /// By how the tools fared.
+    /// The number of archives for each way in which the tools agreed or not.
     archives: BTreeMap<&'static str, usize>,
     entries: usize,
     disagreements: usize,
@@ -39,7 +40,7 @@ fn random_archives_give_the_trees_that_the_tools_give() {
     require!("tar", "bsdtar", "zip", "unzip", "7z");
     require!("gzip", "bzip2", "xz", "lzma", "lzip", "zstd", "lz4", "compress");
     let seed = std::env::var("RDRV_ARCHIVE_SEED").unwrap_or_default();
-    let total = std::env::var("RDRV_ARCHIVES").map_or(2 * PACKERS.len(), |it| it.parse().unwrap());
+    let total = count_from("RDRV_ARCHIVES", 2 * PACKERS.len());
     let mut counts = Counts::default();
     for start in (0..total).step_by(BATCH) {
         compare(&seed, start..total.min(start + BATCH), &mut counts);
@@ -86,11 +87,9 @@ fn compare(seed: &str, numbers: Range<usize>, counts: &mut Counts) {
         counts.disagreements += 1;
     }
     assert!(has_succeeded || counts.disagreements > 0);
-    // Much faster than the project's own way, which starts a process for each folder.
-    let _ = std::fs::remove_dir_all(&project.outside);
 }
 
-/// An archive that some tool takes, and how many were made before it that none took.
+/// Generates an archive that some tool accepts. Also returns how many were rejected before it.
 fn make(seed: &str, number: usize, folder: &Path) -> (Case, usize) {
     let packer = PACKERS[number % PACKERS.len()];
     let mut random = Random::new(&format!("{seed} {number}"));

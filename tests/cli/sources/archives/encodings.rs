@@ -1,12 +1,13 @@
-//! `Content-Encoding`, which is undone unless it only describes the file.
+//! `Content-Encoding`, which is decoded unless it only describes a file that was published
+//! compressed.
 
 use std::io::Write;
 
 use flate2::Compression;
 
 use super::piped;
-use crate::support::Project;
 use crate::support::http::{Server, header, response};
+use crate::support::{LOCK, Project};
 
 const TEXT: &[u8] = b"hello\n";
 /// `TEXT` as one uncompressed block.
@@ -85,7 +86,7 @@ fn damaged_data_is_never_locked() {
     let server = serving("gzip", &gzip(TEXT)[..15]);
     let project = Project::new(&format!("targets = {{'it': url('{}')}}", server.url("note")));
     project.rdrv("realise it").exits(1).says(&["`Content-Encoding` does not fit"]);
-    assert!(!project.has("derivations/tracks/default.lock"));
+    assert!(!project.has(LOCK));
 }
 
 #[test]

@@ -6,6 +6,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use crate::support::random::Random;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Family {
     Tar,
@@ -55,7 +57,7 @@ pub const PACKERS: [(Family, &str); 38] = [
     (Family::Zip, "7z a -tzip -mm=XZ $OUT"),
 ];
 
-/// With whether streams of it may follow each other.
+/// Each compressor, and whether its streams may be concatenated.
 const COMPRESSORS: [(&str, bool); 11] = [
     ("cat", true),
     ("gzip", true),
@@ -84,28 +86,6 @@ const NAME_PARTS: [&[u8]; 12] = [
     b"line\nend",
     b"latin\xe9",
 ];
-
-pub struct Random(blake3::OutputReader);
-
-impl Random {
-    pub fn new(seed: &str) -> Self {
-        Self(blake3::Hasher::new().update(seed.as_bytes()).finalize_xof())
-    }
-
-    fn bytes(&mut self, count: usize) -> Vec<u8> {
-        let mut bytes = vec![0; count];
-        self.0.fill(&mut bytes);
-        bytes
-    }
-
-    fn below(&mut self, limit: usize) -> usize {
-        u32::from_le_bytes(self.bytes(4).try_into().unwrap()) as usize % limit
-    }
-
-    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())].clone()
-    }
-}
 
 pub struct Plan {
     /// Turns the folder `tree` into the file `archive`.

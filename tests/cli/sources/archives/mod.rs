@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::support::{Project, Run};
+use crate::support::{Project, Run, sh};
 
 /// Everything below a folder: each path with its kind, mode and content.
 fn contents(folder: &Path) -> BTreeMap<PathBuf, String> {
@@ -73,6 +73,6 @@ fn assert_refused(archive: &[u8], strip: usize, problem: &str) {
 fn piped(input: &[u8], script: &str) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("in"), input).unwrap();
-    crate::support::sh(folder.path(), &format!("umask 022; ({script}) < in > out"));
+    sh(folder.path(), &format!("umask 022; ({script}) < in > out"));
     std::fs::read(folder.path().join("out")).unwrap()
 }

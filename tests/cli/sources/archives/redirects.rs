@@ -1,7 +1,7 @@
 //! No credential follows a redirect to another server, or shows in a message.
 
 use crate::support::Project;
-use crate::support::http::{Server, header, path_of, redirect, response};
+use crate::support::http::{Server, basic_challenge, header, path_of, redirect, response};
 
 /// `me:s3cret`.
 const LOGIN: &str = "Basic bWU6czNjcmV0";
@@ -39,12 +39,12 @@ fn a_password_stays_with_the_first_server_through_any_chain() {
 fn a_registrys_login_stays_with_the_registry() {
     let storage = Server::start(|number, _| match number {
         0 => redirect("/again"),
-        _ => response("401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"r\"", ""),
+        _ => basic_challenge(),
     });
     let away = storage.url("manifest?signature=s3cret");
     let registry = Server::start(move |_, head| match header(head, "authorization") {
         Some(_) => redirect(&away),
-        None => response("401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"r\"", ""),
+        None => basic_challenge(),
     });
     let project =
         Project::new(&format!("targets = {{'it': oci('127.0.0.1:{}/a')}}", registry.port));

@@ -1,7 +1,8 @@
 //! Tar files, with the trees that they must give. Those that no tool would write are built here.
 
 use super::{assert_refused, assert_unpacks, piped};
-use crate::support::require;
+use crate::support::http::Server;
+use crate::support::{Project, require};
 
 const END: [u8; 1024] = [0; 1024];
 
@@ -62,7 +63,7 @@ fn strip_never_loses_a_file() {
 }
 
 #[test]
-fn only_an_empty_folder_gives_way_to_a_file() {
+fn a_file_may_replace_only_an_empty_folder() {
     assert_unpacks(&archive(&[member(b'5', "d/", ""), file("d", "1")]), 0, &["d 644 1"]);
     assert_refused(&archive(&[file("d/a", "1"), file("d", "2")]), 0, "`d` is a non-empty folder");
     assert_refused(&archive(&[file("", "1"), file("a", "2")]), 0, "must be a folder");
@@ -90,7 +91,7 @@ fn a_hard_link_may_carry_data() {
 }
 
 #[test]
-fn labels_and_global_headers_are_no_files_and_old_folders_are_folders() {
+fn labels_and_global_headers_are_skipped_and_old_style_folders_are_recognised() {
     let members = [
         member(b'V', "label", ""),
         pax(b'g', &["comment=abc"]),
@@ -159,7 +160,7 @@ fn a_first_name_is_not_taken_for_a_magic_number() {
 }
 
 #[test]
-fn every_compressor_is_undone_and_checked() {
+fn every_compression_format_is_decoded_and_checked() {
     require!("bzip2", "xz", "lzma", "lzip", "zstd", "lz4", "compress");
     let plain = archive(&[file("a", "1"), file("b", "2")]);
     for program in ["gzip", "bzip2", "xz", "lzip", "zstd", "lz4"] {
@@ -186,11 +187,10 @@ fn another_format_is_named() {
 
 #[test]
 fn the_querys_token_is_not_in_the_error() {
-    let server = crate::support::http::Server::serving("<html>");
+    let server = Server::serving("<html>");
     let address = server.url("a.tar?token=s3cret");
-    let project = crate::support::Project::new(&format!(
-        "A = '{address}'\ntargets = {{'it': url(A, unpack = True)}}"
-    ));
+    let project =
+        Project::new(&format!("A = '{address}'\ntargets = {{'it': url(A, unpack = True)}}"));
     let run = project.rdrv("realise it").exits(1).says(&["/a.tar`", "not a web page"]);
     assert!(!run.stderr.contains("s3cret"), "{}", run.stderr);
 }

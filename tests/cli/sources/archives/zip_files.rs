@@ -84,7 +84,7 @@ fn the_last_member_of_a_name_wins() {
 }
 
 #[test]
-fn data_around_a_zip_file_is_passed_over() {
+fn data_around_a_zip_file_is_skipped() {
     let archive = zip(&[(b"p/a", DOS, 0, "1")]);
     assert_unpacks(&[&b"#!/bin/sh\nexit\n"[..], &archive, &[0; 999]].concat(), 1, &["a 644 1"]);
     assert_unpacks(&[&[0; 999][..], &archive].concat(), 1, &["a 644 1"]);

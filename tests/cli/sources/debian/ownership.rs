@@ -1,4 +1,4 @@
-//! Two packages with one path, judged by `unpack_debs` and by dpkg.
+//! Two packages that hold the same path: `unpack_debs` compared with dpkg.
 
 use crate::support::{Project, require};
 

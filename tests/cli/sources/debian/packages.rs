@@ -1,9 +1,8 @@
 //! Debian packages, resolved and fetched by the host's real apt from a small archive.
 
 use crate::support::debian::Archive;
-use crate::support::{Project, require};
-
-const LOCK: &str = "derivations/tracks/default.lock";
+use crate::support::files::as_saved_on_windows;
+use crate::support::{LOCK, Project, require, sh};
 
 const RECIPE: &str = r#"
 base = debs(name = "base", suite = "sid", packages = ["?essential"])
@@ -40,7 +39,7 @@ fn sets_build_on_each_other_and_take_only_what_is_preferred_from_another_suite()
     assert_eq!(project.read("result/files/usr/share/blas/version"), "7.2\n");
 
     let lock = project.read(LOCK);
-    let sum = crate::support::sh(&archive.folder, "sha256sum pool/experimental/blas_*");
+    let sum = sh(&archive.folder, "sha256sum pool/experimental/blas_*");
     assert!(lock.contains(&sum[..64]) && !lock.contains("127.0.0.1"), "{lock}");
 }
 
@@ -49,8 +48,8 @@ fn a_lock_gives_the_same_packages_without_the_lists() {
     let (mut project, archive) = project_and_archive!();
     let tree = project.realise("files").tree();
     std::fs::remove_dir_all(archive.folder.join("dists")).unwrap();
-    project.write(LOCK, format!("\u{feff}{}", project.read(LOCK).replace('\n', "\r\n")));
-    project.env.push(("RDRV_DEBIAN_MIRROR".into(), format!("file://{}", archive.folder.display())));
+    project.write(LOCK, as_saved_on_windows(&project.read(LOCK)));
+    project.set_env("RDRV_DEBIAN_MIRROR", format!("file://{}", archive.folder.display()));
     project.drop_privileges();
     assert_eq!(project.realise("files --locked --store other").tree(), tree);
 }
@@ -65,7 +64,7 @@ fn update_shows_what_moved_and_only_that_is_downloaded() {
     project.realise("files").built(&[]);
     let before = archive.downloads().len();
 
-    // The set that was not named stays, and the one on top of it brings the newer package.
+    // `base` stays locked, so `gpu`, which is installed on it, brings the newer `shell`.
     assert_eq!(
         project.rdrv("update gpu").succeeds().stdout,
         "updated gpu/runtime 6 -> 6.1\nadded   gpu/shell 1.1\n"
@@ -93,11 +92,11 @@ fn expired_lists_are_a_warning_and_a_wrong_signature_is_an_error() {
 }
 
 #[test]
-fn a_package_that_changed_or_left_is_named() {
+fn a_changed_or_missing_package_is_named() {
     let (project, archive) = project_and_archive!();
     project.rdrv("plan base").succeeds();
     let file = archive.folder.join("pool/sid/shell_1.0_amd64.deb");
-    let expected = crate::support::sh(&archive.folder, "sha256sum pool/sid/shell_*");
+    let expected = sh(&archive.folder, "sha256sum pool/sid/shell_*");
     std::fs::write(&file, "hello\n").unwrap();
     let parts = [
         "wrong checksum for `shell_1.0_amd64.deb`",

@@ -1,9 +1,8 @@
 //! Other apt repositories, other bases, source packages, and files that have left the mirror.
 
+use crate::support::cache::Cached;
 use crate::support::debian::Archive;
-use crate::support::{Project, require, sh};
-
-const LOCK: &str = "derivations/tracks/default.lock";
+use crate::support::{LOCK, Project, require, sh};
 
 macro_rules! with_archive {
     ($recipe:expr) => {{
@@ -55,7 +54,7 @@ targets = {"it": debs(name = "it", on = local("root"), repositories = [vendor], 
 }
 
 #[test]
-fn an_unsigned_repository_must_be_called_so() {
+fn an_unsigned_repository_must_be_marked_unsigned() {
     let (project, archive) = with_archive!(
         r#"targets = {"it": debs(name = "it", packages = ["sdk"], repositories = [apt_repository("https://vendor.invalid/apt/", "stable", unsigned = setting("unsigned", False))])}"#
     );
@@ -117,7 +116,7 @@ fn a_package_that_left_the_mirror_comes_from_a_cache_or_else_the_snapshot_archiv
     archive.add("sid", "old", "1:2+b1", "");
     archive.add("sid", "kept", "1", "");
     archive.publish("sid", "");
-    let cached = crate::support::cache::Cached::new(project);
+    let cached = Cached::new(project);
     let tree = cached.push("a", "it").tree();
     sh(&archive.folder, "mkdir -p snapshot/file; mv pool/sid/old_* snapshot/file/0123");
     assert_eq!(cached.pull("b", "it").tree(), tree);

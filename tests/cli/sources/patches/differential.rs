@@ -1,7 +1,6 @@
 //! Seeded patches, each given to rdrv, `git apply` and GNU patch. `bench/patches` runs many more.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -9,21 +8,17 @@ use rayon::prelude::*;
 use super::files::Files;
 use super::generate::{self, Case};
 use super::tools::{self, Answer};
-use crate::support::{Project, find_tool, require};
+use crate::support::{Project, count_from, find_tool, report, require};
 
 const CASES_PER_RUN: usize = 100;
 const DISAGREEMENT: &str = "DISAGREEMENTS";
-
-fn number_from(variable: &str, usual: usize) -> usize {
-    std::env::var(variable).map_or(usual, |number| number.parse().unwrap())
-}
 
 #[test]
 fn random_patches_give_what_git_and_gnu_patch_give() {
     require!("busybox", "git", "patch", "diff");
     let seed = std::env::var("RDRV_PATCH_SEED").unwrap_or_default();
-    let first = number_from("RDRV_FIRST_PATCH", 0);
-    let end = first + number_from("RDRV_PATCHES", 200);
+    let first = count_from("RDRV_FIRST_PATCH", 0);
+    let end = first + count_from("RDRV_PATCHES", 200);
     let starts = Vec::from_iter((first..end).step_by(CASES_PER_RUN));
     let batch = |start: usize| compare(&seed, start..end.min(start + CASES_PER_RUN));
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
@@ -31,14 +26,9 @@ fn random_patches_give_what_git_and_gnu_patch_give() {
         *counts.entry(verdict).or_default() += 1;
     }
     for (verdict, count) in &counts {
-        say(&format!("{count:6} {verdict}"));
+        report(&format!("{count:6} {verdict}"));
     }
     assert!(!counts.contains_key(DISAGREEMENT), "RDRV_FIRST_PATCH=N RDRV_PATCHES=1 runs case N");
-}
-
-/// Straight to the stream, which the test harness does not capture.
-fn say(text: &str) {
-    writeln!(std::io::stderr().lock(), "{text}").unwrap();
 }
 
 /// A verdict for each case, and remarks on those with several mails.
@@ -55,7 +45,7 @@ fn compare(seed: &str, numbers: Range<usize>) -> Vec<&'static str> {
         verdicts.push(verdict(&ours, &theirs));
         if !theirs.contains(&ours) {
             let [git, gnu] = &theirs;
-            say(&format!(
+            report(&format!(
                 "CASE {number}\n{patch}\nsource: {source:?}\ngit: {git:?}\nGNU: {gnu:?}\nrdrv: {ours:?}\n"
             ));
         }
@@ -67,8 +57,6 @@ fn compare(seed: &str, numbers: Range<usize>) -> Vec<&'static str> {
             });
         }
     }
-    // With one process for all of its many folders.
-    project.sh("chmod -R u+rwX ..; rm -r ../*");
     verdicts
 }
 

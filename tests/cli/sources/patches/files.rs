@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
-use super::dice::Dice;
+use crate::support::random::Random;
 
 const NAMES: [&str; 13] = [
     "a",
@@ -26,8 +26,8 @@ const NAMES: [&str; 13] = [
 const ODD_LINES: [&str; 9] =
     ["", "", "", "- ", "-- a/c", "++ b/c", "@@ -1 +1 @@", "\\ x", "\tindented"];
 
-/// With a mark, so that no line of an LF file equals one of a CRLF file but for its end. rdrv takes
-/// an LF patch for a CRLF file, and neither tool does.
+/// The `~` keeps a CRLF line from equalling an LF line apart from its line end. rdrv applies an LF
+/// patch to a CRLF file, which neither reference tool does.
 const CRLF: &str = "~\r\n";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,25 +45,25 @@ pub enum Node {
 pub struct Files(pub BTreeMap<String, Node>);
 
 impl Files {
-    pub fn random(dice: &mut Dice) -> Self {
+    pub fn random(random: &mut Random) -> Self {
         let mut files = Self::default();
-        for _ in 0..=dice.below(4) {
-            files.put(dice.pick(&NAMES), random_node(dice));
+        for _ in 0..=random.below(4) {
+            files.put(random.pick(&NAMES), random_node(random));
         }
         files
     }
 
-    /// What a commit does.
-    pub fn edited(&self, dice: &mut Dice) -> Self {
+    /// A random commit's result.
+    pub fn edited(&self, random: &mut Random) -> Self {
         let mut new = self.clone();
-        while new == *self || dice.one_in(2) {
-            let (name, other) = (new.some_name(dice), dice.pick(&NAMES).to_owned());
+        while new == *self || random.one_in(2) {
+            let (name, other) = (new.some_name(random), random.pick(&NAMES).to_owned());
             let Some(mut node) = new.0.get(&name).cloned() else {
-                new.put(&other, random_node(dice));
+                new.put(&other, random_node(random));
                 continue;
             };
-            match (dice.below(20), &mut node) {
-                (0 | 1, _) => new.put(&other, random_node(dice)),
+            match (random.below(20), &mut node) {
+                (0 | 1, _) => new.put(&other, random_node(random)),
                 (2 | 3, _) => _ = new.0.remove(&name),
                 (4 | 5, _) => {
                     new.0.remove(&name);
@@ -71,17 +71,17 @@ impl Files {
                 }
                 (6, _) => new.put(&other, node),
                 (7, _) => {
-                    let second = new.some_name(dice);
+                    let second = new.some_name(random);
                     let swapped = new.0.insert(second, node).unwrap();
                     new.put(&name, swapped);
                 }
-                (8, _) | (_, Node::Link(_) | Node::Folder) => new.put(&name, random_node(dice)),
+                (8, _) | (_, Node::Link(_) | Node::Folder) => new.put(&name, random_node(random)),
                 (9, Node::File { is_executable, .. }) => {
                     *is_executable ^= true;
                     new.put(&name, node);
                 }
                 (_, Node::File { text, .. }) => {
-                    (0..=dice.below(4)).for_each(|_| edit_lines(text, dice));
+                    (0..=random.below(4)).for_each(|_| edit_lines(text, random));
                     new.put(&name, node);
                 }
             }
@@ -89,19 +89,19 @@ impl Files {
         new
     }
 
-    /// What upstream does meanwhile: mostly it moves and repeats lines.
-    pub fn drifted(&self, dice: &mut Dice) -> Self {
+    /// The tree after unrelated upstream changes, which mostly move and repeat lines.
+    pub fn drifted(&self, random: &mut Random) -> Self {
         let mut new = self.clone();
         for node in new.0.values_mut() {
             if let Node::File { text, .. } = node {
-                (0..dice.below(3)).for_each(|_| move_lines(text, dice));
+                (0..random.below(3)).for_each(|_| move_lines(text, random));
             }
         }
         new
     }
 
-    fn some_name(&self, dice: &mut Dice) -> String {
-        self.0.keys().nth(dice.below(self.0.len())).cloned().unwrap_or_default()
+    fn some_name(&self, random: &mut Random) -> String {
+        self.0.keys().nth(random.below(self.0.len())).cloned().unwrap_or_default()
     }
 
     /// Takes the place of whatever lies above or below `name`.
@@ -149,45 +149,47 @@ impl Files {
     }
 }
 
-fn random_node(dice: &mut Dice) -> Node {
-    let (count, period) = (dice.pick(&[1, 3, 8, 20, 40, 60]), 2 + dice.below(8));
-    let mut lines = |line: &dyn Fn(usize, &mut Dice) -> String| {
-        String::from_iter((0..count).map(|number| line(number, dice) + "\n"))
+fn random_node(random: &mut Random) -> Node {
+    let (count, period) = (random.pick(&[1, 3, 8, 20, 40, 60]), 2 + random.below(8));
+    let mut lines = |line: &dyn Fn(usize, &mut Random) -> String| {
+        String::from_iter((0..count).map(|number| line(number, random) + "\n"))
     };
     let texts = [
         lines(&|number, _| format!("line {period}.{number}")),
         lines(&|number, _| format!("again {}", number % period)),
-        lines(&|_, dice| dice.pick(&["x", "x", "x", "y"]).to_owned()),
-        lines(&|number, dice| if dice.one_in(3) { random_line(dice) } else { number.to_string() }),
+        lines(&|_, random| random.pick(&["x", "x", "x", "y"]).to_owned()),
+        lines(&|number, random| {
+            if random.one_in(3) { random_line(random) } else { number.to_string() }
+        }),
     ];
-    let text = dice.pick(&texts);
-    let text = match dice.below(24) {
-        0 | 1 => return Node::Link(dice.pick(&["c", "d", "../out", "/no/where"]).to_owned()),
+    let text = random.pick(&texts);
+    let text = match random.below(24) {
+        0 | 1 => return Node::Link(random.pick(&["c", "d", "../out", "/no/where"]).to_owned()),
         2 => String::new(),
         3 => format!("\0{text}"),
         // Large enough for git to write a delta.
-        4 => String::from_iter((0..200).map(|_| format!("\0{}\n", dice.below(1 << 20)))),
+        4 => String::from_iter((0..200).map(|_| format!("\0{}\n", random.below(1 << 20)))),
         5 | 6 => text.replace('\n', CRLF),
         7..10 => text.strip_suffix('\n').unwrap().to_owned(),
         _ => text,
     };
-    Node::File { text, is_executable: dice.one_in(8) }
+    Node::File { text, is_executable: random.one_in(8) }
 }
 
-fn random_line(dice: &mut Dice) -> String {
-    match dice.below(4) {
-        0 => dice.pick(&ODD_LINES).to_owned(),
+fn random_line(random: &mut Random) -> String {
+    match random.below(4) {
+        0 => random.pick(&ODD_LINES).to_owned(),
         1 => "x".to_owned(),
-        _ => format!("new {}", dice.below(100)),
+        _ => format!("new {}", random.below(100)),
     }
 }
 
 /// A position from 0 to `count`, often at one end.
-fn position(count: usize, dice: &mut Dice) -> usize {
-    match dice.below(8) {
+fn position(count: usize, random: &mut Random) -> usize {
+    match random.below(8) {
         0 => 0,
         1 => count,
-        _ => dice.below(count + 1),
+        _ => random.below(count + 1),
     }
 }
 
@@ -200,29 +202,29 @@ fn with_lines(text: &mut String, edit: impl FnOnce(&mut Vec<String>)) {
     *text = lines.join(end) + if is_open || lines.is_empty() { "" } else { end };
 }
 
-fn edit_lines(text: &mut String, dice: &mut Dice) {
-    if dice.one_in(20) && !text.contains('\r') {
+fn edit_lines(text: &mut String, random: &mut Random) {
+    if random.one_in(20) && !text.contains('\r') {
         *text = text.strip_suffix('\n').map_or(format!("{text}\n"), str::to_owned);
         return;
     }
     with_lines(text, |lines| {
-        let start = position(lines.len(), dice);
-        let end = lines.len().min(start + dice.below(3));
-        let added = Vec::from_iter((0..dice.below(3)).map(|_| random_line(dice)));
+        let start = position(lines.len(), random);
+        let end = lines.len().min(start + random.below(3));
+        let added = Vec::from_iter((0..random.below(3)).map(|_| random_line(random)));
         lines.splice(start..end, added);
     });
 }
 
-fn move_lines(text: &mut String, dice: &mut Dice) {
+fn move_lines(text: &mut String, random: &mut Random) {
     with_lines(text, |lines| {
-        let start = position(lines.len(), dice);
-        let block = start..start + position(lines.len() - start, dice);
-        let added = match dice.below(5) {
-            0 | 1 => Vec::from_iter((0..=dice.below(9)).map(|number| format!("moved {number}"))),
+        let start = position(lines.len(), random);
+        let block = start..start + position(lines.len() - start, random);
+        let added = match random.below(5) {
+            0 | 1 => Vec::from_iter((0..=random.below(9)).map(|number| format!("moved {number}"))),
             2 | 3 => lines[block].to_vec(),
             _ => lines.drain(block).collect(),
         };
-        let at = position(lines.len(), dice);
+        let at = position(lines.len(), random);
         lines.splice(at..at, added);
     });
 }

@@ -4,9 +4,9 @@ use std::fmt::Write;
 use std::fs;
 use std::path::Path;
 
-use super::dice::Dice;
 use super::files::{Files, Node};
 use super::tools::{self, mails};
+use crate::support::random::Random;
 
 const MESSAGES: [&str; 6] = [
     "Change it",
@@ -29,36 +29,36 @@ pub struct Case {
 pub fn cases(seed: &str, numbers: std::ops::Range<usize>, folder: &Path) -> Vec<Case> {
     let mut stream = String::new();
     let histories = Vec::from_iter(numbers.map(|number| {
-        let mut dice = Dice::new(seed, number);
-        let mut versions = vec![Files::random(&mut dice)];
-        for _ in 0..dice.pick(&[1, 1, 1, 2, 3]) {
-            versions.push(versions.last().unwrap().edited(&mut dice));
+        let mut random = Random::new(&format!("{seed}/{number}"));
+        let mut versions = vec![Files::random(&mut random)];
+        for _ in 0..random.pick(&[1, 1, 1, 2, 3]) {
+            versions.push(versions.last().unwrap().edited(&mut random));
         }
         for files in &versions {
-            let message = if dice.one_in(5) { dice.pick(&MESSAGES) } else { MESSAGES[0] };
+            let message = if random.one_in(5) { random.pick(&MESSAGES) } else { MESSAGES[0] };
             add_commit(&mut stream, number, message, files);
         }
-        (number, dice, versions)
+        (number, random, versions)
     }));
     fs::create_dir_all(folder).unwrap();
     fs::write(folder.join("stream"), stream).unwrap();
     let import = "git init -q --bare --template= . && git fast-import --quiet < stream";
     assert!(tools::run(folder, "sh", &["-c", import]).status.success());
 
-    let case = |(number, mut dice, versions): (usize, Dice, Vec<Files>)| {
-        let dice = &mut dice;
-        let mut patch = write_patch(folder, number, &versions, dice);
-        (0..dice.pick(&[0, 0, 0, 1, 1, 2])).for_each(|_| patch = edit_by_hand(&patch, dice));
-        let source = match dice.below(10) {
+    let case = |(number, mut random, versions): (usize, Random, Vec<Files>)| {
+        let random = &mut random;
+        let mut patch = write_patch(folder, number, &versions, random);
+        (0..random.pick(&[0, 0, 0, 1, 1, 2])).for_each(|_| patch = edit_by_hand(&patch, random));
+        let source = match random.below(10) {
             0..4 => versions[0].clone(),
-            4..8 => versions[0].drifted(dice),
-            8 => versions[0].edited(dice),
+            4..8 => versions[0].drifted(random),
+            8 => versions[0].edited(random),
             // Upstream has taken the patch.
             _ => versions[1].clone(),
         };
         let has_cr = |it: &Node| matches!(it, Node::File { text, .. } if text.contains('\r'));
         let is_saved_on_windows =
-            dice.one_in(10) && !patch.contains('\r') && !source.0.values().any(has_cr);
+            random.one_in(10) && !patch.contains('\r') && !source.0.values().any(has_cr);
         Case { number, source, patch, is_saved_on_windows }
     };
     histories.into_iter().map(case).collect()
@@ -79,33 +79,34 @@ fn add_commit(stream: &mut String, branch: usize, message: &str, files: &Files) 
     }
 }
 
-fn write_patch(folder: &Path, number: usize, versions: &[Files], dice: &mut Dice) -> String {
+fn write_patch(folder: &Path, number: usize, versions: &[Files], random: &mut Random) -> String {
     let last = versions.len() - 1;
     let commit = |version: usize| format!("c{number}~{}", last - version);
-    let context = dice.pick(&["-U3", "-U3", "-U3", "-U3", "-U0", "-U1", "-U2", "-U6"]);
-    let git = |command: &str, range: String, dice: &mut Dice| {
-        let moves = dice.pick(&["-M", "-M", "--no-renames", "-C --find-copies-harder", "-B -C"]);
+    let context = random.pick(&["-U3", "-U3", "-U3", "-U3", "-U0", "-U1", "-U2", "-U6"]);
+    let git = |command: &str, range: String, random: &mut Random| {
+        let moves = random.pick(&["-M", "-M", "--no-renames", "-C --find-copies-harder", "-B -C"]);
         let line = format!("{command} {context} {moves} {range}");
         let output = tools::run(folder, "git", &Vec::from_iter(line.split(' ')));
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     };
-    if dice.one_in(3) {
-        let command = dice.pick(&["format-patch --stdout", "format-patch --stdout --no-signature"]);
-        return git(command, format!("{}..{}", commit(0), commit(last)), dice);
+    if random.one_in(3) {
+        let command =
+            random.pick(&["format-patch --stdout", "format-patch --stdout --no-signature"]);
+        return git(command, format!("{}..{}", commit(0), commit(last)), random);
     }
     // Several diffs in one file, as `cat` joins them.
     let mut patch = String::new();
     for version in 0..last {
         let range = format!("{}..{}", commit(version), commit(version + 1));
-        patch += &if dice.one_in(2) {
-            git(dice.pick(&["diff --binary", "diff --binary", "diff"]), range, dice)
+        patch += &if random.one_in(2) {
+            git(random.pick(&["diff --binary", "diff --binary", "diff"]), range, random)
         } else {
             let folder = folder.join(format!("diff-{number}-{version}"));
             versions[version].write(&folder.join("old"));
             versions[version + 1].write(&folder.join("new"));
-            let zone = dice.pick(&["TZ=UTC0", "TZ=WEST+8", "TZ=EAST-5:45"]);
-            let flags = dice.pick(&["-rN", "-rN", "-rN", "-r"]);
+            let zone = random.pick(&["TZ=UTC0", "TZ=WEST+8", "TZ=EAST-5:45"]);
+            let flags = random.pick(&["-rN", "-rN", "-rN", "-r"]);
             let line = [zone, "diff", "--no-dereference", flags, context, "old", "new"];
             String::from_utf8(tools::run(&folder, "env", &line).stdout).unwrap()
         };
@@ -114,29 +115,30 @@ fn write_patch(folder: &Path, number: usize, versions: &[Files], dice: &mut Dice
     if patch.contains("\n@@ -") || patch.contains("diff --git") {
         patch
     } else {
-        git("diff --binary", format!("{}..{}", commit(0), commit(1)), dice)
+        git("diff --binary", format!("{}..{}", commit(0), commit(1)), random)
     }
 }
 
-fn edit_by_hand(patch: &str, dice: &mut Dice) -> String {
+fn edit_by_hand(patch: &str, random: &mut Random) -> String {
     let each_line = |edit: &mut dyn FnMut(&str) -> String| {
         String::from_iter(patch.split_inclusive('\n').map(edit))
     };
     let is_label = |line: &str| ["--- old/", "+++ new/"].iter().any(|it| line.starts_with(it));
-    match dice.below(12) {
+    match random.below(12) {
         0 => patch.repeat(2),
-        1 => shuffled(mails(patch), 0, dice),
-        2 => shuffled(split_before(patch, "diff "), 0, dice),
+        1 => shuffled(mails(patch), 0, random),
+        2 => shuffled(split_before(patch, "diff "), 0, random),
         3..6 => String::from_iter(split_before(patch, "diff ").into_iter().map(|file| {
             let (file, signature) =
                 file.split_at(file.find("\n-- \n2.").map_or(file.len(), |at| at + 1));
-            shuffled(split_before(file, "@@ -"), 1, dice) + signature
+            shuffled(split_before(file, "@@ -"), 1, random) + signature
         })),
-        6 | 7 => each_line(&mut |line| renumbered(line, dice).unwrap_or(line.to_owned())),
+        6 | 7 => each_line(&mut |line| renumbered(line, random).unwrap_or(line.to_owned())),
         8 => each_line(&mut |line| if line == " \n" { "\n" } else { line }.to_owned()),
         9 => each_line(&mut |line| line.replace('\t', if is_label(line) { "  " } else { "\t" })),
         10 => {
-            let (side, suffix) = (dice.pick(&["--- ", "+++ "]), dice.pick(&[".orig\t", ".in\t"]));
+            let (side, suffix) =
+                (random.pick(&["--- ", "+++ "]), random.pick(&[".orig\t", ".in\t"]));
             each_line(&mut |line| {
                 line.replace(
                     '\t',
@@ -152,10 +154,10 @@ fn edit_by_hand(patch: &str, dice: &mut Dice) -> String {
 }
 
 /// Swaps, repeats or drops a piece, but none of the first `fixed`.
-fn shuffled(mut pieces: Vec<&str>, fixed: usize, dice: &mut Dice) -> String {
+fn shuffled(mut pieces: Vec<&str>, fixed: usize, random: &mut Random) -> String {
     let count = pieces.len().saturating_sub(fixed);
-    let (one, other) = (fixed + dice.below(count), fixed + dice.below(count));
-    match dice.below(4) {
+    let (one, other) = (fixed + random.below(count), fixed + random.below(count));
+    match random.below(4) {
         0 if count > 0 => pieces.insert(one, pieces[other]),
         1 if count > 1 => _ = pieces.remove(one),
         _ if count > 1 => pieces.swap(one, other),
@@ -171,12 +173,12 @@ fn split_before<'a>(text: &'a str, start: &str) -> Vec<&'a str> {
 }
 
 /// An `@@` line with stale line numbers.
-fn renumbered(line: &str, dice: &mut Dice) -> Option<String> {
+fn renumbered(line: &str, random: &mut Random) -> Option<String> {
     let (old, rest) = line.strip_prefix("@@ -")?.split_once(" +")?;
     let mut moved = |text: &str| {
         let (start, rest) = text.split_at(text.find([',', ' ']).unwrap_or(text.len()));
         let start: usize = start.parse().unwrap();
-        let by = if start == 0 { 0 } else { dice.pick(&[0, 0, -7, -1, 2, 10]) };
+        let by = if start == 0 { 0 } else { random.pick(&[0, 0, -7, -1, 2, 10]) };
         format!("{}{rest}", start.saturating_add_signed(by).max(start.min(1)))
     };
     Some(format!("@@ -{} +{}", moved(old), moved(rest)))

@@ -1,7 +1,6 @@
 //! Patches, as git and diff write them.
 
 mod commits;
-mod dice;
 mod differential;
 mod files;
 mod generate;
@@ -9,6 +8,7 @@ mod headers;
 mod placing;
 mod tools;
 
+use crate::support::files::as_saved_on_windows;
 use crate::support::{Project, project, require};
 
 const RECIPE: &str = r#"
@@ -59,7 +59,7 @@ fn line_ends_do_not_matter_and_the_sources_are_kept() {
     project.write("new/file", "one\n2\n");
     project.write("fix.patch", patch);
     expect_new(&project);
-    for saved in [format!("\u{feff}{}", patch.replace('\n', "\r\n")), patch.trim_end().to_owned()] {
+    for saved in [as_saved_on_windows(patch), patch.trim_end().to_owned()] {
         project.write("fix.patch", saved);
         project.realise("it").built(&[]);
     }

@@ -47,7 +47,7 @@ pub fn mails(patch: &str) -> Vec<&str> {
     mails
 }
 
-/// Those of git and of GNU patch, each given `parts` one after another.
+/// The answers of git and GNU patch, each given `parts` one after another.
 pub fn answers(folder: &Path, source: &Files, parts: &[&str]) -> [Answer; 2] {
     [GIT, GNU].map(|tool| {
         let tree = folder.join("tree");

@@ -12,9 +12,9 @@ use nix::unistd::Pid;
 
 use crate::support::cache::{Cached, noise};
 use crate::support::debian::Archive;
-use crate::support::http::{Server, response};
+use crate::support::http::{Server, basic_challenge, response};
 use crate::support::servers::Daemon;
-use crate::support::sleeper::{marker, sleepers};
+use crate::support::sleeper::{marker, sleepers, wait_for_sleepers};
 use crate::support::{Project, Run, project, require, wait_until};
 
 const BUILD: &str =
@@ -50,8 +50,9 @@ impl Stuck {
     }
 
     /// With `program` replaced by a script whose own child never ends.
-    fn in_child(program: &str, number: u32, main: &str, line: &str) -> Self {
-        let (marker, awaited) = (marker(number), marker(number));
+    fn in_child(program: &str, main: &str, line: &str) -> Self {
+        let marker = marker();
+        let awaited = marker.clone();
         let mut stuck = Self::new(main, line, move |_| !sleepers(&awaited).is_empty());
         stuck.fake(program, &format!("sleep {marker} & wait"));
         Self { marker: Some(marker), ..stuck }
@@ -62,7 +63,7 @@ impl Stuck {
         self.cached.sh("chmod +x ../bin/*");
         let path =
             format!("{}/bin:{}", self.cached.outside.display(), std::env::var("PATH").unwrap());
-        self.cached.env.push(("PATH".into(), path));
+        self.cached.set_env("PATH", path);
     }
 
     fn pushing(mut self) -> Self {
@@ -253,18 +254,16 @@ fn sweep_marker() -> Stuck {
 
 fn git() -> Stuck {
     let main = r#"targets = {"it": git("file:///nowhere/top.git", "main")}"#;
-    let mut stuck = Stuck::in_child("git", unique(), main, "realise it");
+    let mut stuck = Stuck::in_child("git", main, "realise it");
     let sleep = format!("sleep {} & wait", stuck.marker.as_ref().unwrap());
     stuck.fake("git", &format!("case \"$*\" in *ls-remote*) {sleep} ;; *) exit 1 ;; esac"));
     stuck
 }
 
 fn credential_helper() -> Stuck {
-    let server = Server::start(|_, _| {
-        response("401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"r\"", "")
-    });
+    let server = Server::start(|_, _| basic_challenge());
     let main = format!(r#"targets = {{"it": oci("127.0.0.1:{}/image:1")}}"#, server.port);
-    let stuck = Stuck::in_child("docker-credential-slow", unique(), &main, "realise it");
+    let stuck = Stuck::in_child("docker-credential-slow", &main, "realise it");
     stuck.cached.write("../home/.docker/config.json", r#"{"credsStore": "slow"}"#);
     stuck
 }
@@ -304,20 +303,14 @@ fn store_under_gc() -> Stuck {
     locked_out(BUILD, "rdrv gc", "store/gc.lock")
 }
 
-/// A number for `marker` that no other test uses.
-fn unique() -> u32 {
-    static NEXT: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(300);
-    NEXT.fetch_add(1, Ordering::Relaxed)
-}
-
 #[test]
 fn a_signal_ends_the_wait_for_another_rdrv() {
     require!("busybox");
-    let marker = marker(unique());
+    let marker = marker();
     let main = BUILD.replace("touch /out/it", &format!("sleep {marker}"));
     let stuck = Stuck::saying("for another rdrv", &main, "realise it");
     let mut other = stuck.cached.spawn("realise it");
-    wait_until("the other rdrv builds", || !sleepers(&marker).is_empty());
+    wait_for_sleepers(&marker, 1);
     let rdrv = stuck.start(&[]);
     wait_until("rdrv waits", || (stuck.is_waiting)(&stuck.cached));
     kill(Pid::from_raw(rdrv.id().cast_signed()), Signal::SIGINT).unwrap();
@@ -330,8 +323,7 @@ fn a_signal_ends_the_wait_for_another_rdrv() {
 fn a_signal_ends_the_wait_for_a_slurm_controller_that_hangs() {
     require!("busybox");
     answers_within_a_second(Signal::SIGINT, || {
-        let mut stuck =
-            Stuck::in_child("squeue", unique(), BUILD, "realise it --on slurm").pushing();
+        let mut stuck = Stuck::in_child("squeue", BUILD, "realise it --on slurm").pushing();
         stuck.fake("sbatch", "echo 1");
         ["sinfo", "scontrol", "scancel"].into_iter().for_each(|program| stuck.fake(program, ""));
         stuck
@@ -347,7 +339,7 @@ fn apt_ends_on_a_signal_and_at_the_deadline() {
         let main = r#"targets = {"it": debs(name = "it", suite = "sid", packages = ["it"])}"#;
         let mut stuck = Stuck::at(server, "GET", main, "realise it");
         Archive::for_project(&mut stuck.cached);
-        stuck.cached.env.push(("RDRV_DEBIAN_MIRROR".into(), mirror));
+        stuck.cached.set_env("RDRV_DEBIAN_MIRROR", mirror);
         stuck
     };
     answers_within_a_second(Signal::SIGINT, apt);
@@ -358,7 +350,7 @@ fn apt_ends_on_a_signal_and_at_the_deadline() {
 fn a_build_that_ignores_sigint_is_killed_at_the_deadline() {
     require!("busybox");
     keeps_the_deadline(|| {
-        let marker = marker(unique());
+        let marker = marker();
         let script = format!("trap '' INT; sleep {marker}\", resumable = True");
         let main = BUILD.replace("touch /out/it\"", &script);
         let sleeping = marker.clone();
