@@ -200,8 +200,14 @@ fn make(
     })?;
     progress.has_advanced |= work.outcome(&results).has_advanced();
     // A requeued job would get no further.
-    if !progress.has_advanced && work.context.deadline.is_some_and(|it| it.is_past_cutoff()) {
-        let is_stuck = |id: &&StepId| results[*id].key.is_some() && results[*id].tree.is_none();
+    if !progress.has_advanced
+        && work.context.deadline.is_some()
+        && crate::runtime::check_interrupted().is_ok()
+    {
+        let is_stuck = |id: &&StepId| {
+            let StepResult { key, tree, outcome } = results[*id];
+            key.is_some() && tree.is_none() && outcome != Outcome::Failed
+        };
         for &id in Vec::from_iter(wave.iter().filter(is_stuck)) {
             let (message, hints) = (
                 "the time limit came before it had any work to save".to_owned(),

@@ -19,8 +19,8 @@ impl RunOutcome<'_> {
         };
         let (suspended, has_lost_uploads) =
             (with_outcome(Outcome::Suspended), self.context.caches.failed_uploads() > 0);
-        let is_late =
-            !suspended.is_empty() || self.context.deadline.is_some_and(|it| it.is_past_cutoff());
+        // A build with work or compiles to save is stopped well before the cutoff.
+        let is_late = !suspended.is_empty() || self.context.deadline.is_some();
         match &with_outcome(Outcome::Failed)[..] {
             [] if roots.iter().any(|root| self.results[root].tree.is_none()) => {
                 Err(match (is_late, has_lost_uploads) {

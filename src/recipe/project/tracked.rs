@@ -9,12 +9,16 @@ use std::process::Command;
 
 use git2::{Index, Repository};
 
+use crate::runtime::{self, CancelToken};
+
 /// The tracked files of the work tree `top`, and all folders above them.
 pub fn tracked_paths(top: &Path) -> io::Result<HashSet<PathBuf>> {
     // libgit2 refuses a split or sparse index, and repository extensions that it does not know.
     let files = read_index(top).or_else(|refusal| {
-        ask_git(top)
-            .map_err(|error| io::Error::other(format!("{refusal}; `git ls-files`: {error}")))
+        ask_git(top).map_err(|error| match runtime::check_cancelled() {
+            Ok(()) => io::Error::other(format!("{refusal}; `git ls-files`: {error}")),
+            Err(cancelled) => cancelled.into(),
+        })
     })?;
     let files = files.iter().map(|file| Path::new(OsStr::from_bytes(file)));
     Ok(files.flat_map(Path::ancestors).map(|path| top.join(path)).collect())
@@ -44,11 +48,11 @@ fn git_folder(top: &Path) -> io::Result<PathBuf> {
 
 fn ask_git(top: &Path) -> io::Result<Vec<Vec<u8>>> {
     // Naming both folders skips the check of their owner, so the one hook that could run is off.
-    let output = Command::new("git")
-        .args(["--git-dir=.git", "--work-tree=.", "-c", "core.fsmonitor=", "ls-files", "-z"])
+    let mut git = Command::new("git");
+    git.args(["--git-dir=.git", "--work-tree=.", "-c", "core.fsmonitor=", "ls-files", "-z"])
         .env_remove("GIT_INDEX_FILE")
-        .current_dir(top)
-        .output()?;
+        .current_dir(top);
+    let output = runtime::output(&mut git, b"", CancelToken::Work)??;
     if !output.status.success() {
         return Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim()));
     }
