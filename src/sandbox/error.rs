@@ -29,7 +29,7 @@ pub struct SetupError {
 }
 
 impl SetupError {
-    /// Cuts the error to fit the 4 KiB of the smallest pipe. Only an absurdly long path or word is cut.
+    /// Cuts the error to fit the 4 KiB of the smallest pipe. Only a huge path or word is cut.
     pub(super) fn shortened(mut self) -> Self {
         for text in [&mut self.action, &mut self.cause] {
             text.truncate(text.floor_char_boundary(2000));

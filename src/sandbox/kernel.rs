@@ -35,7 +35,8 @@ pub fn exit(has_succeeded: bool) -> ! {
     unsafe { libc::_exit((!has_succeeded).into()) }
 }
 
-/// Closes the descriptors that the user's shell left open. The helper calls this before it opens anything.
+/// Closes the descriptors that the user's shell left open. The helper calls this before it
+/// opens anything.
 pub fn close_inherited() -> io::Result<()> {
     // SAFETY: nothing in the process owns a descriptor above the standard streams yet.
     Errno::result(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) })?;

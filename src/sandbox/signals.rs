@@ -45,7 +45,7 @@ impl Forwarder {
                     SIGCHLD | SIGWINCH => {}
                     // The terminal signals the whole process group, so the program has it already.
                     SIGINT | SIGQUIT if signal.si_code == SI_KERNEL => {}
-                    // Sends SIGINT as Ctrl-C does, but once: a second would cut the program's clean-up short.
+                    // Only once: a second SIGINT would cut the program's clean-up short.
                     SIGURG if is_init() => {
                         if !std::mem::replace(&mut self.has_interrupted, true) {
                             killpg(child, Signal::SIGINT)?;

@@ -48,7 +48,7 @@ impl Session {
             let made = tempfile::Builder::new().prefix(&prefix).tempdir_in(sessions);
             let path = made.at("create a folder in", sessions)?.keep();
             let locked = lock_folder(&path);
-            // Until it was locked, another process could take it for a dead session and remove it.
+            // Before the lock, another process could remove the folder as a dead session.
             if !path.exists() {
                 continue;
             }

@@ -162,7 +162,7 @@ impl Tree {
         self.with_parents(kept(&self.entries), before.map(kept), before.unwrap_or(&Entries::new()))
     }
 
-    /// What changed from `before` to `self` at the paths that `is_captured` names, ready to be stacked.
+    /// The capture of what changed from `before` to `self`, at the paths that `is_captured` picks.
     pub fn changes_since(&self, before: &Tree, is_captured: impl Fn(&TreePath) -> bool) -> Tree {
         let differing = |of: &Tree, from: &Tree| -> Entries {
             of.iter()

@@ -54,7 +54,8 @@ pub fn descendants(isolation: Isolation) -> io::Result<()> {
     filters.iter().try_for_each(|it| seccompiler::apply_filter(it).map_err(io::Error::other))
 }
 
-/// A new user namespace has no inheritable capabilities, so root's programs get just the bounding set.
+/// A new user namespace has no inheritable capabilities, so root's programs get just the
+/// bounding set.
 fn bound_capabilities() -> io::Result<()> {
     let every = (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit));
     for capability in every.filter(|capability| !KEPT_CAPABILITIES.contains(*capability)) {

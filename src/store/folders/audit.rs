@@ -32,8 +32,8 @@ impl Auditor {
         Self { dir, blobs, sharing }
     }
 
-    /// Whether a folder that the `TreeWriter` wrote still matches `tree`. It reads only the files whose
-    /// stamps have changed since the last audit.
+    /// Whether a folder that the `TreeWriter` wrote still matches `tree`. Reads only the files
+    /// whose stamps have changed since the last audit.
     pub(in crate::store) fn matches(&self, folder: &Path, tree: &Tree) -> bool {
         let (earlier, now) = (self.last_stamps(folder), self.stamps_of(folder, tree));
         if earlier == now {

@@ -1,4 +1,4 @@
-//! `result/<target>` links, the copies that they lead to, and the `gc` roots that they are.
+//! `result/<target>` links, and the copies that they lead to. Each link is a `gc` root.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -16,14 +16,13 @@ use crate::store::folders::sharing::Sharing;
 use crate::store::folders::writer::TreeWriter;
 use crate::store::fs::{self, At};
 use crate::store::layout::Area;
-use crate::store::locks::GcLock;
-use crate::store::locks::lock_folder;
+use crate::store::locks::{GcLock, lock_folder};
 use crate::store::objects::trees::Trees;
 
 /// Keeps a target's last result on each track, for as long as its link is in place.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct GcRoot {
-    /// Relative to the store where the two can move together.
+    /// Relative to the store if the store is inside the project, so that both can be moved.
     link: OsString,
     /// The track of `latest`. Empty if unknown.
     #[serde(default)]
@@ -93,9 +92,9 @@ impl Results {
         self.link_for_track("", link, tree, keys, hard_link)
     }
 
-    /// Points `link` at a copy of `tree`, which is written again if it has been edited. `keys` are the
-    /// steps that the tree was made from.
-    /// With `hard_link`, the copy's files are hard links into the store.
+    /// Points `link` at a copy of `tree`, which is written again if it has been edited. `keys` are
+    /// the steps that the tree was made from. With `hard_link`, the copy's files are hard links
+    /// into the store.
     pub fn link_for_track(
         &self,
         track: &str,
