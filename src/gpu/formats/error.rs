@@ -4,7 +4,7 @@ use std::io;
 pub enum FormatError {
     #[error("it is cut off")]
     Truncated,
-    #[error("its {0} is malformed")]
+    #[error("its {0} makes no sense")]
     Malformed(&'static str),
     #[error("it has version {1} of the {0} format, which this rdrv does not know")]
     Version(&'static str, u32),
