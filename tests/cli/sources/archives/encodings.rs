@@ -85,7 +85,7 @@ fn a_checksum_settles_which_form_is_meant() {
 fn damaged_data_is_never_locked() {
     let server = serving("gzip", &gzip(TEXT)[..15]);
     let project = Project::new(&format!("targets = {{'it': url('{}')}}", server.url("note")));
-    project.rdrv("realise it").exits(1).says(&["`Content-Encoding` does not fit"]);
+    project.rdrv("realise it").exits(1).says(&["does not match its `Content-Encoding`"]);
     assert!(!project.has(LOCK));
 }
 
