@@ -70,7 +70,7 @@ def build_final(arch, platform):
     )
 
 def _check_base(arch, platform):
-    """It waits for no long compile, and so they all wait for it."""
+    """Checks the ROCm layers by themselves, so that a bad base fails before the long compiles start."""
     layers, components = platform.layers, platform.components
     if not platform.rocblas:
         layers, components = layers + [platform.selftest], {"rocBLAS": "gpu", "rocm-selftest": "gpu"} | components

@@ -14,6 +14,8 @@ load("torch_build.star", "torch_wheel")
 
 def debian_targets():
     targets = {"base": lambda: base().root, "rocm": rocm_for, "selftest": selftest}
+
+    # A track that names a version compiles PyTorch and ONNX Runtime for the GPU.
     if setting("pytorch_version", ""):
         wheels = {"ort": ort_wheel, "pytorch": torch_wheel, "torchvision": torchvision_wheel, "torchaudio": torchaudio_wheel}
         return targets | wheels | {"final": gpu_image}

@@ -219,7 +219,7 @@ fn make(
     }
     for (&id, &StepResult { key, outcome, .. }) in &results {
         if matches!(outcome, Outcome::Built | Outcome::Suspended | Outcome::Failed) {
-            ui.send(&Event::Fate { step: graph[id].name.clone(), key, outcome });
+            ui.send(&Event::StepEnded { step: graph[id].name.clone(), key, outcome });
         }
         if outcome == Outcome::Failed {
             progress.failed.insert(id);

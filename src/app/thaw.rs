@@ -48,7 +48,8 @@ pub fn thaw(options: &Options, ui: &dyn Frontend, folder: &Path) -> Result<Thawe
 
 /// `local` takes an ignored file only if git tracks it, as git did where the bundle was frozen.
 fn track_in_git(folder: &Path, files: &[String]) -> Result<(), git2::Error> {
-    let mut index = git2::Repository::init(folder)?.index()?;
+    let repository = git2::Repository::init(folder)?;
+    let mut index = repository.index()?;
     files.iter().try_for_each(|file| index.add_path(Path::new(file)))?;
     index.write()
 }

@@ -25,6 +25,26 @@ pub fn write(
     std::fs::create_dir_all(parent).at("create", parent)?;
     let temporary = TempFolder::of(folder)?;
     let root = temporary.path();
+    // The user knows the folder by its final name.
+    let failed =
+        |source| StoreError::Io { action: "write", path: folder.to_owned(), source }.into();
+    fill(store, graph, stages, root, task).map_err(|error| match error {
+        CheckoutError::Git(error) => failed(std::io::Error::other(error.message())),
+        CheckoutError::Store(StoreError::Io { path, source, .. }) if path.starts_with(root) => {
+            failed(source)
+        }
+        error => error,
+    })?;
+    std::fs::rename(root, folder).map_err(|_| CheckoutError::AlreadyExists(folder.to_owned()))
+}
+
+fn fill(
+    store: &Store,
+    graph: &Graph,
+    stages: &[(Stage<'_>, TreeHash)],
+    root: &Path,
+    task: &dyn Task,
+) -> Result<(), CheckoutError> {
     let origin = match stages.first().map(|(stage, _)| &graph[stage.src].action) {
         Some(Action::Source(Source::Git { remote, .. })) => Some(remote.as_str()),
         _ => None,
@@ -59,7 +79,7 @@ pub fn write(
     }
     history.check_out(root)?;
     State::new(all).write(root)?;
-    std::fs::rename(root, folder).map_err(|_| CheckoutError::AlreadyExists(folder.to_owned()))
+    Ok(())
 }
 
 fn source_message(graph: &Graph, stage: &Stage<'_>) -> Mail {

@@ -36,7 +36,7 @@ pub enum Event {
         step: String,
         failure: StepFailure,
     },
-    Fate {
+    StepEnded {
         step: String,
         key: Option<Key>,
         outcome: Outcome,

@@ -86,7 +86,7 @@ impl<'a> Follower<'a> {
             Event::Done { task } => self.tasks.get(&task).iter().for_each(|(it, _)| it.done()),
             Event::End { task } => _ = self.tasks.remove(&task),
             Event::Warning { message } => reporter.warn(&message),
-            Event::Fate { ref step, key, .. } => {
+            Event::StepEnded { ref step, key, .. } => {
                 if let Some((log, key)) = self.logs.get(step).zip(key) {
                     std::fs::copy(log, store.log_path(key)).at("copy", log)?;
                 }

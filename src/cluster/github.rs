@@ -4,7 +4,7 @@ const BUILD: &str = include_str!("github/rdrv-build.yml");
 const ROUND_CALL: &str = include_str!("github/round-call.txt");
 
 /// GitHub's limit for one matrix.
-pub const MOST_JOBS: usize = 256;
+pub const MAX_JOBS: usize = 256;
 
 /// Each path with its text. A matrix cannot wait for a part of itself, so jobs run in rounds.
 pub fn files(rounds: usize) -> Vec<(&'static str, String)> {

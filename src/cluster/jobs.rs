@@ -63,7 +63,10 @@ pub fn jobs(
         }
         _ => (costs[&id].map_or(0, |it| it.milliseconds), 0),
     };
-    let is_costly = |id: StepId| matches!(&graph[id].action, Action::Derivation(build) if build.is_long() || estimate(id).0 >= COSTLY_MILLISECONDS);
+    let is_costly = |id: StepId| match &graph[id].action {
+        Action::Derivation(build) => build.is_long() || estimate(id).0 >= COSTLY_MILLISECONDS,
+        _ => false,
+    };
     let size = |id: &StepId| {
         plan.get(id).and_then(|it| it.size).or_else(|| costs.get(id)?.as_ref()?.bytes)
     };

@@ -187,7 +187,7 @@ impl<'a> Submitter<'a> {
                     .into_iter()
                     .zip([failure])
                     .for_each(|(id, it)| (self.on_failure)(id, it)),
-                Event::Fate { step: name, key, outcome } => run
+                Event::StepEnded { step: name, key, outcome } => run
                     .results
                     .extend(step(&name).map(|id| (id, StepResult { key, tree: None, outcome }))),
                 _ => has_finished = true,

@@ -20,7 +20,7 @@ pub struct Context<'a> {
     /// Whether to start more steps once one has failed.
     pub keep_going: bool,
     pub deadline: Option<Deadline>,
-    /// `--fresh`: whether to discard saved work instead of resuming from it.
+    /// `--fresh`: whether to discard saved work, and start with an empty compiler cache.
     pub is_fresh: bool,
 }
 

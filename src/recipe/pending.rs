@@ -48,7 +48,7 @@ pub enum Kind {
     },
     Git {
         url: String,
-        name: String,
+        git_ref: String,
         paths: Option<Vec<TreePath>>,
         submodules: bool,
         lfs: bool,

@@ -2,11 +2,13 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use tokio::io::AsyncReadExt;
 
 use super::error::SourceError;
@@ -15,7 +17,7 @@ use crate::model::limits::{LimitExceeded, MAX_NAME_BYTES};
 use crate::runtime::{CancelToken, Memo, ProcessGroup};
 use crate::sandbox::{Helpers, Isolation, Mount, Program, Sandbox, Spec, detach};
 use crate::store::Store;
-use crate::store::fs::{self, At};
+use crate::store::fs;
 
 /// What a program in an image needs of the host to reach the network.
 const HOST_FILES: [&str; 2] = ["/etc/hosts", "/etc/resolv.conf"];
@@ -55,19 +57,21 @@ impl Tools {
 
     /// Runs a program of the host to its end.
     pub(super) fn run(
-        store: &Store,
         command: &mut Command,
         input: &[u8],
         tick: Tick<'_>,
     ) -> Result<Output, SourceError> {
-        let scratch = store.scratch()?;
-        let [stdin, stdout, stderr] = ["stdin", "stdout", "stderr"].map(|name| scratch.join(name));
-        std::fs::write(&stdin, input).at("write", &stdin)?;
-        let [out, err] = [&stdout, &stderr].map(|path| File::create(path).at("create", path));
-        command.env("LC_ALL", "C").stdin(Stdio::from(File::open(&stdin).at("open", &stdin)?));
         let program = command.get_program().display().to_string();
         let missing = |source| SourceError::NoTool { program: program.clone(), source };
-        detach(command.stdout(out?).stderr(err?));
+        // In memory, since a credential helper writes a password.
+        let in_memory = |content: &[u8]| {
+            let file = File::from(memfd_create("stream", MFdFlags::MFD_CLOEXEC)?);
+            file.write_all_at(content, 0).map(|()| file)
+        };
+        let (stdout, stderr) = (in_memory(b"").map_err(missing)?, in_memory(b"").map_err(missing)?);
+        command.env("LC_ALL", "C").stdin(in_memory(input).map_err(missing)?);
+        command.stdout(stdout.try_clone().map_err(missing)?);
+        detach(command.stderr(stderr.try_clone().map_err(missing)?));
         let status = CancelToken::Work.block_on(async {
             let mut group = ProcessGroup::spawn(command).map_err(missing)?;
             loop {
@@ -82,7 +86,15 @@ impl Tools {
                 }
             }
         })??;
-        collect(status.success(), scratch.path())
+        let read = |mut file: File| {
+            let mut bytes = Vec::new();
+            file.rewind()
+                .and_then(|()| file.read_to_end(&mut bytes))
+                .map(|_| bytes)
+                .map_err(missing)
+        };
+        let stderr = String::from_utf8_lossy(&read(stderr)?).into_owned();
+        Ok(Output { has_succeeded: status.success(), stdout: read(stdout)?, stderr })
     }
 
     /// Runs a program of an image. It has the network, this run's scratch folders and `readable`.
@@ -163,9 +175,9 @@ fn collect(has_succeeded: bool, folder: &Path) -> Result<Output, SourceError> {
     Ok(Output { has_succeeded, stdout: read("stdout")?, stderr })
 }
 
-/// A program's error output as a message shows them.
+/// A program's error output as a message shows it.
 pub(super) fn indented<'a>(lines: impl Iterator<Item = &'a str>) -> String {
-    const MOST_LINES: usize = 20;
-    let lines = lines.filter(|line| !line.is_empty()).take(MOST_LINES);
+    const MAX_LINES: usize = 20;
+    let lines = lines.filter(|line| !line.is_empty()).take(MAX_LINES);
     lines.map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
 }

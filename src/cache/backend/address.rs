@@ -79,7 +79,7 @@ impl fmt::Display for Address {
             Self::Http(url) => f.write_str(&shown(url)),
             Self::S3(url) => f.write_str(&s3::shown(url)),
             Self::Oci(name) => {
-                write!(f, "oci{}://{name}", if name.is_plain() { "+http" } else { "" })
+                write!(f, "oci{}://{name}", if name.is_plain_http() { "+http" } else { "" })
             }
         }
     }

@@ -39,6 +39,7 @@ pub struct S3 {
 impl S3 {
     pub fn new(net: &Net, address: &Url, aws: &Aws) -> Result<Self, &'static str> {
         if !address.username().is_empty()
+            || address.password().is_some()
             || address.query_pairs().any(|(name, _)| name != "endpoint" && name != "region")
         {
             return Err(
@@ -55,7 +56,7 @@ impl S3 {
         let name = address.host_str().unwrap_or_default().to_owned();
         let (endpoint, style) = match option("endpoint").or(aws.endpoint.clone()) {
             Some(endpoint) => (format!("{}/", endpoint.trim_end_matches('/')), UrlStyle::Path),
-            // Amazon's wildcard covers one label, and so no bucket whose name has a dot.
+            // Amazon's wildcard TLS certificate does not match a bucket name with a dot.
             None => (
                 format!("https://s3.{region}.amazonaws.com/"),
                 if name.contains('.') { UrlStyle::Path } else { UrlStyle::VirtualHost },

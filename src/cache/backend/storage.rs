@@ -13,6 +13,7 @@ use crate::runtime::CancelToken;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Records,
+    /// The record that was last pushed for each step name.
     Latest,
     /// The records of builds that were stopped part of the way.
     Saved,
@@ -24,6 +25,7 @@ pub enum Kind {
     Leases,
     /// One for each running `gc`.
     Sweepers,
+    /// The format, and the marker of a running `gc`.
     Meta,
 }
 

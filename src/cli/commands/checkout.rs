@@ -34,14 +34,7 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<
                 stages.into_iter().filter_map(|it| tree_of(&it.src).map(|tree| (it, tree))),
             );
             let (folder, task) = (folder(name), ui.begin(Activity::Export, name));
-            checkout::write(work.store(), work.context.graph, &stages, &folder, &*task).map_err(
-                |error| match error {
-                    CheckoutError::Git { .. } => {
-                        Failure::from(error).within(format!("cannot write `{}`", folder.display()))
-                    }
-                    error => error.into(),
-                },
-            )?;
+            checkout::write(work.store(), work.context.graph, &stages, &folder, &*task)?;
             task.done();
             written.push((name, folder.display().to_string()));
         }

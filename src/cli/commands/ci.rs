@@ -89,7 +89,7 @@ fn print_matrix(work: &Work<'_>, ui: &Ui, run: Option<&str>) -> Result<(), Failu
         json!({"name": job.name, "target": image(job).unwrap_or_default(), "steps": steps})
     };
     let names = |targets: Vec<&Target>| Vec::from_iter(targets.iter().map(ToString::to_string));
-    let jobs = Vec::from_iter(ready.iter().take(github::MOST_JOBS).map(entry));
+    let jobs = Vec::from_iter(ready.iter().take(github::MAX_JOBS).map(entry));
     let outputs = json!({"jobs": jobs, "made": names(made), "missing": names(missing)});
     match ui.is_json {
         true => ui.say_json(&outputs),

@@ -103,19 +103,19 @@ impl Report {
         arguments: &Arguments,
     ) -> Result<(), Failure> {
         let options = workspace.options;
-        let is_plain = !arguments.no_link
+        let may_reuse_answer = !arguments.no_link
             && arguments.until.is_none()
             && arguments.cluster.on.is_none()
             && options.from.is_none()
             && options.push.is_empty()
             && options.edited.is_empty();
-        if is_plain && let Some((report, summary)) = repeat::earlier_answer(workspace) {
+        if may_reuse_answer && let Some((report, summary)) = repeat::earlier_answer(workspace) {
             self.repeat(report, summary);
             return Ok(());
         }
         workspace.with_work(&arguments.wanted.targets, |work| {
             // A repeat would not give the recipes' warnings and prints.
-            let is_repeatable = is_plain && !ui.has_printed();
+            let is_repeatable = may_reuse_answer && !ui.has_printed();
             if let Some(phase) = &arguments.until {
                 return self.run_until(work, arguments.step.as_deref(), phase);
             }

@@ -40,7 +40,7 @@ pub enum Source {
         paths: Option<Vec<TreePath>>,
         submodules: bool,
         /// In the key only when it is off.
-        #[serde(skip_serializing_if = "Clone::clone")]
+        #[serde(skip_serializing_if = "is_true")]
         lfs: bool,
         #[serde(skip)]
         remote: String,
@@ -136,6 +136,10 @@ impl fmt::Display for Commit {
 }
 
 crate::model::serde_as_text!(Commit);
+
+fn is_true(value: &bool) -> bool {
+    *value
+}
 
 impl Source {
     pub fn document(&self) -> Document {

@@ -113,14 +113,14 @@ impl TreePath {
         path: &[u8],
         link: impl Fn(&Self) -> Option<Box<[u8]>>,
     ) -> Option<(Self, Vec<Self>)> {
-        const MOST_LINKS: usize = 40;
+        const MAX_LINKS: usize = 40;
         let names =
             |path: &[u8]| Vec::from_iter(path.rsplit(|&byte| byte == b'/').map(<[u8]>::to_vec));
         let (mut pending, mut at, mut links) = (names(path), Self::root(), Vec::new());
         while let Some(name) = pending.pop() {
             let next = if name == b".." { at.parent() } else { at.join(name).ok()? };
             match link(&next) {
-                Some(_) if links.len() == MOST_LINKS => return None,
+                Some(_) if links.len() == MAX_LINKS => return None,
                 Some(target) => {
                     links.push(next);
                     if target.starts_with(b"/") {

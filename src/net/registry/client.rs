@@ -244,7 +244,7 @@ impl Registry {
         let api = match self.api.get() {
             Some(api) => api,
             None => {
-                let scheme = if self.name.is_plain() || self.speaks_plain_http()? {
+                let scheme = if self.name.is_plain_http() || self.speaks_plain_http()? {
                     "http"
                 } else {
                     "https"

@@ -11,12 +11,12 @@ pub struct RepositoryName {
     pub(super) host: String,
     pub(super) path: String,
     /// Whether the user wrote `http://` in front.
-    is_plain: bool,
+    is_plain_http: bool,
 }
 
 impl RepositoryName {
-    pub fn is_plain(&self) -> bool {
-        self.is_plain
+    pub fn is_plain_http(&self) -> bool {
+        self.is_plain_http
     }
 
     pub(super) fn api(&self, scheme: &str) -> Result<Url, url::ParseError> {
@@ -45,7 +45,7 @@ impl FromStr for RepositoryName {
         let name = Self {
             host: host.to_lowercase(),
             path: path.to_lowercase(),
-            is_plain: scheme == "http",
+            is_plain_http: scheme == "http",
         };
         let is_host = host.contains(['.', ':']) || host == "localhost";
         let is_part = |part: &str| {
@@ -68,6 +68,7 @@ impl FromStr for RepositoryName {
     }
 }
 
+/// As in an image reference, and so without `http://`.
 impl fmt::Display for RepositoryName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.host, self.path)

@@ -47,7 +47,7 @@ impl Availability {
         if context.ignores_record(job) {
             return Ok(Self::Missing);
         }
-        let is_current = |record: &Record| !is_outdated(context, job, record);
+        let is_current = |record: &Record| !predates_lfsconfig(context, job, record);
         let note = context.sources.store.remote_records.get(job.key)?.filter(is_current);
         let local = match (stored.filter(is_current), note, &job.action) {
             (Some(record), Some(note), _) if note.tree != record.tree => Self::Cache(note),
@@ -85,7 +85,7 @@ impl Availability {
 
 /// Whether `record` is of a git source that may have an `.lfsconfig`, and was made before rdrv
 /// honoured that file. A source with `paths` does not show whether its repository has one.
-pub fn is_outdated(context: &Context<'_>, job: &Job, record: &Record) -> bool {
+pub fn predates_lfsconfig(context: &Context<'_>, job: &Job, record: &Record) -> bool {
     let Action::Source(Source::Git { paths, .. }) = &job.action else { return false };
     let stored = || context.sources.store.trees.get(record.tree).ok();
     let tree = || stored().or_else(|| context.caches.manifest(record.tree));

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::availability::is_outdated;
+use super::availability::predates_lfsconfig;
 use super::budget::Grant;
 use crate::model::{Action, Activity, Cost, Key, Outcome, Record, Task, TreeHash};
 use crate::realise::build::{Builder, Built, MemoryTracker, StopReason, stack};
@@ -30,6 +30,7 @@ pub enum Executed<'s> {
     },
 }
 
+/// Locks the key, and then reuses, downloads or makes the step. The caller writes the record.
 pub fn execute<'a>(
     context: &Context<'a>,
     builder: &Builder,
@@ -43,7 +44,7 @@ pub fn execute<'a>(
     let is_expected = |record: &Record| {
         may_reuse
             && job.offered.is_none_or(|tree| tree == record.tree)
-            && !is_outdated(context, job, record)
+            && !predates_lfsconfig(context, job, record)
     };
     if let Some(record) = store.records.get(job.key)?.filter(is_expected) {
         return Ok(Executed::Made { record, lock: None, outcome: Outcome::Present });
@@ -70,8 +71,9 @@ pub fn execute<'a>(
     let cost = Cost { bytes: Some(store.trees.get(tree)?.size()), ..cost };
     let outcome = if job.action.is_source() { Outcome::Fetched } else { Outcome::Built };
     // If another machine has pushed a different tree meanwhile, use that: others build on it.
-    let first = substitute(context, job, pushed_meanwhile().filter(|&first| first != tree))?;
-    let record = first.unwrap_or_else(|| context.record(job, tree, cost));
+    let pushed_by_other =
+        substitute(context, job, pushed_meanwhile().filter(|&other| other != tree))?;
+    let record = pushed_by_other.unwrap_or_else(|| context.record(job, tree, cost));
     Ok(Executed::Made { record, lock, outcome })
 }
 
@@ -100,6 +102,7 @@ fn lock<'a>(context: &Context<'a>, name: &str, key: Key) -> Result<StepLock<'a>,
     }
 }
 
+/// Runs the step itself, whatever the store and the caches hold.
 pub fn make(
     context: &Context<'_>,
     builder: &Builder,

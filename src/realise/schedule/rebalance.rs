@@ -5,6 +5,7 @@ use super::scheduler::Scheduler;
 use crate::model::Action;
 use crate::realise::build::Builder;
 use crate::realise::context::Context;
+use crate::realise::job::Job;
 
 /// Call this when no step can start. It may free cores, so try to start one afterwards.
 pub fn rebalance(
@@ -23,10 +24,12 @@ pub fn rebalance(
     starved.sort_by_key(|(_, server)| server.last_growth());
 
     // A long build with a fixed number of jobs must not start on the first core that falls idle.
-    let waiting = scheduler.next_build().filter(|_| may_start).map(|(job, milliseconds)| {
-            milliseconds <= MINUTE
-                || matches!(&job.action, Action::Derivation(it) if builder.jobservers.is_supported(context.sources.store, it))
-        });
+    let can_grow = |job: &Job| match &job.action {
+        Action::Derivation(build) => builder.jobservers.is_supported(context.sources.store, build),
+        _ => false,
+    };
+    let next = scheduler.next_build().filter(|_| may_start);
+    let waiting = next.map(|(job, milliseconds)| milliseconds <= MINUTE || can_grow(job));
     let mut freed = 0;
     if waiting == Some(true)
         || !starved.is_empty() && (waiting.is_some() || scheduler.free_jobs() == 0)

@@ -88,12 +88,12 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named, default = false)] private: bool,
         eval: &mut Evaluator<'_, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
-        let (stem, name) = (arguments::repository(url)?, arguments::git_ref(r#ref)?);
+        let (stem, git_ref) = (arguments::repository(url)?, arguments::git_ref(r#ref)?);
         let paths = paths.into_option().map(|it| arguments::git_paths(&it.items)).transpose()?;
         Ok(Call::of(eval)?.add(
             stem,
             None,
-            Kind::Git { url: url.to_owned(), name, paths, submodules, lfs },
+            Kind::Git { url: url.to_owned(), git_ref, paths, submodules, lfs },
             private,
         ))
     }

@@ -210,7 +210,7 @@ impl Answers {
                     tarball: DebPin { version, sha256, size, path, archive: None },
                 }
             }
-            Kind::Git { url, name, paths, submodules, lfs } => {
+            Kind::Git { url, git_ref: name, paths, submodules, lfs } => {
                 let lookup = lookup(Query::Commit { url: url.clone(), r#ref: name.clone() });
                 let commit =
                     name.parse().map_or_else(|_| self.fact(&lookup), |commit| Ok(Some(commit)))?;

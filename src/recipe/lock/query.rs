@@ -68,7 +68,7 @@ pub enum Query {
     Sealed {
         id: String,
     },
-    /// These two have tables of their own in the file.
+    /// `Checksum` and `Debs` are stored in their own tables of the lock.
     #[serde(skip)]
     Checksum(Url),
     #[serde(skip)]
@@ -100,7 +100,7 @@ pub struct Tarball {
     pub sha256: Sha256,
 }
 
-/// The `on` of a set of packages or wheels. `None` if nothing is below the set.
+/// A digest of all that a set of packages or wheels is installed on top of. `None` if that is nothing.
 pub fn digest_of(hashes: impl Iterator<Item = String>) -> Option<String> {
     let all: String = hashes.collect();
     (!all.is_empty()).then(|| format!("{:.16}", BlobHash::of(all.as_bytes())))

@@ -59,7 +59,8 @@ impl Marks {
         }
     }
 
-    /// Whether a computed mark, which the text does not tell, could be on one of `pending`.
+    /// Whether one of `pending` could be the same as a `private` source whose path or address is
+    /// known only by running the recipes.
     pub fn may_be_incomplete(&self, pending: &PendingSteps) -> bool {
         let may_be_marked = |step: &PendingStep| {
             let address = address_of(&step.kind).unwrap_or_default().to_lowercase();
@@ -153,7 +154,11 @@ fn address_of(kind: &Kind) -> Option<String> {
         Kind::Url { url, .. } => Some(url.to_string()),
         Kind::Git { url, .. } => Some(url.clone()),
         Kind::Oci(reference) => Some(reference.to_string()),
-        _ => None,
+        Kind::Local { .. }
+        | Kind::Debs(_)
+        | Kind::Tarball { .. }
+        | Kind::Wheels { .. }
+        | Kind::Action(_) => None,
     }
 }
 

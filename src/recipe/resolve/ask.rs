@@ -44,12 +44,13 @@ impl Asker<'_> {
     pub fn evaluate_locked(&self, targets: &[Target]) -> Result<Round, RecipeError> {
         loop {
             let round = Round::run(self.recipes, targets);
-            let unlocked = round.open_lookups().filter(|it| it.persistence == Persistence::Never);
-            let unlocked = Vec::from_iter(unlocked.cloned());
-            if unlocked.is_empty() {
+            let never_locked =
+                round.open_lookups().filter(|it| it.persistence == Persistence::Never);
+            let never_locked = Vec::from_iter(never_locked.cloned());
+            if never_locked.is_empty() {
                 return Ok(round);
             }
-            self.ask(&unlocked)?;
+            self.ask(&never_locked)?;
         }
     }
 

@@ -238,7 +238,8 @@ fn attach(mount: &OwnedFd, target: &Path) -> io::Result<()> {
     Ok(rustix::mount::move_mount(mount, "", AT_FDCWD, target, flags)?)
 }
 
-/// When rdrv runs as root, a build's user owns the host's files in `/proc`.
+/// Forbids nested user namespaces, and makes `/proc` read-only. When rdrv runs as root, a build's
+/// user would otherwise own the host's files there.
 fn lock_down_proc() -> io::Result<()> {
     // A nested user namespace would give back the right to mount, say, the host's cgroups.
     std::fs::write("/proc/sys/user/max_user_namespaces", "0")?;

@@ -70,7 +70,7 @@ pub(super) fn run_apt(
     tick: Tick<'_>,
 ) -> Result<Output, SourceError> {
     if Path::new(APT_HELPER).exists() {
-        return Tools::run(sources.store, command, b"", tick);
+        return Tools::run(command, b"", tick);
     }
     let folders = addresses.iter().filter_map(|it| {
         Url::parse(&format!("file:{}", it.strip_prefix("copy:")?)).ok()?.to_file_path().ok()

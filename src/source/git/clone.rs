@@ -55,7 +55,7 @@ impl<'a> Clone<'a> {
         let shallow =
             self.transfer(&[filter, "--depth=1", "origin", &format!("{commit}:{kept}")], b"")?;
         if shallow.has_succeeded || is_transient(&shallow) {
-            return Ok(self.remote.checked(shallow).map(drop)?);
+            return Ok(self.remote.stdout_or_error(shallow).map(drop)?);
         }
         // Plain files on a web server cannot be filtered, and git would ask for the missing objects for ever.
         let is_dumb = shallow.stderr.contains("dumb");
@@ -67,7 +67,7 @@ impl<'a> Clone<'a> {
         let mut arguments =
             vec![filter, "origin", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
         arguments.extend(self.folder.path.join("shallow").exists().then_some("--unshallow"));
-        self.remote.checked(self.transfer(&arguments, b"")?)?;
+        self.remote.stdout_or_error(self.transfer(&arguments, b"")?)?;
         let keep = ["update-ref", &kept, &commit.to_string()];
         match self.run(&keep, b"")?.has_succeeded {
             true => Ok(()),
@@ -110,7 +110,7 @@ impl<'a> Clone<'a> {
         let wanted: BTreeSet<_> = items.filter_map(|item| missing.get(item.id.as_str())).collect();
         if !wanted.is_empty() {
             let ids: String = wanted.iter().map(|id| format!("{id}\n")).collect();
-            self.remote.checked(
+            self.remote.stdout_or_error(
                 self.transfer(&["--filter=blob:none", "--stdin", "origin"], ids.as_bytes())?,
             )?;
         }
@@ -197,11 +197,11 @@ impl<'a> Clone<'a> {
     }
 
     fn stdout_of(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, SourceError> {
-        Ok(self.remote.checked(self.run(arguments, input)?)?)
+        Ok(self.remote.stdout_or_error(self.run(arguments, input)?)?)
     }
 
     fn run(&self, arguments: &[&str], input: &[u8]) -> Result<Output, SourceError> {
-        self.with_marker(|| self.remote.run(&mut self.git(arguments), input))
+        self.with_marker(|| self.remote.run_once(&mut self.git(arguments), input))
     }
 
     /// git leaves a clone consistent when it fails, but not when it is killed.
@@ -216,7 +216,7 @@ impl<'a> Clone<'a> {
     }
 
     fn transfer(&self, arguments: &[&str], input: &[u8]) -> Result<Output, SourceError> {
-        self.remote.require_reachable()?;
+        self.remote.refuse_if_offline()?;
         self.remote.task.output(&self.remote.shown());
         let mut git = self.git(&[]);
         if !input.is_empty() {
@@ -230,7 +230,7 @@ impl<'a> Clone<'a> {
             "--no-recurse-submodules",
             "--no-write-fetch-head",
         ]);
-        self.with_marker(|| self.remote.call(git.args(arguments), input))
+        self.with_marker(|| self.remote.run_with_retries(git.args(arguments), input))
     }
 }
 

@@ -194,8 +194,9 @@ fn request_batch(
 fn credentials(remote: Remote<'_>, url: &Url) -> Result<HeaderMap, SourceError> {
     let folder = remote.sources.store.scratch()?;
     let mut git = remote.command(folder.path());
-    let filled =
-        remote.run(git.args(["credential", "fill"]), format!("url={url}\n").as_bytes())?.text();
+    let filled = remote
+        .run_once(git.args(["credential", "fill"]), format!("url={url}\n").as_bytes())?
+        .text();
     let field = |name: &str| filled.lines().find_map(|line| line.strip_prefix(name));
     let login = field("username=")
         .zip(field("password="))

@@ -37,7 +37,7 @@ pub struct Remote<'a> {
 }
 
 impl Remote<'_> {
-    /// The address after `[mirrors]`.
+    /// The address as the `[mirrors]` table rewrites it.
     pub fn mirrored(&self) -> String {
         self.sources.net.mirrors().rewrite(self.address)
     }
@@ -70,11 +70,12 @@ impl Remote<'_> {
         git
     }
 
-    pub fn run(&self, command: &mut Command, input: &[u8]) -> Result<Output, SourceError> {
-        Tools::run(self.sources.store, command, input, &mut || Ok(self.task.check_cancelled()?))
+    /// For a local command. A status other than 0 is no `Err`.
+    pub fn run_once(&self, command: &mut Command, input: &[u8]) -> Result<Output, SourceError> {
+        Tools::run(command, input, &mut || Ok(self.task.check_cancelled()?))
     }
 
-    pub fn require_reachable(&self) -> Result<(), SourceError> {
+    pub fn refuse_if_offline(&self) -> Result<(), SourceError> {
         if as_url(&self.mirrored()).is_none_or(|url| url.scheme() != "file") {
             self.sources.net.require_online(format_args!("`{}`", self.shown()))?;
         }
@@ -82,11 +83,15 @@ impl Remote<'_> {
     }
 
     /// For a command that talks to the remote. Transient failures are retried.
-    pub fn call(&self, command: &mut Command, input: &[u8]) -> Result<Output, SourceError> {
-        self.require_reachable()?;
+    pub fn run_with_retries(
+        &self,
+        command: &mut Command,
+        input: &[u8],
+    ) -> Result<Output, SourceError> {
+        self.refuse_if_offline()?;
         retry(
             CancelToken::Work,
-            || redirect::follow(self.mirrored(), command, |git| self.run(git, input)),
+            || redirect::follow(self.mirrored(), command, |git| self.run_once(git, input)),
             |attempts, result| {
                 let may_retry =
                     result.as_ref().is_ok_and(|it| !it.has_succeeded && is_transient(it));
@@ -95,7 +100,7 @@ impl Remote<'_> {
         )
     }
 
-    pub fn checked(&self, output: Output) -> Result<Vec<u8>, GitError> {
+    pub fn stdout_or_error(&self, output: Output) -> Result<Vec<u8>, GitError> {
         if output.has_succeeded {
             return Ok(output.stdout);
         }

@@ -21,7 +21,7 @@ pub fn resolve(
     let list = |patterns: &[&str]| {
         let mut git = remote.command(folder.path());
         git.args(["ls-remote", "origin"]).args(patterns);
-        let listing = remote.checked(remote.call(&mut git, b"")?)?;
+        let listing = remote.stdout_or_error(remote.run_with_retries(&mut git, b"")?)?;
         Ok::<_, SourceError>(String::from_utf8_lossy(&listing).into_owned())
     };
     let listing = list(&["HEAD", &candidates[0][0], &candidates[0][1]])?;

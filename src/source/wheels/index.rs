@@ -119,8 +119,7 @@ fn default_index(sources: &Sources<'_>, task: &dyn Task) -> Result<Url, SourceEr
         // pip's help also shows the address, but masks a password, so the configuration is asked
         // first.
         let on_host = [&["config", "get", "global.index-url"][..], &help].into_iter();
-        let mut answers =
-            on_host.filter_map(|it| Tools::run(sources.store, &mut pip(it), b"", &mut tick).ok());
+        let mut answers = on_host.filter_map(|it| Tools::run(&mut pip(it), b"", &mut tick).ok());
         if let Some(url) = sources.indexes.named.clone().or_else(|| answers.find_map(address_in)) {
             return Ok(url);
         }

@@ -11,7 +11,7 @@ use url::Url;
 use super::{WheelError, lenient};
 use crate::model::Sha256;
 
-const LARGEST_METADATA: u64 = 16 << 20;
+const MAX_METADATA: u64 = 16 << 20;
 
 pub struct WheelInfo {
     pub sha256: Sha256,
@@ -79,7 +79,7 @@ fn metadata_in(wheel: &Path) -> io::Result<String> {
         let name = String::from_utf8_lossy(member.name_raw()).into_owned();
         if name.strip_suffix(".dist-info/METADATA").is_some_and(|folder| !folder.contains('/')) {
             let mut bytes = Vec::new();
-            member.take(LARGEST_METADATA).read_to_end(&mut bytes)?;
+            member.take(MAX_METADATA).read_to_end(&mut bytes)?;
             return Ok(String::from_utf8_lossy(&bytes).into_owned());
         }
     }

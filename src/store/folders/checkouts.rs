@@ -85,7 +85,7 @@ impl Checkouts {
         Ok(Checkout { tree, folder, _in_use })
     }
 
-    /// An upper layer for one use, with its files dated `seconds` after 1970.
+    /// A writable, temporary copy of a tree, with its files dated `seconds` after 1970.
     pub fn dated_copy(&self, tree: &Tree, seconds: u32) -> Result<Scratch, StoreError> {
         self.writer.write_to_scratch(tree, Sharing::Copy, TimeSpec::new(seconds.into(), 0))
     }

@@ -25,7 +25,8 @@ pub struct CompilerCache<'a> {
 }
 
 impl<'a> CompilerCache<'a> {
-    /// `None` for a step that has not asked for one. The folder stays empty unless `may_load`.
+    /// `None` for a step that has not asked for one. Without `may_load`, as for `--fresh` and rebuilds,
+    /// the folder starts empty. Entries are dated `FIXED_TIME`, so `keep` can tell which were used.
     pub fn open(
         context: &'a Context<'a>,
         id: StepId,
@@ -113,7 +114,8 @@ impl<'a> CompilerCache<'a> {
 }
 
 /// The two records, without trees, under which a step's folders are kept: the one that any arch
-/// wrote last, and that of its own arch. Machines that build different arches never write the same second one.
+/// wrote last, and that of its own arch. So machines that build different arches do not
+/// overwrite each other's.
 fn slots(context: &Context<'_>, id: StepId, settings: &Settings, is_private: bool) -> [Record; 2] {
     let step = &context.graph[id];
     [format!("{}.*", step.stem), step.name.clone()].map(|step| {
@@ -145,7 +147,7 @@ fn load(context: &Context<'_>, id: StepId, settings: &Settings) -> Result<Tree, 
         folder::add_entries(&own, &every_scope, &mut entries);
     }
     // An ordinary build that hits a private result has the same source, so it may share that
-    // result. A manifest would also tell of the other versions that it has seen.
+    // result. ccache's manifests are left out: they hold hashes of private headers.
     let scopes =
         if graph.private_work(id).is_some() { &every_scope[..] } else { &[Scope::Results] };
     for slot in slots(context, id, settings, true) {
