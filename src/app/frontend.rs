@@ -19,6 +19,8 @@ pub trait Frontend: Reporter {
     /// Notes that this run has finished or saved something, so that another would get further.
     fn note_progress(&self);
 
+    fn has_advanced(&self) -> bool;
+
     /// From now on, progress and warnings go as events to the run that submitted this job.
     fn start_relaying(&self);
 

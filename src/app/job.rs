@@ -36,7 +36,6 @@ struct Progress {
     /// The steps that it has made or given up.
     done: BTreeSet<StepId>,
     failed: BTreeSet<StepId>,
-    has_advanced: bool,
 }
 
 pub fn run(options: &Options, ui: &dyn Frontend, request: &JobRequest<'_>) -> Result<(), Failure> {
@@ -64,7 +63,7 @@ pub fn run(options: &Options, ui: &dyn Frontend, request: &JobRequest<'_>) -> Re
                 .ok_or_else(|| Failure::new("not every step of the job was made"))
         }
         (Err(failure), Some(id)) if failure.status == OUT_OF_TIME => {
-            if !progress.has_advanced {
+            if !ui.has_advanced() {
                 return Err(Failure::new(
                     "the time limit came before the job had any work to save",
                 ));
@@ -195,18 +194,16 @@ fn make(
         true => _ = ui.send(&Event::Failure { step: graph[id].name.clone(), failure }),
         false => ui.show_failure(&work.explain_failure(id, failure)),
     };
-    let mut results = realise::realise(&work.context, &work.builder, wave, &|id, error| {
-        report(id, step_failure(error).1)
-    })?;
-    progress.has_advanced |= work.outcome(&results).has_advanced();
+    let mut results = work.attempt_with(wave, &|id, error| report(id, step_failure(error).1))?;
     // A requeued job would get no further.
-    if !progress.has_advanced
+    if !ui.has_advanced()
         && work.context.deadline.is_some()
         && crate::runtime::check_interrupted().is_ok()
     {
         let is_stuck = |id: &&StepId| {
-            let StepResult { key, tree, outcome } = results[*id];
-            key.is_some() && tree.is_none() && outcome != Outcome::Failed
+            let StepResult { key, tree, .. } = results[*id];
+            let has_failed = |id: &StepId| results[id].outcome == Outcome::Failed;
+            key.is_some() && tree.is_none() && !graph.depends_on(**id, has_failed)
         };
         for &id in Vec::from_iter(wave.iter().filter(is_stuck)) {
             let (message, hints) = (

@@ -1,13 +1,14 @@
 //! Whether a run has succeeded, and if not, what to tell the user.
 
 use super::failure::Failure;
-use crate::model::{Action, Outcome, StepId};
+use crate::model::{Action, Outcome, Source, StepId};
 use crate::realise::{Builder, Context, StepResult, StepResults};
 
 pub struct RunOutcome<'a> {
     pub context: &'a Context<'a>,
-    pub builder: &'a Builder,
     pub results: &'a StepResults,
+    /// Whether the command has made progress, in these results or in earlier ones.
+    pub has_advanced: bool,
 }
 
 impl RunOutcome<'_> {
@@ -25,7 +26,7 @@ impl RunOutcome<'_> {
             [] if roots.iter().any(|root| self.results[root].tree.is_none()) => {
                 Err(match (is_late, has_lost_uploads) {
                     (false, _) => Failure::new("not every target was made"),
-                    (true, false) if !self.has_advanced() => self.no_progress(),
+                    (true, false) if !self.has_advanced => self.no_progress(),
                     (true, false) => self.out_of_time(&suspended),
                     (true, true) => Failure::new("stopped at the deadline, and not all was pushed")
                         .hint("the warning above says why; the work is in this store alone"),
@@ -41,21 +42,6 @@ impl RunOutcome<'_> {
                 Err(Failure::new(format!("{} steps failed: {}", names.len(), names.join(", "))))
             }
         }
-    }
-
-    /// Whether this run has left anything that saves the next one time.
-    pub fn has_advanced(&self) -> bool {
-        let Self { context, builder, .. } = *self;
-        let has_compiled =
-            |id| builder.compiles(context.graph, id).is_some_and(|compiles| compiles.misses > 0);
-        self.results.iter().any(|(&id, result)| match result.outcome {
-            Outcome::Built => true,
-            Outcome::Fetched => !context.is_local(id),
-            // A run that pushes may be followed by one on another machine, which downloads it again.
-            Outcome::Substituted => !context.caches.is_pushing(),
-            Outcome::Suspended => !builder.is_stalled(id) || has_compiled(id),
-            Outcome::Present | Outcome::Failed | Outcome::Skipped => has_compiled(id),
-        })
     }
 
     fn no_progress(&self) -> Failure {
@@ -87,7 +73,25 @@ impl RunOutcome<'_> {
         } else {
             "with this store"
         };
+        let but = if self.context.is_fresh { " without `--fresh`" } else { "" };
         Failure::out_of_time(format!("stopped at the deadline; {kept}"))
-            .hint(format!("the same command goes on from there, {place}"))
+            .hint(format!("the same command{but} goes on from there, {place}"))
     }
+}
+
+/// Whether a run has left anything that saves the next one time.
+pub fn has_advanced(context: &Context<'_>, builder: &Builder, results: &StepResults) -> bool {
+    // A run that pushes may be followed by one on another machine, which has to download again.
+    let keeps_store = !context.caches.is_pushing();
+    results.iter().any(|(&id, result)| match (result.outcome, &context.graph[id].action) {
+        (Outcome::Fetched, Action::Source(Source::Local { .. })) => false,
+        (Outcome::Fetched, Action::Source(Source::Bundled { .. })) => keeps_store,
+        (Outcome::Fetched, _) => keeps_store || context.is_cacheable(id),
+        (Outcome::Substituted, _) => keeps_store,
+        (Outcome::Built, _) => true,
+        _ => {
+            builder.has_saved_new_work(id)
+                || builder.compiles(context.graph, id).is_some_and(|it| it.misses > 0)
+        }
+    })
 }

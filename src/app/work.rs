@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::failure::Failure;
 use super::frontend::Frontend;
 use super::options::Options;
-use super::outcome::RunOutcome;
+use super::outcome::{RunOutcome, has_advanced};
 use crate::bundle::Bundle;
 use crate::cluster::StepFailure;
 use crate::model::{Action, Derivation, Image, StepId, TreeHash, did_you_mean};
@@ -89,23 +89,26 @@ impl Work<'_> {
 
     /// Makes `roots`, showing each failure as it happens.
     pub fn attempt(&self, roots: &[StepId]) -> Result<StepResults, Failure> {
-        Ok(realise::realise(&self.context, &self.builder, roots, &|step, error| {
-            self.ui.show_failure(&self.explain(step, error))
-        })?)
+        self.attempt_with(roots, &|step, error| self.ui.show_failure(&self.explain(step, error)))
+    }
+
+    pub(super) fn attempt_with(
+        &self,
+        roots: &[StepId],
+        on_failure: &dyn Fn(StepId, StepError),
+    ) -> Result<StepResults, Failure> {
+        let results = realise::realise(&self.context, &self.builder, roots, on_failure)?;
+        if has_advanced(&self.context, &self.builder, &results) {
+            self.ui.note_progress();
+        }
+        Ok(results)
     }
 
     /// `Err` unless every root was made, and nothing failed.
     pub fn check(&self, roots: &[StepId], results: &StepResults) -> Result<(), Failure> {
         crate::runtime::check_interrupted()?;
-        let outcome = self.outcome(results);
-        if outcome.has_advanced() {
-            self.ui.note_progress();
-        }
-        outcome.check(roots)
-    }
-
-    pub(super) fn outcome<'r>(&'r self, results: &'r StepResults) -> RunOutcome<'r> {
-        RunOutcome { context: &self.context, builder: &self.builder, results }
+        RunOutcome { context: &self.context, results, has_advanced: self.ui.has_advanced() }
+            .check(roots)
     }
 
     /// Makes `roots`, and gives a way to find their trees.

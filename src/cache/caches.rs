@@ -15,7 +15,7 @@ use super::release::{BUNDLED, Release, ReleaseError, failure_of};
 use super::remote::{Rejection, Remote};
 use super::transfer;
 use crate::model::{BlobHash, Key, Record, Reporter, Task, Tree, TreeHash};
-use crate::runtime::CancelToken;
+use crate::runtime::{CancelToken, parallel_map};
 use crate::store::fs::At;
 use crate::store::{Store, StoreError};
 
@@ -219,9 +219,14 @@ impl<'a> Caches<'a> {
 
     /// Leaves work alone that another machine has taken further, unless told to `replace` it.
     pub fn push_saved_work(&self, saved: &Record, replace: bool) {
-        self.write_to_all(&saved.name, |client, signer| {
+        // In parallel, since a cache that is down is tried until the deadline.
+        parallel_map(&Vec::from_iter(self.writable()), |&(client, _, signer)| {
             let client = Client { pool: self.saved_work_pool.clone(), ..client.clone() };
-            push::saved::push(&client, signer, saved, replace)
+            self.note_failure(
+                &client,
+                &saved.name,
+                push::saved::push(&client, signer, saved, replace),
+            );
         });
     }
 
@@ -273,10 +278,14 @@ impl<'a> Caches<'a> {
         write: impl Fn(&Client<'a>, &SigningKey) -> Result<(), CacheError>,
     ) {
         for (client, _, signer) in self.writable() {
-            if let Err(error) = write(client, signer) {
-                self.failed_uploads.fetch_add(1, Ordering::Relaxed);
-                client.warn_of_failed_push(name, &error);
-            }
+            self.note_failure(client, name, write(client, signer));
+        }
+    }
+
+    fn note_failure(&self, client: &Client<'_>, name: &str, written: Result<(), CacheError>) {
+        if let Err(error) = written {
+            self.failed_uploads.fetch_add(1, Ordering::Relaxed);
+            client.warn_of_failed_push(name, &error);
         }
     }
 

@@ -39,7 +39,7 @@ impl Context<'_> {
         self.graph.private_output(id).filter(|_| self.caches.is_pushing() && !self.is_local(id))
     }
 
-    pub fn is_local(&self, id: StepId) -> bool {
+    fn is_local(&self, id: StepId) -> bool {
         matches!(self.graph[id].action, Action::Source(Source::Local { .. }))
     }
 

@@ -58,7 +58,7 @@ impl Ui {
         if let Some(status) = self.interrupt.exit_status() {
             let message = "interrupted; the steps that had finished are kept";
             failure = Failure { status, ..Failure::new(message) };
-        } else if !self.has_advanced.load(Ordering::Relaxed) {
+        } else if !self.has_advanced() {
             failure = failure.without_progress();
         }
         self.show_failure(&failure);
@@ -93,6 +93,10 @@ impl Frontend for Ui {
 
     fn note_progress(&self) {
         self.has_advanced.store(true, Ordering::Relaxed);
+    }
+
+    fn has_advanced(&self) -> bool {
+        self.has_advanced.load(Ordering::Relaxed)
     }
 
     fn start_relaying(&self) {

@@ -42,8 +42,8 @@ pub struct Builder {
     pub(in crate::realise) jobservers: JobServers,
     helpers: Helpers,
     compiles: Mutex<HashMap<StepId, Compiles>>,
-    /// The builds that were resumed and saved again without having written anything.
-    stalled: Mutex<HashSet<StepId>>,
+    /// The builds that have saved work which they did not have before.
+    advanced: Mutex<HashSet<StepId>>,
 }
 
 impl Builder {
@@ -53,9 +53,8 @@ impl Builder {
             .then(|| self.compiles.locked().get(&id).copied().unwrap_or_default())
     }
 
-    /// Whether a step's saved work is the same as before this run.
-    pub fn is_stalled(&self, id: StepId) -> bool {
-        self.stalled.locked().contains(&id)
+    pub fn has_saved_new_work(&self, id: StepId) -> bool {
+        self.advanced.locked().contains(&id)
     }
 
     pub(in crate::realise) fn build(
@@ -180,13 +179,14 @@ impl Builder {
             }
             BuildEnd::Interrupted(ending, reason, saving) if derivation.is_incremental => {
                 kept_dirs.keep(&attempt, ending.program, ALL_FOLDERS)?;
+                self.advanced.locked().insert(job.id);
                 saving.done();
                 Ok(Built::Stopped { reason, is_saved: true })
             }
             BuildEnd::Interrupted(ending, reason, saving) => {
                 let progress = Progress { phase: before.phase + ending.program, cost: cost() };
                 let saved = SavedWork::of(context, job).save(&attempt, progress)?;
-                self.stalled.locked().extend(saved.is_unchanged.then_some(job.id));
+                self.advanced.locked().extend((!saved.is_unchanged).then_some(job.id));
                 saving.done();
                 drop((task, saving));
                 if matches!(reason, StopReason::Deadline) {

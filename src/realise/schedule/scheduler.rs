@@ -178,7 +178,11 @@ impl<'a> Scheduler<'a> {
             };
             // Jobs are kept back for the builds whose sources are still coming.
             let part = |enough: usize| {
-                let others = self.upcoming.iter().filter(|&&it| it != id).take(enough - 1);
+                let is_held = |it: StepId| {
+                    !self.early_checks.is_empty() && self.graph[it].action.is_resumable()
+                };
+                let others = self.upcoming.iter().take(enough + LOOKAHEAD);
+                let others = others.filter(|&&it| it != id && !is_held(it)).take(enough - 1);
                 Part { own: *own, all: own + others.map(|it| self.nodes[it].minutes).sum::<u64>() }
             };
             let grant =

@@ -142,15 +142,14 @@ fn choice_lookup(call: &Call<'_>, name: &str, arguments: &[Value<'_>]) -> anyhow
         call.lookup(query, format!("choice:{name}"))
     };
     let plain = lookup(arguments.to_string())?;
-    let is_locked = |query: &Query| call.context.answers.borrow().lock.answers.contains_key(query);
-    Ok(match &*call.context.private_read.borrow() {
-        // The function may return private data that is not among its arguments. With a hash of
-        // that data in the question, only a user who has the data can decrypt the answer.
-        Some(read) if !plain.query.as_ref().is_some_and(is_locked) => {
-            lookup(format!("{arguments} {}", read.answers.finalize()))?
-        }
-        _ => plain,
-    })
+    let Some(read) = &*call.context.private_read.borrow() else { return Ok(plain) };
+    // The function may return private data that is not among its arguments. With a hash of that
+    // data in the question, only a user who has the data can decrypt the answer.
+    let secret = lookup(format!("{arguments} {}", read.answers.finalize()))?;
+    if let Some((plain, secret)) = plain.query.as_ref().zip(secret.query.as_ref()) {
+        call.context.answers.borrow_mut().lock.inherit(plain, secret);
+    }
+    Ok(secret)
 }
 
 /// `value` as JSON with sorted keys, which is how the lock will return it.

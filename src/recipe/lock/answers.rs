@@ -140,7 +140,7 @@ impl Answers {
         }
     }
 
-    /// What each `choose` that evaluation has used gave, by its name.
+    /// What each `choose` that evaluation has used gave, by its name. Secret choices are left out.
     pub fn choices(&self) -> BTreeMap<String, serde_json::Value> {
         let choice = |query: &Query| match (query, self.known(query)?) {
             (Query::Choice { name, .. }, Answer::Fact(value)) => {
@@ -148,7 +148,13 @@ impl Answers {
             }
             _ => None,
         };
-        self.used.keys().filter_map(choice).collect()
+        self.used.keys().filter(|it| self.public.contains(it)).filter_map(choice).collect()
+    }
+
+    /// Forgets which answers were used, and by whom, before the recipes are evaluated again.
+    pub fn forget_uses(&mut self) {
+        self.used.clear();
+        self.public.clear();
     }
 
     fn known(&self, query: &Query) -> Option<&Answer> {

@@ -93,6 +93,18 @@ impl Lock {
         Some(())
     }
 
+    /// Gives `secret` the answer to `plain`, if it has none: another target may have made the same
+    /// choice, or an earlier rdrv.
+    pub fn inherit(&mut self, plain: &Query, secret: &Query) {
+        if self.unseal(secret).is_some()
+            && !self.answers.contains_key(secret)
+            && let Some(answer) = self.answers.get(plain).cloned()
+        {
+            self.answers.insert(secret.clone(), answer);
+            self.sealed.insert(secret.clone());
+        }
+    }
+
     /// The answers as the file holds them, with the sealed ones encrypted.
     fn with_seals(&self) -> BTreeMap<Query, Answer> {
         let close = |(query, answer): (Query, Answer)| {

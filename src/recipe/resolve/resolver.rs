@@ -146,8 +146,12 @@ impl Resolver<'_> {
             on_disk.unseal(query);
             !on_disk.answers.contains_key(query)
         });
+        for query in &answers.leaked {
+            on_disk.unseal(query);
+            on_disk.answers.remove(query);
+            lock.answers.remove(query);
+        }
         lock.merge(on_disk);
-        lock.answers.retain(|query, _| !answers.leaked.contains(query));
         lock.note_combinations(targets);
         file.write(&lock)?;
         // The read set now has two versions of the file, which voids this run's receipt. Otherwise

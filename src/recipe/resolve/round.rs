@@ -28,7 +28,7 @@ impl Round {
     /// Also records in the context which answers the targets used.
     pub fn run(recipes: &Recipes<'_>, targets: &[Target]) -> Self {
         let context = &recipes.context;
-        context.answers.borrow_mut().used.clear();
+        context.answers.borrow_mut().forget_uses();
         let results = recipes.evaluate(targets);
         let (pending, mut answers) = (context.pending.borrow(), context.answers.borrow_mut());
         let mut pins = HashMap::new();

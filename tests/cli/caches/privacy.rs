@@ -438,3 +438,28 @@ targets = {"it": it}"#
     project.rdrv("freeze it -o ../it.rdrv --set public=true").succeeds();
     assert_eq!(leaks(&project, &project.outside.join("it.rdrv")), [""; 0]);
 }
+
+#[test]
+fn a_choice_made_from_a_private_file_reaches_no_bundle_and_keeps_an_earlier_pin() {
+    let project = Project::new(
+        r#"
+def it():
+    text = read(local("secret", private = True), "file")
+    print("chose", len(choose("it", lambda: text)))
+    return local("open")
+targets = {"it": it, "open": local("open")}"#,
+    );
+    project.write("secret/file", MARKER);
+    project.write("open/file", "");
+    project.rdrv("freeze it -o ../out.rdrv").succeeds();
+    assert_eq!(leaks(&project, &project.outside.join("out.rdrv")), [""; 0]);
+
+    // As the first release locked it.
+    let lock = "derivations/tracks/default.lock";
+    let fact = "ask = 'choice'\nname = 'it'\narguments = '[]'\nanswer = 'old'";
+    project.write(lock, format!("format = 1\n[[fact]]\n{fact}\n"));
+    project.rdrv("plan it --locked").succeeds().says(&["chose 3"]);
+    project.rdrv("update open").succeeds();
+    assert!(!project.read(lock).contains("choice"));
+    project.rdrv("plan it --locked").succeeds().says(&["chose 3"]);
+}

@@ -80,7 +80,7 @@ fn a_step_that_can_save_nothing_at_the_deadline_is_not_offered_again() {
         cached.rdrv(&cached.reading("b", &format!("ci matrix --from run --run {run}"))).succeeds()
     };
     cached
-        .rdrv(&cached.pushing("a", "job tools --from run --run 1 --deadline 3s"))
+        .rdrv(&cached.pushing("new", "job tools --from run --run 1 --deadline 3s"))
         .exits(1)
         .says(&["`tools` failed: the time limit came"]);
     matrix("1").says(&["jobs=[]", r#"missing=["final.gfx900"]"#]);
