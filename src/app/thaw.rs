@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use walkdir::WalkDir;
+
 use super::failure::Failure;
 use super::frontend::Frontend;
 use super::options::{Options, quoted};
@@ -47,9 +49,15 @@ pub fn thaw(options: &Options, ui: &dyn Frontend, folder: &Path) -> Result<Thawe
 }
 
 /// `local` takes an ignored file only if git tracks it, as git did where the bundle was frozen.
-fn track_in_git(folder: &Path, files: &[String]) -> Result<(), git2::Error> {
+fn track_in_git(folder: &Path, paths: &[String]) -> anyhow::Result<()> {
     let repository = git2::Repository::init(folder)?;
     let mut index = repository.index()?;
-    files.iter().try_for_each(|file| index.add_path(Path::new(file)))?;
-    index.write()
+    for entry in paths.iter().flat_map(|it| WalkDir::new(folder.join(it)).follow_root_links(false))
+    {
+        let entry = entry?;
+        if !entry.file_type().is_dir() {
+            index.add_path(entry.path().strip_prefix(folder)?)?;
+        }
+    }
+    Ok(index.write()?)
 }

@@ -28,9 +28,11 @@ pub fn write(
     // The user knows the folder by its final name.
     let failed =
         |source| StoreError::Io { action: "write", path: folder.to_owned(), source }.into();
+    // libgit2 makes paths absolute.
+    let is_inside = |path: &Path| path.iter().any(|name| Some(name) == root.file_name());
     fill(store, graph, stages, root, task).map_err(|error| match error {
         CheckoutError::Git(error) => failed(std::io::Error::other(error.message())),
-        CheckoutError::Store(StoreError::Io { path, source, .. }) if path.starts_with(root) => {
+        CheckoutError::Store(StoreError::Io { path, source, .. }) if is_inside(&path) => {
             failed(source)
         }
         error => error,

@@ -92,6 +92,8 @@ impl Stuck {
 
 /// The best of three counts, since a busy machine may not run rdrv at all for a second.
 fn answers_within_a_second(signal: Signal, set_up: fn() -> Stuck) {
+    // Under `nohup` rdrv would inherit an ignored SIGHUP. A handler is not inherited.
+    signal_hook::flag::register(Signal::SIGHUP as i32, Arc::default()).unwrap();
     let mut times = Vec::new();
     while times.last().is_none_or(|it| *it > Duration::from_secs(1)) {
         assert!(times.len() < 3, "{times:?}");
@@ -306,17 +308,27 @@ fn store_under_gc() -> Stuck {
 #[test]
 fn a_signal_ends_the_wait_for_another_rdrv() {
     require!("busybox");
+    answers_within_a_second(Signal::SIGINT, another_rdrv);
+    keeps_the_deadline(another_rdrv);
+}
+
+fn another_rdrv() -> Stuck {
+    struct KillOnDrop(std::process::Child);
+    impl Drop for KillOnDrop {
+        fn drop(&mut self) {
+            let _ = self.0.kill().and_then(|()| self.0.wait());
+        }
+    }
     let marker = marker();
     let main = BUILD.replace("touch /out/it", &format!("sleep {marker}"));
     let stuck = Stuck::saying("for another rdrv", &main, "realise it");
-    let mut other = stuck.cached.spawn("realise it");
+    let other = KillOnDrop(stuck.cached.spawn("realise it"));
     wait_for_sleepers(&marker, 1);
-    let rdrv = stuck.start(&[]);
-    wait_until("rdrv waits", || (stuck.is_waiting)(&stuck.cached));
-    kill(Pid::from_raw(rdrv.id().cast_signed()), Signal::SIGINT).unwrap();
-    stuck.finish(rdrv).exits(130).says(&["interrupted"]);
-    stuck.finish(stuck.start(&["--deadline", "2s"])).says(&["deadline"]);
-    other.kill().and_then(|()| other.wait()).unwrap();
+    let is_waiting = move |project: &Project| {
+        let _lives_as_long_as_this = &other;
+        (stuck.is_waiting)(project)
+    };
+    Stuck { is_waiting: Box::new(is_waiting), ..stuck }
 }
 
 #[test]
