@@ -20,7 +20,7 @@ use crate::realise::error::StepError;
 use crate::realise::job::Job;
 use crate::realise::resources::Share;
 use crate::realise::resume::{ALL_FOLDERS, BUILD_FOLDERS, KeptDirs, SavedWork};
-use crate::runtime::Locked;
+use crate::runtime::{Locked, SaveGuard};
 use crate::sandbox::{ExitReport, Helpers, Sandbox};
 use crate::store::fs;
 
@@ -153,8 +153,12 @@ impl Builder {
                     kept_dirs.keep(&attempt, derivation.run.len(), BUILD_FOLDERS)?;
                 }
                 let output = Built::Output(tree.inspect(|_| task.done())?, cost());
-                // A long build's folders are removed at once, since the next step may need the room.
-                if !derivation.is_long() {
+                if derivation.is_long() {
+                    // At once, since the next step may need the room. A signal must not end the
+                    // process meanwhile, as the record is not written yet.
+                    let _guard = SaveGuard::new();
+                    drop(attempt);
+                } else {
                     store.session().remove_in_background(attempt);
                 }
                 Ok(output)
@@ -189,6 +193,8 @@ impl Builder {
                 self.advanced.locked().extend((!saved.is_unchanged).then_some(job.id));
                 saving.done();
                 drop((task, saving));
+                // Removing a large folder would use up the time in which the compiles are kept.
+                store.session().remove_in_background(attempt);
                 if matches!(reason, StopReason::Deadline) {
                     SavedWork::of(context, job).push(&saved.record);
                 }
@@ -196,6 +202,7 @@ impl Builder {
             }
             BuildEnd::Killed(reason) => {
                 Self::warn_of_lost_work(context, name, reason, can_resume(job), services);
+                store.session().remove_in_background(attempt);
                 Ok(Built::Stopped { reason, is_saved: false })
             }
         }
