@@ -29,6 +29,9 @@ pub fn run(Request { folder, spec }: &Request) -> Result<ExitReport, SetupError>
         limits::set_for_build().during(Stage::Start, "set its resource limits")?;
     }
     limit_to_cores(spec).during(Stage::Start, "set its CPU affinity")?;
+    if !spec.is_attached {
+        start_session().during(Stage::Start, "start a session")?;
+    }
     mounts::enter_root(spec)?;
     protect_from_programs(spec)
         .during(Stage::Start, "protect its first process from its programs")?;
@@ -61,15 +64,20 @@ fn limit_to_cores(spec: &Spec) -> io::Result<()> {
     Ok(sched_setaffinity(Pid::this(), &cpu_set(&spec.cores)?)?)
 }
 
+/// Call it while `/proc` is still writable.
+fn start_session() -> io::Result<()> {
+    setsid()?;
+    // Linux may schedule each session as a group, and then heeds only the group's own niceness.
+    if let Ok(niceness @ 1..) = getpriority_process(None) {
+        let _ = std::fs::write("/proc/self/autogroup", niceness.to_string());
+    }
+    Ok(())
+}
+
 fn protect_from_programs(spec: &Spec) -> io::Result<()> {
     // Otherwise `/proc/1/exe` and `/proc/1/fd` would lead out to the host.
     set_dumpable(false)?;
     if !spec.is_attached {
-        setsid()?;
-        // Linux may schedule each session as a group, and then heeds only the group's own niceness.
-        if let Ok(niceness @ 1..) = getpriority_process(None) {
-            let _ = std::fs::write("/proc/self/autogroup", niceness.to_string());
-        }
         // The host decides where core dumps go, and may hand them to a program of its own.
         setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
     }
