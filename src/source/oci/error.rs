@@ -1,3 +1,5 @@
+use std::io;
+
 use crate::model::{Diagnostic, Sha256};
 
 #[derive(Debug, thiserror::Error)]
@@ -12,6 +14,8 @@ pub enum OciError {
     WhichTag(String),
     #[error("it is not an image, or does not match its digest")]
     Malformed,
+    #[error("cannot read `{path}` in the image's layout")]
+    Unreadable { path: String, source: io::Error },
 }
 
 impl Diagnostic for OciError {
@@ -23,6 +27,10 @@ impl Diagnostic for OciError {
                 "use a cache or a bundle that has it, or lock the current one with `rdrv update`"
             }
             Self::OtherPlatform(_) | Self::Malformed => "name another image",
+            Self::Unreadable { source, .. } if source.kind() == io::ErrorKind::NotFound => {
+                "the layout is incomplete: copy it again"
+            }
+            Self::Unreadable { .. } => "check the file's permissions, and its disk",
         };
         Some(hint.to_owned())
     }

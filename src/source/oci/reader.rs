@@ -11,6 +11,7 @@ use crate::model::{Sha256, Sha256Writer, TreePath};
 use crate::net::Registry;
 use crate::source::SourceError;
 use crate::source::archive::{Member, Unpacker};
+use crate::store::StoreError;
 
 const MAX_DOCUMENT_SIZE: u64 = 16 << 20;
 
@@ -53,7 +54,7 @@ pub type Open<'a> = &'a (dyn Fn(&str) -> io::Result<File> + Sync);
 pub struct Layout<'a>(pub Open<'a>);
 
 impl Layout<'_> {
-    pub fn version_of(&self, tag: Option<&str>) -> Result<String, OciError> {
+    pub fn version_of(&self, tag: Option<&str>) -> Result<String, SourceError> {
         let index = serde_json::from_slice::<Manifest>(&self.read("index.json")?).ok();
         let images = index
             .and_then(|it| it.manifests)
@@ -67,14 +68,23 @@ impl Layout<'_> {
             Some(tag) => tags.iter().position(|it| *it == tag),
             None => images.iter().all(|it| it.digest == images[0].digest).then_some(0),
         };
-        place.map(|it| images[it].digest.clone()).ok_or_else(|| OciError::WhichTag(tags.join(", ")))
+        let place = place.ok_or_else(|| OciError::WhichTag(tags.join(", ")))?;
+        Ok(images[place].digest.clone())
     }
 
-    fn read(&self, path: &str) -> Result<Vec<u8>, OciError> {
+    fn read(&self, path: &str) -> Result<Vec<u8>, SourceError> {
         let mut bytes = Vec::new();
         let read =
             self.0(path).and_then(|file| file.take(MAX_DOCUMENT_SIZE).read_to_end(&mut bytes));
-        read.map(|_| bytes).map_err(|_| OciError::Malformed)
+        read.map(|_| bytes).map_err(unreadable(path))
+    }
+}
+
+/// A file that cannot be read says nothing about the image.
+fn unreadable(path: &str) -> impl FnOnce(io::Error) -> SourceError {
+    move |error| match StoreError::carried_by(error) {
+        Ok(error) => error.into(),
+        Err(source) => OciError::Unreadable { path: path.to_owned(), source }.into(),
     }
 }
 
@@ -95,14 +105,15 @@ impl ImageReader for Layout<'_> {
         unpacker: &Unpacker<'_>,
         on_progress: &dyn Fn(u64),
     ) -> Unpacked {
-        Ok(self.0(&format!("blobs/sha256/{digest}")).and_then(|mut file| {
-            let mut hasher = Sha256Writer::new(io::sink());
-            let size = io::copy(&mut BufReader::with_capacity(1 << 20, &mut file), &mut hasher)?;
-            if hasher.finish().1 != digest {
-                return Err(io::Error::other("it does not match its digest"));
-            }
-            file.rewind()?;
-            unpacker.layer(BufReader::with_capacity(256 << 10, file)).inspect(|_| on_progress(size))
-        }))
+        let path = format!("blobs/sha256/{digest}");
+        let mut file = self.0(&path).map_err(unreadable(&path))?;
+        let mut hasher = Sha256Writer::new(io::sink());
+        let size = io::copy(&mut BufReader::with_capacity(1 << 20, &mut file), &mut hasher)
+            .and_then(|size| file.rewind().map(|()| size))
+            .map_err(unreadable(&path))?;
+        if hasher.finish().1 != digest {
+            return Ok(Err(io::Error::other("it does not match its digest")));
+        }
+        Ok(unpacker.layer(BufReader::with_capacity(256 << 10, file)).inspect(|_| on_progress(size)))
     }
 }

@@ -192,3 +192,22 @@ fn a_signal_to_run_reaches_the_program() {
     send_signal(&rdrv, nix::sys::signal::Signal::SIGTERM);
     project.finish(rdrv).exits(5).says(&["caught"]);
 }
+
+#[test]
+fn a_layouts_file_that_cannot_be_read_is_named_with_the_systems_reason() {
+    let mut project = image_project!();
+    project.realise("final.gfx900");
+    project.sh("cp -rL result/final.gfx900 ../layout; chmod -R u+w ../layout");
+    project.drop_privileges();
+    let layer = project.sh("cd ../layout; ls -S blobs/sha256/* | head -n 1");
+    for file in ["index.json", layer.trim()] {
+        let message = format!("cannot read `{file}` in the image's layout");
+        project.sh(&format!("chmod 0 ../layout/{file}"));
+        project.rdrv("inspect ../layout").exits(1).says(&[&message, "Permission denied"]);
+        project.sh(&format!("chmod 644 ../layout/{file}; mv ../layout/{file} ../away"));
+        project.rdrv("inspect ../layout").exits(1).says(&[&message, "incomplete"]);
+        project.sh(&format!("mv ../away ../layout/{file}"));
+    }
+    project.write("../layout/index.json", "[");
+    project.rdrv("inspect ../layout").exits(1).says(&["it is not an image"]);
+}
