@@ -15,6 +15,9 @@ source tests/tools.sh
 install_packages busybox-static jq skopeo umoci util-linux
 unpack_servers
 [[ -n ${RDRV-} ]] || cargo build --release --locked
+# No test may ask a cloud for credentials.
+export AWS_EC2_METADATA_DISABLED=true
+unset "${!AWS_CONTAINER_@}"
 export RDRV_STORE=${RDRV_STORE:-$checkout/store}
 
 remove_tree() { "$checkout/tests/remove-tree" "$@"; }

@@ -6,10 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::failure::Failure;
-use crate::cache::Aws;
 use crate::gpu;
 use crate::model::Arch;
-use crate::net::CredentialFiles;
+use crate::net::{Aws, CredentialFiles};
 use crate::source::Tools;
 use crate::source::debian::AptConfig;
 use crate::source::wheels::Indexes;
@@ -89,14 +88,27 @@ pub fn credential_files() -> CredentialFiles {
     let docker = path("DOCKER_CONFIG")
         .or_else(|| at_home(".docker"))
         .map(|folder| folder.join("config.json"));
-    let podman = path("XDG_RUNTIME_DIR").map(|folder| folder.join("containers/auth.json"));
+    let podman = |folder: PathBuf| folder.join("containers/auth.json");
+    let of_session = path("XDG_RUNTIME_DIR").map(podman).or_else(|| {
+        let usual = format!("/run/containers/{}/auth.json", nix::unistd::getuid());
+        Some(PathBuf::from(usual)).filter(|it| it.is_file())
+    });
+    let lasting = path("XDG_CONFIG_HOME").or_else(|| at_home(".config")).map(podman);
+    let in_order = [path("REGISTRY_AUTH_FILE"), of_session, lasting, docker];
     CredentialFiles {
         netrc: path("NETRC").or_else(|| at_home(".netrc")),
-        registry_configs: [path("REGISTRY_AUTH_FILE"), docker, podman]
-            .into_iter()
-            .flatten()
-            .collect(),
+        registry_configs: in_order.into_iter().flatten().collect(),
     }
+}
+
+/// The host of a GitHub Enterprise Server's registry, and the address of the server's API.
+pub fn github_enterprise() -> Result<Option<(String, url::Url)>, Failure> {
+    let Some(host) = text("RDRV_GITHUB_REGISTRY") else { return Ok(None) };
+    let api = text("GITHUB_API_URL").and_then(|it| it.parse().ok()).ok_or_else(|| {
+        Failure::bad_input("RDRV_GITHUB_REGISTRY is set, but GITHUB_API_URL is not an address")
+            .hint("set it to the server's API, as in https://github.example/api/v3")
+    })?;
+    Ok(Some((host, api)))
 }
 
 /// The TLS library reads SSL_CERT_FILE and SSL_CERT_DIR itself.
@@ -107,13 +119,10 @@ pub fn ca_bundles() -> Vec<PathBuf> {
 }
 
 pub fn aws() -> Aws {
-    Aws {
-        access_key: text("AWS_ACCESS_KEY_ID"),
-        secret_key: text("AWS_SECRET_ACCESS_KEY"),
-        session_token: text("AWS_SESSION_TOKEN"),
-        region: text("AWS_REGION").or_else(|| text("AWS_DEFAULT_REGION")),
-        endpoint: text("AWS_ENDPOINT_URL_S3").or_else(|| text("AWS_ENDPOINT_URL")),
-    }
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let variables =
+        names.filter(|it| it.starts_with("AWS_")).filter_map(|it| Some((it.clone(), text(&it)?)));
+    Aws::new(variables.collect(), std::env::home_dir())
 }
 
 pub fn local_arches() -> BTreeSet<Arch> {

@@ -75,6 +75,7 @@ impl<'a> Workspace<'a> {
             is_offline: self.options.offline,
             idle_timeout: host::idle_timeout()?,
             credentials: host::credential_files(),
+            github_enterprise: host::github_enterprise()?,
             ca_bundles: host::ca_bundles(),
             mirrors: self.config.mirrors.clone(),
         }))

@@ -15,7 +15,7 @@ mod release;
 mod remote;
 mod transfer;
 
-pub use backend::{Address, Aws};
+pub use backend::Address;
 pub use caches::Caches;
 pub use format::{PublicKey, SigningKey};
 pub use gc::{Retention, collect_garbage};

@@ -6,12 +6,12 @@ use std::mem::{Discriminant, discriminant};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use super::backend::{Address, Aws, Backend, Kind, Name};
+use super::backend::{Address, Backend, Name};
 use super::error::CacheError;
 use super::format::{Entry, FORMAT, Flaw, MAX_ENTRY_SIZE, PublicKey, Slot};
 use super::health::Health;
 use crate::model::{Diagnostic, Reporter, format_number};
-use crate::net::{Net, NetError};
+use crate::net::{Aws, Net, NetError};
 use crate::runtime::{CancelToken, Locked, check_interrupted, parallel_map};
 
 const FORMAT_PREFIX: &str = "rdrv cache ";
@@ -61,7 +61,7 @@ impl Remote {
         net: &Net,
         aws: &Aws,
     ) -> Result<Self, &'static str> {
-        Ok(Self::on(address.open(net, aws)?, address, is_writable))
+        Ok(Self::on(address.open(is_writable, net, aws)?, address, is_writable))
     }
 
     pub(super) fn on(backend: Arc<dyn Backend>, address: Address, is_writable: bool) -> Self {
@@ -138,7 +138,7 @@ impl Remote {
     }
 
     fn read_format(&self) -> Result<bool, CacheError> {
-        let Some(text) = self.backend.get(&format_name(), 1 << 20)? else { return Ok(false) };
+        let Some(text) = self.backend.get(&Name::format(), 1 << 20)? else { return Ok(false) };
         match format_number(&text, FORMAT_PREFIX) {
             Some(FORMAT) => Ok(true),
             Some(newer) if newer > FORMAT => Err(CacheError::NewerFormat(newer)),
@@ -149,7 +149,7 @@ impl Remote {
     pub(super) fn write_format(&self) -> Result<(), CacheError> {
         if !self.has_format()? {
             self.request(|backend| {
-                backend.create(&format_name(), format!("{FORMAT_PREFIX}{FORMAT}\n").into())
+                backend.create(&Name::format(), format!("{FORMAT_PREFIX}{FORMAT}\n").into())
             })?;
             *self.state.has_format.locked() = Some(true);
         }
@@ -253,8 +253,4 @@ impl Remote {
                 .warn(&(causes.fold(message, |text, cause| format!("{text}: {cause}")) + &hint));
         }
     }
-}
-
-fn format_name() -> Name {
-    Kind::Meta.named("format")
 }

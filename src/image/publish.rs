@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::ImageError;
 use super::layout::Layout;
-use crate::model::Task;
+use crate::model::{Blob, Sha256, Task};
 use crate::net::Registry;
 use crate::runtime::parallel_map;
 use crate::store::Store;
@@ -32,7 +32,7 @@ pub fn publish(
     }
 
     let total = missing.iter().map(|((_, blob), _)| blob.size).sum();
-    let uploads = parallel_map(&missing, |((digest, blob), sent)| {
+    let upload = |((digest, blob), sent): &((Sha256, Blob), AtomicU64)| {
         registry.put_blob((*digest, blob.size), || store.blobs.open(blob), &|bytes| {
             sent.store(bytes, Ordering::Relaxed);
             task.bytes(
@@ -40,8 +40,11 @@ pub fn publish(
                 Some(total),
             );
         })
-    });
-    uploads.into_iter().collect::<Result<(), _>>()?;
+    };
+    match registry.limits_upload_time() {
+        true => missing.iter().try_for_each(upload)?,
+        false => parallel_map(&missing, upload).into_iter().collect::<Result<(), _>>()?,
+    }
 
     let manifest = store.blobs.read(&layout.content(&layout.descriptor)?.1)?.into();
     tags.iter().try_for_each(|tag| registry.put_manifest(tag, &manifest))?;

@@ -6,8 +6,8 @@ use regex::{Captures, Regex};
 use url::Url;
 
 /// Shorter values, as in `?v=1`, are not secrets, and would match all over a message.
-const MIN_SECRET_LENGTH: usize = 6;
-const HIDDEN: &str = "***";
+pub(super) const MIN_SECRET_LENGTH: usize = 6;
+pub(super) const HIDDEN: &str = "***";
 
 /// An address without its user part, query and fragment. Messages and logs hold no other form.
 /// The address need not be valid.

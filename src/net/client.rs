@@ -9,7 +9,7 @@ use reqwest::{Certificate, Client, Method, RequestBuilder, StatusCode, header};
 use url::Url;
 
 use super::address::shown;
-use super::credentials::{CredentialFiles, Login};
+use super::credentials::{CredentialFiles, Login, secrets_in};
 use super::error::NetError;
 use super::mirrors::Mirrors;
 use super::redirect::{self, MAX_REDIRECTS, is_same_server};
@@ -29,6 +29,8 @@ pub struct NetConfig {
     /// Trusted beside the system's own certificates.
     pub ca_bundles: Vec<PathBuf>,
     pub mirrors: Mirrors,
+    /// The registry of a GitHub Enterprise Server: its host, and the address of the server's API.
+    pub github_enterprise: Option<(String, Url)>,
 }
 
 /// Clones share their connections.
@@ -38,11 +40,24 @@ pub struct Net {
     /// Made on first use: loading the root certificates takes longer than a run with nothing to do.
     client: Arc<OnceLock<Client>>,
     cancel: CancelToken,
+    idle_timeout: Duration,
+    uses_proxies: bool,
 }
 
 impl Net {
     pub fn new(config: NetConfig) -> Self {
-        Self { config: config.into(), client: Arc::default(), cancel: CancelToken::Work }
+        Self {
+            idle_timeout: config.idle_timeout,
+            config: config.into(),
+            client: Arc::default(),
+            cancel: CancelToken::Work,
+            uses_proxies: true,
+        }
+    }
+
+    /// A clone for a service beside this machine, whose answers no proxy may see.
+    pub(super) fn without_proxies(&self, idle_timeout: Duration) -> Self {
+        Self { client: Arc::default(), idle_timeout, uses_proxies: false, ..self.clone() }
     }
 
     /// A clone whose requests and retries are cancelled by `cancel`.
@@ -59,7 +74,7 @@ impl Net {
     }
 
     pub fn idle_timeout(&self) -> Duration {
-        self.config.idle_timeout
+        self.idle_timeout
     }
 
     /// Fails under `--offline`, naming `what` needed the network.
@@ -67,8 +82,12 @@ impl Net {
         if self.is_offline() { Err(NetError::Offline(what.to_string())) } else { Ok(()) }
     }
 
-    pub(super) fn registry_login(&self, host: &str) -> Result<Option<Login>, NetError> {
-        self.config.credentials.for_registry(host, self.cancel)
+    pub(super) fn config(&self) -> &NetConfig {
+        &self.config
+    }
+
+    pub(super) fn cancel_token(&self) -> CancelToken {
+        self.cancel
     }
 
     /// Tries again, with exponential back-off, while the error is an outage.
@@ -80,7 +99,7 @@ impl Net {
         self.with_retries_if(NetError::is_outage, on_timeout, attempt)
     }
 
-    pub(super) fn with_retries_if<T>(
+    pub fn with_retries_if<T>(
         &self,
         is_transient: impl Fn(&NetError) -> bool,
         on_timeout: OnTimeout,
@@ -106,8 +125,9 @@ impl Net {
             };
             let builder = self.client()?.request(method.clone(), url.clone()).headers(allowed);
             let (has_body, copy) = (body.is_some(), body.as_ref().and_then(Body::try_clone));
-            let response =
+            let mut response =
                 self.send_once(&url, builder, std::mem::replace(&mut body, copy), on_progress)?;
+            response.secrets = secrets_in(&headers);
             let Some(next) = redirect::target(&response)? else { return Ok(response) };
             let becomes_get = match response.status() {
                 StatusCode::SEE_OTHER => method != Method::HEAD,
@@ -184,7 +204,8 @@ impl Net {
             reason = "ring lacks post-quantum key exchange, but builds much faster than aws-lc"
         )]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = Client::builder()
+        let builder = Client::builder();
+        let client = if self.uses_proxies { builder } else { builder.no_proxy() }
             .user_agent(concat!("rdrv/", env!("CARGO_PKG_VERSION")))
             // `send` follows redirects, and sends no Referer.
             .redirect(reqwest::redirect::Policy::none())

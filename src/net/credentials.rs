@@ -1,26 +1,18 @@
 //! Credentials where users keep them. No type here can be printed.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::header::HeaderValue;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use serde::Deserialize;
 use url::Url;
 
-use super::NetError;
-use crate::runtime::{self, CancelToken};
-use crate::store::fs;
-
-const DOCKER_HUB: &str = "https://index.docker.io/v1/";
-/// The user name with which a credential helper marks its secret as an OAuth refresh token.
-pub(super) const IDENTITY_TOKEN: &str = "<token>";
+use super::address::MIN_SECRET_LENGTH;
 
 #[derive(Default)]
 pub struct CredentialFiles {
     pub netrc: Option<PathBuf>,
-    /// Docker's `config.json`, and Podman's files of the same form, in order.
+    /// Podman's files and Docker's `config.json`, which have one form, in order.
     pub registry_configs: Vec<PathBuf>,
 }
 
@@ -33,6 +25,13 @@ pub struct Login {
 }
 
 impl Login {
+    /// From `user:password` in Base64.
+    pub(super) fn decode(text: &str) -> Option<Self> {
+        let pair = String::from_utf8(BASE64_STANDARD.decode(text.trim()).ok()?).ok()?;
+        let (user, password) = pair.split_once(':')?;
+        Some(Self { user: user.to_owned(), password: password.trim_matches('\0').to_owned() })
+    }
+
     /// The value of an `Authorization` header.
     pub fn header(&self) -> Option<HeaderValue> {
         basic(format!("{}:{}", self.user, self.password).as_bytes())
@@ -56,96 +55,21 @@ pub(super) fn sensitive_header(text: String) -> Option<HeaderValue> {
     Some(value)
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct DockerConfig {
-    auths: HashMap<String, DockerAuth>,
-    creds_store: String,
-    cred_helpers: HashMap<String, String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct DockerAuth {
-    auth: String,
-    username: String,
-    password: String,
-    identitytoken: String,
+/// The token in a request's `Authorization` header, and the password if it encodes one.
+pub(super) fn secrets_in(headers: &HeaderMap) -> Vec<String> {
+    let value = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    let token = value.rsplit(' ').next().unwrap_or(value);
+    let password = Login::decode(token).map(|login| login.password);
+    password
+        .into_iter()
+        .chain([token.to_owned()])
+        .filter(|it| it.len() >= MIN_SECRET_LENGTH)
+        .collect()
 }
 
 impl CredentialFiles {
     pub(super) fn netrc_login(&self, host: &str) -> Option<Login> {
         parse_netrc(&String::from_utf8_lossy(&std::fs::read(self.netrc.as_ref()?).ok()?), host)
-    }
-
-    /// `host` includes any port.
-    pub(super) fn for_registry(
-        &self,
-        host: &str,
-        cancel: CancelToken,
-    ) -> Result<Option<Login>, NetError> {
-        for path in &self.registry_configs {
-            if let Some(login) = from_docker_config(path, host, cancel)? {
-                return Ok(Some(login));
-            }
-        }
-        Ok(self.netrc_login(host.rsplit_once(':').map_or(host, |(name, _)| name)))
-    }
-}
-
-fn from_docker_config(
-    path: &Path,
-    host: &str,
-    cancel: CancelToken,
-) -> Result<Option<Login>, NetError> {
-    let Some(bytes) = fs::read_if_present(path)? else { return Ok(None) };
-    let text = String::from_utf8_lossy(&bytes);
-    // serde's own message may quote the value, which may be a secret.
-    let config: DockerConfig =
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
-            NetError::Credentials {
-                from: path.display().to_string(),
-                problem: format!("line {} is not as Docker writes it", error.line()),
-            }
-        })?;
-    let server = if host == "docker.io" { DOCKER_HUB } else { host };
-    let helper = config.cred_helpers.get(server).unwrap_or(&config.creds_store);
-    if !helper.is_empty()
-        && let Some(login) = from_helper(helper, server, cancel)?
-    {
-        return Ok(Some(login));
-    }
-    let host_of = |key: &str| {
-        key.split("://").last().and_then(|rest| rest.split('/').next()).map(str::to_owned)
-    };
-    let entry =
-        config.auths.into_iter().find(|(key, _)| host_of(key) == host_of(server) || key == host);
-    Ok(entry.and_then(|(_, entry)| entry.login()))
-}
-
-impl DockerAuth {
-    fn login(self) -> Option<Login> {
-        if !self.identitytoken.is_empty() {
-            return Some(Login { user: IDENTITY_TOKEN.to_owned(), password: self.identitytoken });
-        }
-        if !self.username.is_empty() {
-            return Some(Login { user: self.username, password: self.password });
-        }
-        let pair = String::from_utf8(BASE64_STANDARD.decode(self.auth.trim()).ok()?).ok()?;
-        pair.split_once(':')
-            .map(|(user, password)| Login { user: user.to_owned(), password: password.to_owned() })
-    }
-}
-
-fn from_helper(helper: &str, server: &str, cancel: CancelToken) -> Result<Option<Login>, NetError> {
-    let program = format!("docker-credential-{helper}");
-    let failure = |problem: String| NetError::Credentials { from: program.clone(), problem };
-    let output = runtime::output(Command::new(&program).arg("get"), server.as_bytes(), cancel)?;
-    let output = output.map_err(|error| failure(error.to_string()))?;
-    match serde_json::from_slice(&output.stdout) {
-        Ok(login) if output.status.success() => Ok(Some(login)),
-        _ if String::from_utf8_lossy(&output.stdout).contains("credentials not found") => Ok(None),
-        _ => Err(failure(format!("the helper gave none ({})", output.status))),
     }
 }
 

@@ -4,6 +4,7 @@ use reqwest::StatusCode;
 use url::Url;
 
 use super::address::shown;
+use super::reason::Reason;
 use crate::model::{Cancelled, Diagnostic};
 use crate::store::StoreError;
 
@@ -13,8 +14,13 @@ pub enum NetError {
     Offline(String),
     #[error("cannot set up an HTTP client")]
     Client(#[source] reqwest::Error),
-    #[error("`{url}` answered {status}")]
-    Status { url: String, status: StatusCode, retry_after: Option<Duration> },
+    #[error("`{url}` answered {status}{}", reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default())]
+    Status {
+        url: String,
+        status: StatusCode,
+        retry_after: Option<Duration>,
+        reason: Option<Box<Reason>>,
+    },
     #[error("`{url}` went silent")]
     Timeout { url: String },
     #[error("the transfer with `{url}` failed")]
@@ -27,6 +33,12 @@ pub enum NetError {
     BadMirror(String),
     #[error("cannot get credentials from `{from}`: {problem}")]
     Credentials { from: String, problem: String },
+    #[error("cannot get AWS credentials: {0}")]
+    AwsCredentials(String),
+    #[error("the upload took longer than the ten minutes that GitHub's registry allows")]
+    UploadTooSlow(#[source] Box<Self>),
+    #[error("GitHub's packages API refuses to delete from `{repository}`")]
+    GithubPackages { repository: String, source: Box<Self> },
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -64,6 +76,19 @@ impl NetError {
         }
     }
 
+    /// What the service itself has said.
+    pub fn reason(&self) -> Option<&Reason> {
+        match self {
+            Self::Status { reason, .. } => reason.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The service's own code for the error, or else nothing.
+    pub fn code(&self) -> &str {
+        self.reason().map_or("", |it| &it.code)
+    }
+
     pub fn is_cancelled(&self) -> bool {
         matches!(self, Self::Store(StoreError::Cancelled(_)))
     }
@@ -71,6 +96,8 @@ impl NetError {
     /// Whether the server or the network is failing, as opposed to refusing this request.
     pub fn is_outage(&self) -> bool {
         matches!(self, Self::Timeout { .. } | Self::Transfer { .. })
+            // S3 gives these the statuses 400 and 409.
+            || ["RequestTimeout", "OperationAborted", "ConditionalRequestConflict"].contains(&self.code())
             || self.status().is_some_and(|status| {
                 status.is_server_error()
                     || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS]
@@ -87,6 +114,9 @@ impl From<Cancelled> for NetError {
 
 impl Diagnostic for NetError {
     fn hint(&self) -> Option<String> {
+        if let Some(hint) = self.reason().and_then(Reason::hint) {
+            return Some(hint.to_owned());
+        }
         let hint = match self {
             Self::Offline(_) => "run once without `--offline`",
             Self::Client(_) => {
@@ -94,14 +124,22 @@ impl Diagnostic for NetError {
             }
             Self::BadMirror(_) => "check `[mirrors]`: each value replaces its prefix literally",
             Self::Credentials { .. } => "correct the file or the helper, or log in again",
+            Self::AwsCredentials(_) => {
+                "correct the profile or the role, or run `aws sso login`; a public bucket can be read as s3://bucket?anonymous"
+            }
+            Self::UploadTooSlow(_) => "push from a faster network, or make the layers smaller",
+            Self::GithubPackages { .. } => {
+                "log in with a token that has read:packages and delete:packages; a workflow needs the package's Admin role"
+            }
             Self::Status { status: StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, .. } => {
-                "check your credentials: `docker login` for a registry, the AWS variables and s3:ListBucket for S3, ~/.netrc for other servers"
+                "check your credentials: `docker login` for a registry, an AWS profile and s3:ListBucket for S3, ~/.netrc for other servers"
             }
             Self::Status { status: StatusCode::METHOD_NOT_ALLOWED, .. } => {
                 "the server must allow this kind of request"
             }
             Self::Store(error) => return error.hint(),
             _ if self.is_outage() => "check the address, the network and any proxy, then try again",
+            _ if self.reason().is_some() => "correct what the server names, then try again",
             _ => "check the address",
         };
         Some(hint.to_owned())

@@ -1,6 +1,7 @@
 //! HTTP and registries: one client for the process, with retries, idle timeouts and cancellation.
 
 mod address;
+mod aws;
 mod client;
 mod credentials;
 mod download;
@@ -8,6 +9,7 @@ mod encoding;
 mod error;
 mod mirrors;
 mod page;
+mod reason;
 mod redirect;
 mod registry;
 mod request;
@@ -15,6 +17,7 @@ mod response;
 mod retry;
 
 pub use address::{redacted, shown};
+pub use aws::Aws;
 pub use client::{Net, NetConfig};
 pub use credentials::{CredentialFiles, Login};
 pub use download::download;

@@ -1,17 +1,22 @@
 //! A response, whose body is read like a file.
 
 use std::io::{self, Read};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use reqwest::StatusCode;
 use reqwest::header::{self, HeaderMap, HeaderName};
 use url::Url;
 
-use super::address::shown;
+use super::address::{HIDDEN, redacted, shown};
 use super::encoding::Coding;
 use super::error::NetError;
+use super::reason::Reason;
 use crate::runtime::{CancelToken, IdleClock};
+
+const MAX_REASON_SIZE: usize = 64 << 10;
+/// An error's body is worth only a short wait.
+const REASON_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Response {
     inner: reqwest::Response,
@@ -21,6 +26,8 @@ pub struct Response {
     cancel: CancelToken,
     /// Never reset: a response that drips must not keep an upload going past the deadline.
     age: IdleClock,
+    /// The credentials of the request, which a server might repeat in an error.
+    pub(super) secrets: Vec<String>,
 }
 
 impl Response {
@@ -29,7 +36,8 @@ impl Response {
         idle_timeout: Duration,
         cancel: CancelToken,
     ) -> Self {
-        Self { inner, chunk: Bytes::new(), idle_timeout, cancel, age: IdleClock::default() }
+        let (chunk, age, secrets) = Default::default();
+        Self { inner, chunk, idle_timeout, cancel, age, secrets }
     }
 
     pub fn status(&self) -> StatusCode {
@@ -56,15 +64,33 @@ impl Response {
 
     /// Turns any status but success into an error.
     pub fn successful(self) -> Result<Self, NetError> {
-        if self.status().is_success() {
-            return Ok(self);
-        }
+        if self.status().is_success() { Ok(self) } else { Err(self.into_error()) }
+    }
+
+    /// The status, with the reason that the body gives.
+    pub fn into_error(mut self) -> NetError {
         let retry_after = self.header(header::RETRY_AFTER).and_then(|value| {
             let until =
                 || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
             value.parse().map(Duration::from_secs).ok().or_else(until)
         });
-        Err(NetError::Status { url: shown(self.url()), status: self.status(), retry_after })
+        let reason = self.read_reason().map(Box::new);
+        NetError::Status { url: shown(self.url()), status: self.status(), retry_after, reason }
+    }
+
+    fn read_reason(&mut self) -> Option<Reason> {
+        let (start, mut body) = (Instant::now(), Vec::new());
+        self.idle_timeout = self.idle_timeout.min(REASON_TIMEOUT);
+        while body.len() < MAX_REASON_SIZE
+            && start.elapsed() < REASON_TIMEOUT
+            && let Ok(Some(chunk)) = self.next_chunk()
+        {
+            body.extend_from_slice(&chunk);
+        }
+        Reason::parse(&body, |text| {
+            let text = redacted(text, self.url().as_str());
+            self.secrets.iter().fold(text, |text, secret| text.replace(secret, HIDDEN))
+        })
     }
 
     /// `None` for "not found"; any other status but success is an error.

@@ -7,10 +7,9 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::s3::{self, Aws};
 use super::storage::Backend;
-use super::{folder, http, oci};
-use crate::net::{Net, RepositoryName, shown};
+use super::{folder, http, oci, s3};
+use crate::net::{Aws, Net, RepositoryName, shown};
 
 /// Where a cache is. It is shown without credentials.
 #[derive(Clone, PartialEq, Eq)]
@@ -30,12 +29,17 @@ impl Address {
         }
     }
 
-    pub fn open(&self, net: &Net, aws: &Aws) -> Result<Arc<dyn Backend>, &'static str> {
+    pub fn open(
+        &self,
+        is_writable: bool,
+        net: &Net,
+        aws: &Aws,
+    ) -> Result<Arc<dyn Backend>, &'static str> {
         Ok(match self {
             Self::Folder(path) => Arc::new(folder::Folder::new(path)),
             Self::Http(url) => Arc::new(http::Http::new(net, url)),
             Self::S3(url) => Arc::new(s3::S3::new(net, url, aws)?),
-            Self::Oci(name) => Arc::new(oci::Oci::new(net, name.clone())),
+            Self::Oci(name) => Arc::new(oci::Oci::new(net, name.clone(), is_writable)),
         })
     }
 }

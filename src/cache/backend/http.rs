@@ -58,7 +58,8 @@ impl Backend for Http {
     }
 
     fn stat(&self, name: &Name) -> Result<Option<Stat>, NetError> {
-        stat(&self.net, || self.request(Method::HEAD, name))
+        let head = || self.net.send(self.request(Method::HEAD, name))?.unless_missing();
+        Ok(self.net.with_retries(OnTimeout::GiveUp, head)?.as_ref().map(stat_of))
     }
 
     fn put(&self, name: &Name, content: Bytes) -> Result<(), NetError> {
@@ -102,7 +103,7 @@ fn webdav(method: &'static str) -> Method {
     Method::from_bytes(method.as_bytes()).expect("a word in capitals is a method")
 }
 
-pub(super) fn get(
+fn get(
     net: &Net,
     request: impl Fn() -> Request<'static>,
     limit: u64,
@@ -112,24 +113,18 @@ pub(super) fn get(
     })
 }
 
-pub(super) fn stat(
-    net: &Net,
-    request: impl Fn() -> Request<'static>,
-) -> Result<Option<Stat>, NetError> {
-    let response = net.with_retries(OnTimeout::GiveUp, || net.send(request())?.unless_missing())?;
-    Ok(response.map(|response| {
-        let header = |name| response.header(name);
-        Stat {
-            size: header(header::CONTENT_LENGTH).and_then(|size| size.parse().ok()).unwrap_or(0),
-            modified: header(header::LAST_MODIFIED)
-                .and_then(|time| httpdate::parse_http_date(time).ok())
-                .unwrap_or_else(SystemTime::now),
-        }
-    }))
+pub(super) fn stat_of(response: &Response) -> Stat {
+    let header = |name| response.header(name);
+    Stat {
+        size: header(header::CONTENT_LENGTH).and_then(|size| size.parse().ok()).unwrap_or(0),
+        modified: header(header::LAST_MODIFIED)
+            .and_then(|time| httpdate::parse_http_date(time).ok())
+            .unwrap_or_else(SystemTime::now),
+    }
 }
 
 /// A failed precondition means that another writer's object is there.
-pub(super) fn written(response: Response) -> Result<(), NetError> {
+fn written(response: Response) -> Result<(), NetError> {
     if response.status() == StatusCode::PRECONDITION_FAILED {
         Ok(())
     } else {

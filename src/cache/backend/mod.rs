@@ -11,5 +11,4 @@ mod storage;
 pub use address::Address;
 pub use archive::Archive;
 pub use folder::Folder;
-pub use s3::Aws;
 pub use storage::{Backend, Kind, Name, Stat};

@@ -32,8 +32,10 @@ struct Described {
 }
 
 impl Oci {
-    pub fn new(net: &Net, name: RepositoryName) -> Self {
-        Self { registry: Registry::new(net, name, OnTimeout::GiveUp), has_config: Arc::default() }
+    pub fn new(net: &Net, name: RepositoryName, is_writable: bool) -> Self {
+        let registry = Registry::new(net, name, OnTimeout::GiveUp);
+        let registry = if is_writable { registry.for_pushing() } else { registry };
+        Self { registry, has_config: Arc::default() }
     }
 
     /// A tag that some other tool has used counts as no object.

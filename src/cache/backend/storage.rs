@@ -87,6 +87,13 @@ impl Kind {
     }
 }
 
+impl Name {
+    /// The object that marks storage as a cache. It is the first that a run reads.
+    pub fn format() -> Self {
+        Kind::Meta.named("format")
+    }
+}
+
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.kind.folder(), self.id)

@@ -32,7 +32,8 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<
         let reports = images.iter().filter_map(|image| image.report);
         let results = work.attempt(&Vec::from_iter(work.roots().into_iter().chain(reports)))?;
         let registry =
-            Registry::new(work.context.sources.net, repository.clone(), OnTimeout::Retry);
+            Registry::new(work.context.sources.net, repository.clone(), OnTimeout::Retry)
+                .for_pushing();
         let mut pushed = Vec::new();
         for TaggedImage { target, step, report, tags } in images {
             // The other arches are pushed even if one has failed.

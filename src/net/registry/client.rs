@@ -5,16 +5,19 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
 use bytes::Bytes;
-use reqwest::{Method, StatusCode, header};
+use reqwest::header::{self, HeaderValue};
+use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use url::Url;
 
 use super::auth::Authorisation;
+use super::github::{self, MAX_UPLOAD_TIME};
 use super::name::RepositoryName;
 use crate::model::{Sha256, Sha256Writer};
-use crate::net::{Net, NetError, OnTimeout, Request, Response};
+use crate::net::{MAX_REDIRECTS, Net, NetError, OnTimeout, Request, Response, redirect};
 use crate::runtime::{CancelToken, Locked};
 use crate::store::StoreError;
 
@@ -37,12 +40,14 @@ pub struct Registry {
     on_timeout: OnTimeout,
     api: Arc<OnceLock<Url>>,
     authorisation: Arc<Mutex<Authorisation>>,
+    github: Option<Arc<github::Package>>,
 }
 
 impl Registry {
     pub fn new(net: &Net, name: RepositoryName, on_timeout: OnTimeout) -> Self {
         Self {
             net: net.clone(),
+            github: github::Package::of(net, &name).map(Arc::new),
             name,
             on_timeout,
             api: Arc::default(),
@@ -50,18 +55,31 @@ impl Registry {
         }
     }
 
+    /// Asks for the right to push from the first token on. Quay creates a repository only then, and
+    /// refuses to read one that does not exist.
+    pub fn for_pushing(self) -> Self {
+        self.authorisation.locked().add_scope(&format!("repository:{}:pull,push", self.name.path));
+        self
+    }
+
+    /// Whether an upload must end within a fixed time, and so should not share the line with others.
+    pub fn limits_upload_time(&self) -> bool {
+        self.github.is_some()
+    }
+
     /// A clone that shares the token, and whose requests are cancelled by `cancel`.
     pub fn with_cancel(&self, cancel: CancelToken) -> Self {
         Self { net: self.net.with_cancel(cancel), ..self.clone() }
     }
 
+    /// `false` also if the registry will not say. The upload then succeeds, or gives the reason that
+    /// the answer to a HEAD has no room for.
     pub fn has_blob(&self, digest: Sha256) -> Result<bool, NetError> {
-        self.retrying(|| {
-            Ok(self
-                .request(Method::HEAD, &format!("blobs/sha256:{digest}"))?
-                .unless_missing()?
-                .is_some())
-        })
+        let head = || self.request(Method::HEAD, &format!("blobs/sha256:{digest}"))?.successful();
+        match self.retrying(head) {
+            Err(NetError::Status { .. } | NetError::Transfer { .. }) => Ok(false),
+            answer => answer.map(|_| true),
+        }
     }
 
     /// The content is not checked against `digest`.
@@ -113,7 +131,8 @@ impl Registry {
                     Ok(Request::new(Method::POST, url.clone()).header(header::CONTENT_LENGTH, "0"))
                 })?
                 .successful()?;
-            let location = started.header(header::LOCATION).and_then(|value| url.join(value).ok());
+            let location =
+                started.header(header::LOCATION).and_then(|it| started.url().join(it).ok());
             let mut location = location
                 .ok_or_else(|| NetError::bad_response(&url, "did not say where to upload"))?;
             location.query_pairs_mut().append_pair("digest", &format!("sha256:{digest}"));
@@ -122,7 +141,18 @@ impl Registry {
                     .header(header::CONTENT_TYPE, "application/octet-stream");
                 Ok(request.stream(open()?, size).on_progress(on_progress))
             };
-            self.send_authorised(request)?.successful().map(drop)
+            let start = Instant::now();
+            match self.send_authorised(request).and_then(Response::successful) {
+                // Another attempt would take as long.
+                Err(error)
+                    if self.limits_upload_time()
+                        && start.elapsed() > MAX_UPLOAD_TIME
+                        && !error.is_cancelled() =>
+                {
+                    Err(NetError::UploadTooSlow(error.into()))
+                }
+                result => result.map(drop),
+            }
         })
     }
 
@@ -153,13 +183,18 @@ impl Registry {
             self.send_authorised(request)?.successful().map(drop)
         };
         // A registry may briefly not know one of the manifest's blobs, while another client uploads it too.
-        let is_transient =
-            |error: &NetError| error.is_outage() || error.status() == Some(StatusCode::BAD_REQUEST);
+        let is_transient = |error: &NetError| {
+            let lacks_blob = error.code().is_empty() || error.code().ends_with("BLOB_UNKNOWN");
+            error.is_outage() || error.status() == Some(StatusCode::BAD_REQUEST) && lacks_blob
+        };
         self.net.with_retries_if(is_transient, self.on_timeout, attempt)
     }
 
     /// Removes a manifest with all its tags.
     pub fn delete_manifest(&self, digest: Sha256) -> Result<(), NetError> {
+        if let Some(package) = &self.github {
+            return package.delete(&self.net, digest);
+        }
         self.retrying(|| {
             self.request(Method::DELETE, &format!("manifests/sha256:{digest}"))?
                 .unless_missing()
@@ -205,35 +240,70 @@ impl Registry {
         })
     }
 
+    /// Logs in when the registry asks for it. A refusal of the login is an `Err`.
     fn send_authorised<'r>(
         &self,
         request: impl Fn() -> Result<Request<'r>, NetError>,
     ) -> Result<Response, NetError> {
         let api = self.url("")?;
-        let lock = || self.authorisation.locked();
         let mut renewals = 0;
         loop {
-            let (mut request, used) = (request()?, lock().header.clone());
-            // An upload may be sent on to a storage service, which must not see our token.
-            let is_registry = request.url.origin() == api.origin();
-            request.headers.extend(
-                used.clone().filter(|_| is_registry).map(|value| (header::AUTHORIZATION, value)),
-            );
-            let response = self.net.send(request)?;
-            let is_challenge = response.status() == StatusCode::UNAUTHORIZED
-                && response.url().origin() == api.origin();
-            let challenge = response.header(header::WWW_AUTHENTICATE);
-            let Some(challenge) = challenge.filter(|_| is_challenge && renewals < MAX_RENEWALS)
-            else {
+            let used = self.authorisation.locked().header.clone();
+            let response = self.send_following(&request, &api, used.as_ref())?;
+            let status = response.status().as_u16();
+            if ![400, 401, 403].contains(&status) || response.url().origin() != api.origin() {
                 return Ok(response);
+            }
+            let challenge = response
+                .header(header::WWW_AUTHENTICATE)
+                .filter(|_| status == 401)
+                .map(str::to_owned);
+            let error = response.into_error();
+            let may_renew = match challenge {
+                Some(_) => renewals < MAX_RENEWALS,
+                None => renewals == 0 && used.is_some() && may_have_expired(&error),
             };
-            let mut authorisation = lock();
+            if !may_renew {
+                return Err(error);
+            }
+            let mut authorisation = self.authorisation.locked();
             // Otherwise another thread has renewed it meanwhile.
             if authorisation.header == used {
-                authorisation.renew(&self.net, &self.name.host, &api, challenge)?;
+                authorisation.challenge = challenge.or(authorisation.challenge.take());
+                authorisation.renew(&self.net, &self.name, &api)?;
                 renewals += 1;
             }
         }
+    }
+
+    /// Follows the redirects that `Net` leaves to us, those that ask for the body again.
+    fn send_following<'r>(
+        &self,
+        request: impl Fn() -> Result<Request<'r>, NetError>,
+        api: &Url,
+        authorisation: Option<&HeaderValue>,
+    ) -> Result<Response, NetError> {
+        let mut moved_to = None;
+        for _ in 0..=MAX_REDIRECTS {
+            let mut request = request()?;
+            request.url = moved_to.unwrap_or(request.url);
+            // An upload may be sent on to a storage service, which must not see our token.
+            let allowed = authorisation.filter(|_| request.url.origin() == api.origin());
+            request.headers.extend(allowed.map(|it| (header::AUTHORIZATION, it.clone())));
+            let response = self.net.send(request)?;
+            let keeps_body = [307, 308].contains(&response.status().as_u16());
+            moved_to = match redirect::target(&response)?.filter(|_| keeps_body) {
+                Some(next) if api.scheme() == "https" && next.scheme() != "https" => {
+                    return Err(NetError::bad_response(
+                        response.url(),
+                        "redirects an upload to plain HTTP",
+                    ));
+                }
+                None => return Ok(response),
+                next => next,
+            };
+        }
+        Err(NetError::bad_response(api, "redirects too many times"))
     }
 
     fn url(&self, path: &str) -> Result<Url, NetError> {
@@ -268,6 +338,11 @@ impl Registry {
         // A TLS server answers plain HTTP with 400.
         Ok(self.net.send(Request::new(Method::GET, ping))?.status() != StatusCode::BAD_REQUEST)
     }
+}
+
+/// ECR answers an expired token with 403, and its public registry with 400. A HEAD gets no reason.
+fn may_have_expired(error: &NetError) -> bool {
+    error.status() != Some(StatusCode::BAD_REQUEST) || ["", "DENIED"].contains(&error.code())
 }
 
 struct BlobReader<'a> {

@@ -2,6 +2,8 @@
 
 mod auth;
 mod client;
+mod github;
+mod logins;
 mod name;
 
 pub use client::{INDEX, MANIFEST, Registry};

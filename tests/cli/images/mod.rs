@@ -1,7 +1,9 @@
 //! OCI images: writing, inspecting and publishing them.
 
+mod hosted_registries;
 mod inspect;
 mod inspect_symbols;
 mod layouts;
 mod provenance;
 mod registries;
+mod registry_logins;

@@ -1,6 +1,7 @@
 //! The harness that all of the binary's tests share.
 
 pub mod cache;
+pub mod cloud;
 pub mod debian;
 pub mod files;
 pub mod git;
@@ -10,6 +11,7 @@ pub mod libraries;
 mod project;
 pub mod random;
 mod run;
+pub mod s3;
 #[path = "../../../src/gpu/formats/samples.rs"]
 pub mod samples;
 pub mod servers;

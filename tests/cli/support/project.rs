@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use rayon::prelude::*;
 
-use super::{Run, find_tool, is_root, sh};
+use super::{Run, cloud, find_tool, is_root, sh};
 
 pub const RDRV: &str = env!("CARGO_BIN_EXE_rdrv");
 /// The lock of a project that has no track of its own.
@@ -179,7 +179,7 @@ impl Project {
         command
             .env("PATH", std::env::var_os("PATH").unwrap())
             .env("HOME", self.outside.join("home"));
-        command.envs(self.env.iter().cloned());
+        command.envs(cloud::closed_defaults()).envs(self.env.iter().cloned());
         if self.is_plain_user {
             command.uid(NOBODY).gid(NOBODY);
         }

@@ -45,7 +45,7 @@ class Project:
         return subprocess.run(
             [os.environ["RDRV"], *track, *arguments],
             cwd=self.folder,
-            env=inherited | own | variables,
+            env=inherited | own | {"AWS_EC2_METADATA_DISABLED": "true"} | variables,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
