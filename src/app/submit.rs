@@ -49,7 +49,7 @@ impl Submission {
 
     fn submit(&self, work: &Work<'_>) -> Result<StepResults, Failure> {
         let (context, options) = (&work.context, work.options);
-        let slurm = Slurm::connect(self.sbatch_options.clone(), host::text("SBATCH_PARTITION"))?;
+        let slurm = Slurm::connect(self.sbatch_options.clone(), host::text)?;
         let name = |index| format!("run-{index:.16}");
         let name = name(keep_in_cache(work, &name, Keeping::Passing, None)?);
 

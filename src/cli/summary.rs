@@ -3,12 +3,18 @@
 use std::collections::BTreeMap;
 
 use crate::app::{Failure, Work};
+use crate::gpu::wsl;
 use crate::image::{GPU_LABEL, Layout, NO_GPU_LABEL, SELFTEST_LABEL};
 use crate::model::{Action, ByteSize, Image, StepId, TreeHash, counted};
 use crate::recipe::Target;
 
-const DOCKER_RUN: &str =
-    "docker run --rm -it --device /dev/kfd --device /dev/dri --group-add video --shm-size 8g";
+fn docker_run() -> String {
+    let gpu = match wsl::is_present() {
+        true => wsl::docker_options(),
+        false => "--device /dev/kfd --device /dev/dri --group-add video".to_owned(),
+    };
+    format!("docker run --rm -it {gpu} --shm-size 8g")
+}
 
 /// The repository under which Docker loads a target's image. No registry can answer for this one,
 /// so a forgotten `docker load` cannot run a stranger's image.
@@ -85,7 +91,7 @@ fn image_rows(
     rows.extend([
         ("run it", with_program(work.options.command_line(&["run", &name]), " -- ")),
         ("or in Docker", format!("{} | docker load", work.options.command_line(&export))),
-        ("", with_program(format!("{DOCKER_RUN} {}:{}", repository(target), image.tag()), " ")),
+        ("", with_program(format!("{} {}:{}", docker_run(), repository(target), image.tag()), " ")),
     ]);
     Ok(rows)
 }

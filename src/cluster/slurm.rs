@@ -1,5 +1,6 @@
 //! Slurm's commands. None of them needs its accounting database.
 
+use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
@@ -13,6 +14,8 @@ use crate::runtime::{self, CancelToken, retry};
 use crate::store::StoreError;
 
 pub type JobId = u64;
+
+const CLUSTER_VARIABLES: [&str; 2] = ["SLURM_CLUSTERS", "SBATCH_CLUSTERS"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum SlurmError {
@@ -66,20 +69,38 @@ pub(super) enum State {
 pub struct Slurm {
     /// The user's own options for `sbatch`.
     options: Vec<String>,
+    partition: Option<String>,
+    /// The cluster that `sbatch` chose for the first job, if it had a choice. All jobs go there, since
+    /// an id, and so a dependency, holds only within one cluster.
+    cluster: OnceCell<String>,
     /// The most cores and the most memory that a node has.
-    largest: (usize, u64),
+    largest: Cell<(usize, u64)>,
 }
 
 impl Slurm {
-    /// Fails where jobs could not be submitted.
+    /// Fails where jobs could not be submitted. `variable` reads the environment.
     pub fn connect(
         options: Vec<String>,
-        default_partition: Option<String>,
+        variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, SlurmError> {
         run(Command::new("sbatch").arg("--version"))?;
         let partition =
-            partition_in(&options).or(default_partition).map(|it| format!("--partition={it}"));
-        let nodes = run(Command::new("sinfo")
+            option_in(&options, "-p", "--partition").or_else(|| variable("SBATCH_PARTITION"));
+        let clusters = option_in(&options, "-M", "--clusters")
+            .or_else(|| option_in(&options, "-M", "--cluster"))
+            .or_else(|| CLUSTER_VARIABLES.into_iter().find_map(&variable));
+        let slurm = Self { options, partition, cluster: OnceCell::new(), largest: Cell::default() };
+        slurm.measure_nodes(clusters.as_ref()).map(|()| slurm)
+    }
+
+    /// A command for the cluster that has our jobs.
+    fn command(&self, program: &str) -> Command {
+        slurm_command(program, self.cluster.get())
+    }
+
+    fn measure_nodes(&self, clusters: Option<&String>) -> Result<(), SlurmError> {
+        let partition = self.partition.as_ref().map(|it| format!("--partition={it}"));
+        let nodes = run(slurm_command("sinfo", clusters)
             .args(["--noheader", "--Node", "--format=%c %m %P"])
             .args(&partition))?;
         // The default partition has a star.
@@ -93,10 +114,8 @@ impl Slurm {
                 words.next()?.parse::<u64>().ok()?.saturating_mul(1 << 20),
             ))
         };
-        Ok(Self {
-            largest: usable.filter_map(size).max().unwrap_or((usize::MAX, u64::MAX)),
-            options,
-        })
+        self.largest.set(usable.filter_map(size).max().unwrap_or((usize::MAX, u64::MAX)));
+        Ok(())
     }
 
     /// The job is held until `release`. `secrets` reach it through its environment alone.
@@ -108,7 +127,7 @@ impl Slurm {
         after: &[JobId],
         secrets: &[(&str, String)],
     ) -> Result<JobId, SlurmError> {
-        let (max_cores, max_memory) = self.largest;
+        let (max_cores, max_memory) = self.largest.get();
         // Slurm reserves some memory, and a cluster that does not track memory reports 1 MiB.
         let max_memory = Some(max_memory / 10 * 9).filter(|&it| it > 1 << 20);
         let fitting = max_memory
@@ -130,7 +149,9 @@ impl Slurm {
                 .filter(|_| !has_own_memory)
                 .map(|most| format!("--mem={}M", job.memory().min(most) >> 20)),
         );
-        sbatch.args(&self.options);
+        sbatch.args(&self.options).args(self.cluster.get().map(|it| format!("--clusters={it}")));
+        // The first would wait for a held job, and the second would make many of it.
+        sbatch.env_remove("SBATCH_WAIT").env_remove("SBATCH_ARRAY_INX");
         sbatch.args([
             "--parsable",
             "--hold",
@@ -147,13 +168,19 @@ impl Slurm {
         sbatch.arg(output_option).envs(secrets.iter().cloned());
         // A killed `sbatch` might leave a job whose id nobody knows.
         let answer = run_with(&mut sbatch, script, (CancelToken::Never, CancelToken::Work))?;
-        let id = answer.lines().last().and_then(|line| line.split(';').next()?.trim().parse().ok());
-        id.ok_or_else(|| SlurmError::Failed { program: "sbatch".to_owned(), stderr: answer })
+        let Some((id, cluster)) = parse_submission(&answer) else {
+            return Err(SlurmError::Failed { program: "sbatch".to_owned(), stderr: answer });
+        };
+        if cluster.is_some_and(|it| self.cluster.set(it.to_owned()).is_ok()) {
+            // The job exists, so its id must reach the caller. Slurm refuses a later job that is too large.
+            let _ = self.measure_nodes(self.cluster.get());
+        }
+        Ok(id)
     }
 
     pub(super) fn release(&self, ids: &[JobId]) -> Result<(), SlurmError> {
         // A job whose dependency has just failed is gone already. The next poll finds it lost.
-        run(Command::new("scontrol").args(["release", &joined(ids, ",")])).map(drop).or_else(
+        run(self.command("scontrol").args(["release", &joined(ids, ",")])).map(drop).or_else(
             |error| match error {
                 SlurmError::Failed { ref stderr, .. } if stderr.contains("finished") => Ok(()),
                 error => Err(error),
@@ -166,10 +193,15 @@ impl Slurm {
             return Ok(());
         }
         let cancelled = run_to_end(
-            Command::new("scancel").arg("--quiet").args(ids.iter().map(JobId::to_string)),
+            self.command("scancel").arg("--quiet").args(ids.iter().map(JobId::to_string)),
         );
         cancelled.map(drop).map_err(|error| SlurmError::CancelFailed {
-            ids: joined(ids, " "),
+            ids: joined(ids, " ")
+                + &self
+                    .cluster
+                    .get()
+                    .map(|it| format!(" of the cluster `{it}`"))
+                    .unwrap_or_default(),
             source: error.into(),
         })
     }
@@ -178,7 +210,7 @@ impl Slurm {
     pub(super) fn states(&self) -> Result<BTreeMap<JobId, State>, SlurmError> {
         let user = format!("--user={}", nix::unistd::getuid());
         let format = "--Format=JobID:24,State:24,exit_code:12,Reason:80";
-        let list = run(Command::new("squeue").args([
+        let list = run(self.command("squeue").args([
             "--noheader",
             "--all",
             "--states=all",
@@ -208,24 +240,48 @@ impl Slurm {
     /// Called inside a job. `None` if the job has no time limit.
     pub fn time_left(id: &str) -> Result<Option<Duration>, SlurmError> {
         Ok(parse_time(
-            run(Command::new("squeue").args(["--noheader", "--format=%L", "--jobs", id]))?.trim(),
+            run(slurm_command("squeue", None).args(["--noheader", "--format=%L", "--jobs", id]))?
+                .trim(),
         ))
     }
 
     /// Called inside a job. The jobs that depend on it keep waiting.
     pub fn requeue(id: &str) -> Result<(), SlurmError> {
-        run_to_end(Command::new("scontrol").args(["requeue", id])).map(drop)
+        run_to_end(slurm_command("scontrol", None).args(["requeue", id])).map(drop)
     }
 }
 
-fn partition_in(options: &[String]) -> Option<String> {
-    options.iter().enumerate().rev().find_map(|(index, option)| match option.as_str() {
-        "-p" | "--partition" => options.get(index + 1).cloned(),
-        _ => option
-            .strip_prefix("--partition=")
-            .or(option.strip_prefix("-p"))
-            .map(|it| it.trim().to_owned()),
+/// A command for these clusters, or else the local one. The user's defaults for it would hide jobs
+/// or nodes from us, or send it elsewhere.
+fn slurm_command(program: &str, clusters: Option<&String>) -> Command {
+    let (mut command, prefix) = (Command::new(program), format!("{}_", program.to_uppercase()));
+    for (name, _) in std::env::vars_os() {
+        if name
+            .to_str()
+            .is_some_and(|it| it.starts_with(&prefix) || CLUSTER_VARIABLES.contains(&it))
+        {
+            command.env_remove(name);
+        }
+    }
+    command.args(clusters.map(|it| format!("--clusters={it}")));
+    command
+}
+
+/// The last value of an option of `sbatch`.
+fn option_in(options: &[String], short: &str, long: &str) -> Option<String> {
+    options.iter().enumerate().rev().find_map(|(index, option)| {
+        if option == short || option == long {
+            return options.get(index + 1).cloned();
+        }
+        let joined = option.strip_prefix(long).and_then(|it| it.strip_prefix('='));
+        joined.or(option.strip_prefix(short)).map(|it| it.trim().to_owned())
     })
+}
+
+/// `ID`, or `ID;CLUSTER`, after whatever a site's plugins print.
+fn parse_submission(answer: &str) -> Option<(JobId, Option<&str>)> {
+    let mut fields = answer.lines().last()?.split(';').map(str::trim);
+    Some((fields.next()?.parse().ok()?, fields.next().filter(|it| !it.is_empty())))
 }
 
 fn joined(ids: &[JobId], separator: &str) -> String {
@@ -276,12 +332,6 @@ fn run_with(
 
 fn run_once(command: &mut Command, input: &str, cancel: CancelToken) -> Result<String, SlurmError> {
     let program = command.get_program().display().to_string();
-    // These would hide jobs or nodes from us.
-    for variable in
-        ["SQUEUE_STATES", "SQUEUE_PARTITION", "SQUEUE_ACCOUNT", "SQUEUE_NAMES", "SINFO_PARTITION"]
-    {
-        command.env_remove(variable);
-    }
     let output = runtime::output(command, input.as_bytes(), cancel)?
         .map_err(|source| SlurmError::NotFound { program: program.clone(), source })?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
@@ -299,7 +349,12 @@ mod tests {
     fn a_partition_is_found_however_it_is_named() {
         for options in ["-p big", "-pbig", "--partition big -t 1", "-p small --partition=big"] {
             assert_eq!(
-                partition_in(&Vec::from_iter(options.split(' ').map(str::to_owned))).as_deref(),
+                option_in(
+                    &Vec::from_iter(options.split(' ').map(str::to_owned)),
+                    "-p",
+                    "--partition"
+                )
+                .as_deref(),
                 Some("big")
             );
         }

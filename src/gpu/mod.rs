@@ -4,6 +4,7 @@ mod catalogue;
 mod formats;
 mod kernel_files;
 mod topology;
+pub mod wsl;
 
 pub use catalogue::{arch_of_product, known_arches, rocm_arches};
 pub use formats::{

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::error::StepError;
+use crate::gpu::wsl;
 use crate::image::SYSTEM_PATH;
 use crate::model::{Entry, Tree, TreeHash, TreePath};
 use crate::sandbox::{Isolation, Mount, Program, Sandbox, Spec};
@@ -59,6 +60,12 @@ impl Container {
             ("PATH", SYSTEM_PATH),
         ];
         let mut env = BTreeMap::from(defaults.map(|(name, value)| (name.into(), value.into())));
+        if wsl::is_present() {
+            let files = wsl::shared_files().chain([(wsl::DEVICE, wsl::DEVICE)]);
+            // First, so that the user's volumes can replace them.
+            mounts.splice(..0, files.map(|(file, inside)| Mount::read_only(file, inside)));
+            env.insert(wsl::VARIABLE.0.into(), wsl::VARIABLE.1.into());
+        }
         env.extend(self.env);
         let root = store.checkouts.get(self.root)?;
         store.checkouts.audit(&root)?;

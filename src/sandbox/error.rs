@@ -59,7 +59,7 @@ impl Stage {
             }
             Self::Overlay => {
                 "rdrv needs Linux 5.12 or later, and its store on a local file system with extended \
-                 attributes, not on NFS or another overlay; choose a place with `--store`"
+                 attributes, not on NFS, ZFS before 2.2 or another overlay; choose a place with `--store`"
             }
             Self::Proc => {
                 "a container that masks parts of /proc forbids this; start it with `--privileged`, \

@@ -16,6 +16,7 @@ mod error;
 mod helper;
 mod host;
 mod kernel;
+mod probe;
 mod signals;
 mod spec;
 

@@ -13,6 +13,8 @@ pub(super) struct Request {
     /// Holds the folders of each overlay `n`: `n.upper` and `n.work`.
     pub folder: OsString,
     pub spec: Spec,
+    /// Whether init tries out the root, which `probe` has prepared.
+    pub is_probe: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::app::{Failure, Workspace, host};
 use crate::cli::ui::Ui;
+use crate::gpu::wsl;
 use crate::model::{ArchSet, ByteSize, Diagnostic};
 use crate::recipe::RecipeError;
 use crate::sandbox::{self, Stage};
@@ -62,10 +63,11 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui) -> Result<(), Failure> {
         disk(&store, disk_of_track(workspace)?),
         apt(&Apt::new(workspace.apt_config())),
         git(),
-        driver(),
-        kfd(),
-        render_group(),
     ]);
+    match wsl::is_present() {
+        true => checks.extend([dxg(), dxg_libraries()]),
+        false => checks.extend([driver(), kfd(), render_group()]),
+    }
     if ui.is_json {
         ui.say_json(&serde_json::json!({"checks": checks}));
     }
@@ -157,6 +159,32 @@ fn git() -> Check {
             "git",
             "not found",
             "install it for `git` sources, which the release and nightly tracks have".to_owned(),
+        ),
+    }
+}
+
+fn dxg() -> Check {
+    match access(wsl::DEVICE, AccessFlags::R_OK | AccessFlags::W_OK) {
+        Ok(()) => Check::ok(
+            wsl::DEVICE,
+            "can be opened; WSL 2 lists no arch, so name it in place of `local`",
+        ),
+        Err(error) => Check::warning(
+            wsl::DEVICE,
+            format!("cannot be opened: {}", std::io::Error::from(error)),
+            format!("run `sudo chmod a+rw {}`", wsl::DEVICE),
+        ),
+    }
+}
+
+fn dxg_libraries() -> Check {
+    let name = "WSL libraries";
+    match wsl::missing_libraries()[..] {
+        [] => Check::ok(name, "libdxcore and librocdxg are installed"),
+        ref missing => Check::warning(
+            name,
+            format!("no {}; building needs no GPU", missing.join(" and no ")),
+            "to use a GPU, install AMD's driver in Windows, and AMD's librocdxg in WSL".to_owned(),
         ),
     }
 }

@@ -18,11 +18,11 @@ use rustix::process::{WaitOptions, getpriority_process, wait, waitpgid};
 use super::terminal::Terminal;
 use super::{limits, mounts};
 use crate::sandbox::error::{During, SetupError, Stage};
-use crate::sandbox::kernel;
 use crate::sandbox::signals::{Forwarder, is_init};
 use crate::sandbox::spec::{ExitReport, Isolation, Program, Request, Spec, cpu_set};
+use crate::sandbox::{kernel, probe};
 
-pub fn run(Request { folder, spec }: &Request) -> Result<ExitReport, SetupError> {
+pub fn run(Request { folder, spec, is_probe }: &Request) -> Result<ExitReport, SetupError> {
     std::env::set_current_dir(folder).during(Stage::Start, "enter its folder")?;
     umask(Mode::from_bits_truncate(0o022));
     if spec.isolation == Isolation::Build {
@@ -33,6 +33,9 @@ pub fn run(Request { folder, spec }: &Request) -> Result<ExitReport, SetupError>
         start_session().during(Stage::Start, "start a session")?;
     }
     mounts::enter_root(spec)?;
+    if *is_probe {
+        probe::change_root()?;
+    }
     protect_from_programs(spec)
         .during(Stage::Start, "protect its first process from its programs")?;
     let mut signals = Forwarder::new().during(Stage::Start, "watch for signals")?;

@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use super::pool::{Helper, Helpers};
 use super::running::Running;
 use crate::sandbox::error::SandboxError;
+use crate::sandbox::probe::prepare_root;
 use crate::sandbox::signals::Forwarder;
 use crate::sandbox::spec::{ExitReport, Isolation, Mount, Request, Spec};
+use crate::store::fs::At;
 use crate::store::{Scratch, Store, fs};
 
 /// A sandbox whose folders are ready.
@@ -23,7 +25,7 @@ impl Sandbox {
                 fs::create_folder(&scratch.join(format!("{number}.{part}")), 0o755)?;
             }
         }
-        Ok(Self(Request { folder: scratch.path().into(), spec }))
+        Ok(Self(Request { folder: scratch.path().into(), spec, is_probe: false }))
     }
 
     /// An overlay's upper folder, which holds what the commands change. The root is overlay 0.
@@ -50,9 +52,10 @@ impl Sandbox {
     }
 }
 
-/// Sets up a build's sandbox on an empty root, and runs nothing in it.
+/// Sets up a build's sandbox on a tiny root, and renames and deletes files in it.
 pub fn probe(store: &Store) -> Result<(), SandboxError> {
     let (root, scratch) = (store.scratch()?, store.scratch()?);
+    prepare_root(root.path()).at("write in", root.path())?;
     let spec = Spec {
         root: vec![root.path().into()],
         data_layer: store.checkouts.data_layer().map(Into::into),
@@ -64,5 +67,6 @@ pub fn probe(store: &Store) -> Result<(), SandboxError> {
         is_attached: false,
         cores: Vec::new(),
     };
-    Sandbox::prepare(&scratch, spec)?.start(&Helpers::default())?.wait().map(drop)
+    let Sandbox(request) = Sandbox::prepare(&scratch, spec)?;
+    Sandbox(Request { is_probe: true, ..request }).start(&Helpers::default())?.wait().map(drop)
 }

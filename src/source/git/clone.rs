@@ -17,6 +17,10 @@ use crate::store::{CloneFolder, Staging};
 
 /// A marker file that exists while git runs. If it is found at the start, a run was killed.
 const UNFINISHED: &str = "rdrv-unfinished";
+/// A marker file for a server that will not give blobs by id, so that a partial clone is of no use.
+const UNFILTERED: &str = "rdrv-unfiltered";
+/// What git says when a server gives only what its refs lead to.
+const REFUSALS_BY_ID: [&str; 2] = ["unadvertised object", "not our ref"];
 
 pub struct Clone<'a> {
     remote: Remote<'a>,
@@ -34,11 +38,21 @@ impl<'a> Clone<'a> {
     pub fn open(remote: Remote<'a>) -> Result<Self, SourceError> {
         let name = remote.address.trim_end_matches('/').trim_end_matches(".git");
         let clone = Self { remote, folder: remote.sources.store.clones.lock(name, remote.task)? };
-        let path = &clone.folder.path;
-        if path.join(UNFINISHED).exists() {
-            fs::list(path)?.iter().try_for_each(|name| fs::remove(&path.join(name)))?;
+        if clone.folder.path.join(UNFINISHED).exists() {
+            clone.clear()?;
         }
         Ok(clone)
+    }
+
+    fn clear(&self) -> Result<(), SourceError> {
+        // The marker goes last, so a run that is killed meanwhile leaves no half of a clone.
+        let (path, mark) = (&self.folder.path, self.folder.path.join(UNFINISHED));
+        std::fs::write(&mark, "").at("write", &mark)?;
+        let files = fs::list(path)?.into_iter().map(|name| path.join(name));
+        Ok(files
+            .filter(|it| *it != mark)
+            .chain([mark.clone()])
+            .try_for_each(|it| fs::remove(&it))?)
     }
 
     /// Gets a commit without its history, and unless `is_whole` without its files' content.
@@ -51,6 +65,7 @@ impl<'a> Clone<'a> {
         if !self.stdout_of(&["for-each-ref", &kept], b"")?.is_empty() {
             return Ok(());
         }
+        let is_whole = is_whole || self.folder.path.join(UNFILTERED).exists();
         let filter = if is_whole { "--no-filter" } else { "--filter=blob:none" };
         let shallow =
             self.transfer(&[filter, "--depth=1", "origin", &format!("{commit}:{kept}")], b"")?;
@@ -64,18 +79,17 @@ impl<'a> Clone<'a> {
         }
         let filter = if is_dumb { "--no-filter" } else { filter };
         // Some servers give only whole histories, or only what a ref points at.
-        let mut arguments =
-            vec![filter, "origin", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
-        arguments.extend(self.folder.path.join("shallow").exists().then_some("--unshallow"));
-        self.remote.stdout_or_error(self.transfer(&arguments, b"")?)?;
-        let keep = ["update-ref", &kept, &commit.to_string()];
-        match self.run(&keep, b"")?.has_succeeded {
-            true => Ok(()),
-            false => {
-                Err(GitError::NoCommit { remote: self.remote.shown(), commit: commit.clone() }
-                    .into())
+        // Pull requests and the like can be many, so they come last.
+        let usual = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
+        for refs in [&usual[..], &["+refs/*:refs/origin/*"]] {
+            let mut arguments = [&[filter, "--prune", "origin"], refs].concat();
+            arguments.extend(self.folder.path.join("shallow").exists().then_some("--unshallow"));
+            self.remote.stdout_or_error(self.transfer(&arguments, b"")?)?;
+            if self.run(&["update-ref", &kept, &commit.to_string()], b"")?.has_succeeded {
+                return Ok(());
             }
         }
+        Err(GitError::NoCommit { remote: self.remote.shown(), commit: commit.clone() }.into())
     }
 
     pub fn list(&self, commit: &Commit) -> Result<Vec<Item>, SourceError> {
@@ -108,13 +122,20 @@ impl<'a> Clone<'a> {
         let objects = String::from_utf8_lossy(&objects);
         let missing: BTreeSet<_> = objects.lines().filter_map(|it| it.strip_prefix('?')).collect();
         let wanted: BTreeSet<_> = items.filter_map(|item| missing.get(item.id.as_str())).collect();
-        if !wanted.is_empty() {
-            let ids: String = wanted.iter().map(|id| format!("{id}\n")).collect();
-            self.remote.stdout_or_error(
-                self.transfer(&["--filter=blob:none", "--stdin", "origin"], ids.as_bytes())?,
-            )?;
+        if wanted.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let ids: String = wanted.iter().map(|id| format!("{id}\n")).collect();
+        let fetched =
+            self.transfer(&["--filter=blob:none", "--stdin", "origin"], ids.as_bytes())?;
+        if fetched.has_succeeded || !REFUSALS_BY_ID.iter().any(|it| fetched.stderr.contains(it)) {
+            return Ok(self.remote.stdout_or_error(fetched).map(drop)?);
+        }
+        // The server would take the commits that we have to mean that we have their blobs.
+        self.clear()?;
+        let mark = self.folder.path.join(UNFILTERED);
+        std::fs::write(&mark, "").at("write", &mark)?;
+        self.fetch(commit, true)
     }
 
     /// Stages the content of each item. `on_small` is also called with the content of each small item.

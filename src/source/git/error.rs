@@ -16,9 +16,11 @@ pub enum GitError {
     BadSubmodule(TreePath),
     #[error("the LFS server does not give `{path}`: {problem}")]
     Lfs { path: TreePath, problem: String },
+    #[error("`{remote}` refuses access to its LFS files:\n{problem}")]
+    LfsLogin { remote: String, problem: String },
     #[error("`{name}` in `.lfsconfig` has a bad pattern: {problem}")]
     LfsPattern { name: &'static str, problem: String },
-    #[error("`.lfsconfig` names the server `{0}`, which rdrv will not ask")]
+    #[error("the LFS server is `{0}`, which rdrv will not ask")]
     BadLfsServer(String),
     #[error("cannot understand what git said of `{0}`")]
     Unexpected(String),
@@ -27,10 +29,19 @@ pub enum GitError {
 impl Diagnostic for GitError {
     fn hint(&self) -> Option<String> {
         let hint = match self {
+            Self::Failed { stderr, .. } if stderr.contains("Host key verification failed") => {
+                "connect once with `ssh`, to check the server's key and add it to known_hosts"
+            }
+            Self::Failed { stderr, .. } if stderr.contains("Permission denied (") => {
+                "load a key that the server knows with `ssh-add`; rdrv cannot ask for a passphrase"
+            }
             Self::Failed { .. } | Self::NoRefs(_) => {
                 "check the address and the network; git uses your own credentials, and cannot ask for them"
             }
-            Self::Lfs { .. } | Self::LfsPattern { .. } | Self::BadLfsServer(_) => {
+            Self::Lfs { .. }
+            | Self::LfsLogin { .. }
+            | Self::LfsPattern { .. }
+            | Self::BadLfsServer(_) => {
                 "if the build does not need the LFS files, pass `lfs = False`"
             }
             Self::NoRef { .. } => "check the name; a commit needs its full id",

@@ -11,6 +11,7 @@ use url::Url;
 
 use super::address::as_url;
 use super::error::GitError;
+use super::lfs_server::{Access, batch_api};
 use super::remote::Remote;
 use crate::model::{Sha256, TreePath};
 use crate::net::{Login, NetError, OnTimeout, Request, is_same_server, redacted, shown};
@@ -47,14 +48,8 @@ struct Batch {
 struct Object {
     oid: Sha256,
     #[serde(default)]
-    actions: HashMap<String, Transfer>,
+    actions: HashMap<String, Access>,
     error: Option<Refusal>,
-}
-
-#[derive(Deserialize)]
-struct Transfer {
-    href: Url,
-    header: Option<HashMap<String, String>>,
 }
 
 #[derive(Deserialize)]
@@ -101,10 +96,8 @@ fn transfer(
         let problem = redacted(problem, &remote.mirrored());
         return Err(GitError::Lfs { path: path.clone(), problem }.into());
     };
-    let named = transfer.header.iter().flatten();
-    let headers = named.filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?)));
     let file = staging.fresh_path();
-    let (net, headers) = (remote.sources.net, headers.collect());
+    let (net, headers) = (remote.sources.net, transfer.headers());
     let actual =
         crate::net::download(net, &transfer.href, &headers, Some(expected), &file, remote.task)?;
     if actual != expected {
@@ -119,26 +112,30 @@ fn locate(
     named: Option<&str>,
     pointers: &[Pointer],
 ) -> Result<Vec<Object>, SourceError> {
-    let Some(repository) = as_url(&remote.mirrored()).filter(|_| !pointers.is_empty()) else {
+    if pointers.is_empty() {
         return Ok(Vec::new());
-    };
+    }
+    // With the user's `insteadOf` applied, which often turns HTTPS into SSH.
+    let origin = remote.ask(&["ls-remote", "--get-url", "origin"], b"")?;
+    let Some(repository) = as_url(&origin) else { return Ok(Vec::new()) };
     let mirrors = remote.sources.net.mirrors();
+    let address = named.map_or(origin, |named| mirrors.rewrite(named));
     let server = match named {
         // A repository on the network must not lead to this machine's files.
         Some(named) => as_url(named)
             .filter(|it| it.scheme() != "file" || repository.scheme() == "file")
-            .and_then(|_| as_url(&mirrors.rewrite(named)))
+            .and_then(|_| as_url(&address))
             .ok_or_else(|| GitError::BadLfsServer(shown(named)))?,
         None => repository,
     };
     if server.scheme() == "file" {
         return Ok(pointers.iter().filter_map(|it| on_disk(&server, it.oid)).collect());
     }
-    let url = batch_address(server, named.is_some());
-    let url = url.ok_or_else(|| GitError::Unexpected(remote.shown()))?;
-    let mut objects = match request_batch(remote, &url, pointers, &HeaderMap::new()) {
+    let api = batch_api(remote, (&address, server), named.is_some())?;
+    let url = &api.href;
+    let mut objects = match request_batch(remote, url, pointers, &api.headers()) {
         Err(error) if error.status() == Some(StatusCode::UNAUTHORIZED) => {
-            request_batch(remote, &url, pointers, &credentials(remote, &url)?)
+            request_batch(remote, url, pointers, &credentials(remote, url)?)
         }
         answer => answer,
     }?;
@@ -148,24 +145,11 @@ fn locate(
     for transfer in objects.iter_mut().flat_map(|it| it.actions.values_mut()) {
         // The headers hold a token, which a mirror gets only if it handed the token out.
         let target = mirrors.rewrite_url(&transfer.href)?;
-        if !is_same_server(&transfer.href, &target) && !is_same_server(&url, &target) {
+        if !is_same_server(&transfer.href, &target) && !is_same_server(url, &target) {
             transfer.header = None;
         }
     }
     Ok(objects)
-}
-
-/// `is_endpoint` where the address is that of the LFS server itself, and not of a repository.
-fn batch_address(mut url: Url, is_endpoint: bool) -> Option<Url> {
-    let mut path = url.path().trim_end_matches('/').to_owned();
-    if !is_endpoint {
-        path = format!("{}.git/info/lfs", path.trim_end_matches(".git"));
-    }
-    if !url.scheme().starts_with("http") {
-        url = Url::parse(&format!("https://{}", url.host_str()?)).ok()?;
-    }
-    url.set_path(&format!("{path}/objects/batch"));
-    Some(url)
 }
 
 fn request_batch(
@@ -192,11 +176,7 @@ fn request_batch(
 
 /// What the user's credential helpers hold for the server.
 fn credentials(remote: Remote<'_>, url: &Url) -> Result<HeaderMap, SourceError> {
-    let folder = remote.sources.store.scratch()?;
-    let mut git = remote.command(folder.path());
-    let filled = remote
-        .run_once(git.args(["credential", "fill"]), format!("url={url}\n").as_bytes())?
-        .text();
+    let filled = remote.ask(&["credential", "fill"], format!("url={url}\n").as_bytes())?;
     let field = |name: &str| filled.lines().find_map(|line| line.strip_prefix(name));
     let login = field("username=")
         .zip(field("password="))
@@ -211,6 +191,6 @@ fn on_disk(repository: &Url, oid: Sha256) -> Option<Object> {
     let file = [folder.join(&place), folder.join(".git").join(&place)]
         .into_iter()
         .find(|it| it.is_file())?;
-    let transfer = Transfer { href: Url::from_file_path(file).ok()?, header: None };
+    let transfer = Access { href: Url::from_file_path(file).ok()?, header: None };
     Some(Object { oid, actions: [("download".to_owned(), transfer)].into(), error: None })
 }

@@ -6,6 +6,7 @@ mod error;
 mod fetch;
 mod lfs;
 mod lfs_config;
+mod lfs_server;
 mod redirect;
 mod remote;
 mod resolve;

@@ -75,6 +75,13 @@ impl Remote<'_> {
         Tools::run(command, input, &mut || Ok(self.task.check_cancelled()?))
     }
 
+    /// What a git command that needs no repository prints. It is empty if the command fails.
+    pub fn ask(&self, arguments: &[&str], input: &[u8]) -> Result<String, SourceError> {
+        let folder = self.sources.store.scratch()?;
+        let output = self.run_once(self.command(folder.path()).args(arguments), input)?;
+        Ok(output.text().trim_end_matches('\n').to_owned())
+    }
+
     pub fn refuse_if_offline(&self) -> Result<(), SourceError> {
         if as_url(&self.mirrored()).is_none_or(|url| url.scheme() != "file") {
             self.sources.net.require_online(format_args!("`{}`", self.shown()))?;

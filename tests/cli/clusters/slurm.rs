@@ -192,3 +192,27 @@ echo "$@" > ../seen; tee -a ../seen | SLURM_JOB_ID=1 sh > ../log 2>&1; echo $? >
     assert!(!(cached.read("../seen") + &cached.read("../log") + &run.stderr).contains(PASSWORD));
     cached.pull("b", "it").substituted(&["it"]);
 }
+
+#[test]
+fn jobs_on_another_cluster_are_released_and_cancelled_there_and_local_ones_are_left_alone() {
+    require!("root", "munged", "slurmctld", "slurmd", "sbatch", "slurmdbd", "mariadbd");
+    let (mut cached, marker) = (Cached::new(project!(MATRIX)), marker());
+    cached.write("derivations/tracks/default.toml", FOUR_ARCHES);
+    let _clusters = Cluster::with_another(&mut cached);
+    // Both clusters count from 1.
+    slurm(&cached, "for it in $(seq 9); do sbatch --hold --output /dev/null --wrap true; done");
+    cached.rdrv(&(line(&cached, "final.gfx900") + " -- -M far")).succeeds();
+
+    cached.set_env("SLURM_CLUSTERS", "far");
+    cached.set_env("SCANCEL_PARTITION", "another");
+    let rdrv =
+        cached.spawn(&line(&cached, &format!("final.gfx942 --set own=sleep${{IFS}}{marker}")));
+    wait_for_sleepers(&marker, 1);
+    send_signal(&rdrv, Signal::SIGINT);
+    cached.finish(rdrv).exits(130);
+    wait_until("its jobs have ended", || {
+        slurm(&cached, "squeue --noheader --format %j").is_empty()
+    });
+    let local = slurm(&cached, "unset SLURM_CLUSTERS; squeue --noheader --format %T");
+    assert_eq!(local, "PENDING\n".repeat(9));
+}

@@ -2,6 +2,7 @@
 
 mod basics;
 mod cancellation;
+mod machines;
 mod manual;
 mod patch_loop;
 mod terminal;

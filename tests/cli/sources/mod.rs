@@ -4,6 +4,7 @@ mod archives;
 mod debian;
 mod escapes;
 mod git;
+mod git_servers;
 mod limits;
 mod local;
 mod oci;

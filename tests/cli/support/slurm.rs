@@ -10,8 +10,17 @@ pub struct Cluster(Child);
 
 impl Cluster {
     pub fn for_project(project: &mut Project) -> Self {
+        Self::start(project, 3)
+    }
+
+    /// With a second cluster, `far`, which `-M` reaches.
+    pub fn with_another(project: &mut Project) -> Self {
+        Self::start(project, 7)
+    }
+
+    fn start(project: &mut Project, ports: usize) -> Self {
         let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/slurm-cluster"));
-        script.arg(project.outside.join("slurm")).args([(); 3].map(|()| free_port().to_string()));
+        script.arg(project.outside.join("slurm")).args((0..ports).map(|_| free_port().to_string()));
         let mut script = script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let config = BufReader::new(script.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         project.set_env("SLURM_CONF", config);
