@@ -2,6 +2,7 @@
 
 mod basics;
 mod cancellation;
+mod installing;
 mod machines;
 mod manual;
 mod patch_loop;
