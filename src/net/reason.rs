@@ -44,9 +44,18 @@ impl Reason {
         Self { code: code.to_owned(), message: texts.join("; "), region: None }
     }
 
+    /// S3 calls it `AccessDenied` when a signature's date is too far from its own clock.
+    pub fn blames_clock(&self) -> bool {
+        let messages =
+            ["Request has expired", "Request is not valid yet", "Request is not yet valid"];
+        self.code == "RequestTimeTooSkewed"
+            || messages.iter().any(|it| self.message.starts_with(it))
+    }
+
     /// The next step, for the codes that have one.
     pub(super) fn hint(&self) -> Option<&'static str> {
         Some(match self.code.as_str() {
+            _ if self.blames_clock() => "set this machine's clock",
             "UNAUTHORIZED" | "DENIED" => {
                 "log in with `docker login`, as a user who may do this to the repository"
             }
@@ -70,7 +79,6 @@ impl Reason {
             "ExpiredToken" | "TokenRefreshRequired" => {
                 "rdrv cannot renew credentials that are in variables: use a profile or a role"
             }
-            "RequestTimeTooSkewed" => "set this machine's clock",
             "PermanentRedirect" | "AuthorizationQueryParametersError" => {
                 "name the bucket's region, as in s3://bucket?region=eu-west-1"
             }

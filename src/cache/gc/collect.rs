@@ -134,9 +134,12 @@ fn delete_all(
     objects.chunks(DELETIONS_AT_ONCE).try_for_each(|batch| {
         task.check_cancelled()?;
         sweep.renew()?;
-        parallel_map(batch, |(name, _)| remote.request(|backend| backend.delete(name)))
-            .into_iter()
-            .collect()
+        // A batch can take long where deletions go one at a time, as on GitHub.
+        parallel_map(batch, |(name, _)| {
+            sweep.marker_age().and_then(|_| remote.request(|it| it.delete(name)))
+        })
+        .into_iter()
+        .collect()
     })
 }
 

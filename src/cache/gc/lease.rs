@@ -88,12 +88,13 @@ impl Sweep {
 
     /// Call before each batch of deletions.
     pub fn renew(&mut self) -> Result<(), CacheError> {
-        match self.marked.map_or(Duration::MAX, |marked| marked.elapsed()) {
-            // Once the marker may have expired, a push may have gone ahead unseen.
-            age if age > MARKER_LIFETIME / 2 => Err(CacheError::TooSlow),
-            age if age > MARKER_RENEWAL => self.mark(),
-            _ => Ok(()),
-        }
+        if self.marker_age()? > MARKER_RENEWAL { self.mark() } else { Ok(()) }
+    }
+
+    /// Fails once the marker may have expired, since a push may then have gone ahead unseen.
+    pub fn marker_age(&self) -> Result<Duration, CacheError> {
+        let age = self.marked.map(|marked| marked.elapsed());
+        age.filter(|age| *age <= MARKER_LIFETIME / 2).ok_or(CacheError::TooSlow)
     }
 
     fn mark(&mut self) -> Result<(), CacheError> {

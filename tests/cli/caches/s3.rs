@@ -96,3 +96,13 @@ fn with_the_right_to_list_a_403_is_a_refusal_for_get_and_stat_alike() {
         cached.rdrv(&cached.pushing("a", "realise lib")).exits(1).says(&["AccessDenied"]);
     }
 }
+
+#[test]
+fn a_wrong_clock_is_no_miss_and_no_lack_of_rights() {
+    let mut cached = with_key(Cached::new(project!(CHAIN)));
+    let refusal = "<Error><Code>AccessDenied</Code><Message>Request has expired</Message></Error>";
+    let _bucket = bucket_for(&mut cached, move |head, _| {
+        (!path_of(head).ends_with("/format")).then(|| response("403 Forbidden", refusal))
+    });
+    cached.pull("a", "tool").warns(1).says(&["Request has expired", "set this machine's clock"]);
+}

@@ -111,9 +111,11 @@ fn is_not_found(error: &NetError) -> bool {
     error.status() == Some(StatusCode::NOT_FOUND) && error.code() != "NoSuchBucket"
 }
 
-/// As opposed to a refusal of the credentials themselves, which has the same status.
+/// As opposed to a refusal of the credentials or of the signature's date, which has the same status.
 fn is_denied(error: &NetError) -> bool {
-    error.status() == Some(StatusCode::FORBIDDEN) && ["", "AccessDenied"].contains(&error.code())
+    error.status() == Some(StatusCode::FORBIDDEN)
+        && ["", "AccessDenied"].contains(&error.code())
+        && !error.reason().is_some_and(|it| it.blames_clock())
 }
 
 impl Backend for S3 {
