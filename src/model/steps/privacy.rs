@@ -21,7 +21,7 @@ pub enum Secret {
     Holds(String),
     /// The step was declared after its recipe had read this private source, and so may quote it.
     AfterReading(String),
-    /// The path that this line marks private is not known.
+    /// The path or address that this line marks private is not known.
     MayHold(String),
 }
 
@@ -44,7 +44,7 @@ impl fmt::Display for PrivateOrigin<'_> {
             }
             Secret::MayHold(place) => write!(
                 f,
-                "`{name}` may hold the private path of {place}, which is not known until every target can be evaluated"
+                "`{name}` may hold what {place} marks private, which is not known until every target can be evaluated"
             ),
         }
     }

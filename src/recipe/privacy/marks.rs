@@ -7,7 +7,7 @@ use starlark::syntax::AstModule;
 use url::Url;
 
 use super::stated;
-use super::stated::StatedMark;
+use super::stated::{Candidates, StatedMark};
 use crate::model::{Action, Location, Patterns, Secret, Source, TreePath};
 use crate::recipe::pending::{Kind, PendingStep, PendingSteps};
 use crate::recipe::project::Project;
@@ -17,12 +17,16 @@ pub struct Marks {
     /// Canonical paths, each with the patterns that its mark excludes.
     paths: BTreeMap<(PathBuf, Vec<String>), Patterns>,
     addresses: BTreeSet<String>,
-    /// The lines on which `local` may mark a computed path, and whether evaluation has reached each.
-    computed: BTreeMap<String, bool>,
-    /// The known prefixes of computed private addresses. An empty prefix matches every source.
-    computed_addresses: BTreeSet<String>,
-    /// A line of `computed` whose marks may be missing, since a target was not fully evaluated.
-    unresolved: Option<String>,
+    computed: Vec<ComputedMark>,
+}
+
+/// A call that may mark a path or an address which only evaluation can tell.
+struct ComputedMark {
+    line: String,
+    candidates: Candidates,
+    is_reached: bool,
+    /// Whether it may mark more than is known, since a target was not fully evaluated.
+    is_open: bool,
 }
 
 impl Marks {
@@ -34,21 +38,21 @@ impl Marks {
                     self.add_path(project, &project.root().join(path), &exclude);
                 }
                 StatedMark::Address(address) => self.add_address(project, &address),
-                StatedMark::ComputedPath(at) => {
-                    _ = self.computed.entry(line_of(&at)).or_insert(false)
-                }
-                StatedMark::ComputedAddress(start) => {
-                    let start = Some(start).filter(|it| it.starts_with("https://"));
-                    self.computed_addresses.insert(start.unwrap_or_default().to_lowercase());
-                }
+                StatedMark::Computed(at, candidates) => self.computed.push(ComputedMark {
+                    line: line_of(&at),
+                    candidates,
+                    is_reached: false,
+                    is_open: false,
+                }),
             }
         }
     }
 
     /// Records the mark of a source that evaluation has reached.
     pub fn record(&mut self, project: &Project, step: &PendingStep) {
-        if let (Kind::Local { .. }, Some(location)) = (&step.kind, &step.location) {
-            self.computed.entry(line_of(location)).and_modify(|is_reached| *is_reached = true);
+        let is_source = !matches!(step.kind, Kind::Action(_));
+        if let Some(line) = step.location.as_ref().filter(|_| is_source).map(line_of) {
+            self.computed.iter_mut().for_each(|mark| mark.is_reached |= mark.line == line);
         }
         match &step.kind {
             _ if step.privacy.secret != Some(Secret::Marked) => {}
@@ -62,20 +66,18 @@ impl Marks {
     /// Whether one of `pending` could be the same as a `private` source whose path or address is
     /// known only by running the recipes.
     pub fn may_be_incomplete(&self, pending: &PendingSteps) -> bool {
-        let may_be_marked = |step: &PendingStep| {
-            let address = address_of(&step.kind).unwrap_or_default().to_lowercase();
-            step.privacy.secret.is_none()
-                && self.computed_addresses.iter().any(|start| address.starts_with(start))
-        };
-        !self.computed.is_empty() || pending.iter().any(may_be_marked)
+        let unmarked = || pending.iter().filter(|step| step.privacy.secret.is_none());
+        self.computed.iter().any(|mark| {
+            mark.candidates.include(None) || unmarked().any(|step| mark.may_be_on(step))
+        })
     }
 
     /// Call after evaluating every target, with whether any waits for an answer and any has failed.
     pub fn finish_gathering(&mut self, is_waiting: bool, has_failed: bool) {
         // Recipes fail on purpose for some arches, so a failure counts only if it hides a whole line.
-        let open =
-            self.computed.iter().find(|(_, is_reached)| is_waiting || has_failed && !**is_reached);
-        self.unresolved = open.map(|(line, _)| line.clone());
+        for mark in &mut self.computed {
+            mark.is_open = is_waiting || has_failed && !mark.is_reached;
+        }
     }
 
     fn add_path(&mut self, project: &Project, path: &Path, exclude: &Patterns) {
@@ -128,7 +130,7 @@ impl Marks {
                         .find(|it| self.covers(it)),
                     false => Some(real).filter(|it| self.covers(it)),
                 });
-                found.map(|it| holds(&it)).or(self.unresolved.clone().map(Secret::MayHold))
+                found.map(|it| holds(&it))
             }
             (Kind::Action(action), _) if let Action::Derivation(build) = &**action => {
                 let files = build.patches.iter().map(|patch| project.root().join(&patch.file));
@@ -142,9 +144,30 @@ impl Marks {
                     .or(self.addresses.contains(&address).then_some(Secret::Marked))
             }
         };
+        let in_doubt = || {
+            let mark = self.computed.iter().find(|mark| mark.is_open && mark.may_be_on(step))?;
+            Some(Secret::MayHold(mark.line.clone()))
+        };
         match &step.privacy.secret {
-            own @ (Some(Secret::AfterReading(_)) | None) => by_others().or(own.clone()),
+            own @ (Some(Secret::AfterReading(_)) | None) => {
+                by_others().or_else(in_doubt).or(own.clone())
+            }
             own => own.clone(),
+        }
+    }
+}
+
+impl ComputedMark {
+    fn may_be_on(&self, step: &PendingStep) -> bool {
+        match (&step.kind, address_of(&step.kind)) {
+            (_, Some(address)) => {
+                self.candidates.include(Some(&*address).filter(|it| path_of(it).is_none()))
+            }
+            (Kind::Local { .. }, _) => self.candidates.include(None),
+            (Kind::Action(action), _) if let Action::Derivation(build) = &**action => {
+                !build.patches.is_empty() && self.candidates.include(None)
+            }
+            _ => false,
         }
     }
 }

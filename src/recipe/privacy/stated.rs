@@ -16,10 +16,28 @@ pub enum StatedMark {
     /// Relative to the project, or absolute. With what the mark excludes.
     Path(String, Patterns),
     Address(String),
-    /// A `local` in a function, whose mark only evaluation can tell.
-    ComputedPath(Location),
-    /// The same for a `url`, `git` or `oci`, with the constant prefix of its address.
-    ComputedAddress(String),
+    /// A source in a function, whose mark only evaluation can tell.
+    Computed(Location, Candidates),
+}
+
+/// What a computed mark may turn out to be on.
+#[derive(Clone)]
+pub enum Candidates {
+    Paths,
+    /// The addresses with this prefix, in lower case. If it is empty, paths too.
+    Addresses(String),
+}
+
+impl Candidates {
+    /// `None` stands for a path of this machine.
+    pub fn include(&self, address: Option<&str>) -> bool {
+        match (self, address) {
+            (Self::Paths, address) => address.is_none(),
+            (Self::Addresses(prefix), address) => {
+                address.unwrap_or_default().to_lowercase().starts_with(prefix)
+            }
+        }
+    }
 }
 
 pub fn in_module(ast: &AstModule) -> Vec<StatedMark> {
@@ -74,6 +92,10 @@ impl<'a> Finder<'a> {
         let exclude = named("exclude").map_or(Some(Vec::new()), |it| self.texts(it.expr()));
         // `partial(local, ...)` is a function wherever it stands.
         let wrapped = subject.and_then(identifier);
+        let computed = |candidates| {
+            let span = self.ast.codemap().file_span(expression.span);
+            Some(StatedMark::Computed(location_of(&span), candidates))
+        };
         let stated = match (callee, text, exclude.and_then(|it| Patterns::new(it).ok())) {
             (Some("local" | "host_folder"), Some(path), Some(exclude)) => {
                 Some(StatedMark::Path(path, exclude))
@@ -83,15 +105,16 @@ impl<'a> Finder<'a> {
                 Reference::parse(&name).map(|it| StatedMark::Address(it.to_string()))
             }
             _ if wrapped == Some("local") || is_in_function && callee == Some("local") => {
-                let span = self.ast.codemap().file_span(expression.span);
-                Some(StatedMark::ComputedPath(location_of(&span)))
+                computed(Candidates::Paths)
             }
-            (Some("url" | "git"), ..) if is_in_function => Some(StatedMark::ComputedAddress(
-                subject.map(|it| self.prefix(it)).unwrap_or_default(),
-            )),
-            (Some("oci"), ..) if is_in_function => Some(StatedMark::ComputedAddress(String::new())),
+            (Some("url" | "git"), ..) if is_in_function => {
+                let prefix = subject.map(|it| self.prefix(it).to_lowercase());
+                let prefix = prefix.filter(|it| it.starts_with("https://"));
+                computed(Candidates::Addresses(prefix.unwrap_or_default()))
+            }
+            (Some("oci"), ..) if is_in_function => computed(Candidates::Addresses(String::new())),
             (Some("partial"), ..) if matches!(wrapped, Some("url" | "git" | "oci")) => {
-                Some(StatedMark::ComputedAddress(String::new()))
+                computed(Candidates::Addresses(String::new()))
             }
             _ => None,
         };
@@ -107,9 +130,19 @@ impl<'a> Finder<'a> {
         }
     }
 
+    /// The constant start of a text that is made with `+`, `%`, `.format` or an f-string.
     fn prefix(&self, expression: &AstExpr) -> String {
+        let before = |text: &str, hole| text.split(hole).next().unwrap_or_default().to_owned();
         self.text(expression).unwrap_or_else(|| match &expression.node {
             ExprP::Op(left, BinOp::Add, _) => self.prefix(left),
+            ExprP::Op(left, BinOp::Percent, _) => before(&self.prefix(left), '%'),
+            ExprP::Call(method, _)
+                if let ExprP::Dot(text, name) = &method.node
+                    && name.node == "format" =>
+            {
+                before(&self.prefix(text), '{')
+            }
+            ExprP::FString(text) => before(&text.format, '{'),
             _ => String::new(),
         })
     }

@@ -210,9 +210,30 @@ targets = {{
         server.url("name")
     )));
     project.write("vendor/file", "");
-    project.push("one", "it").says(&["may hold the private path of derivations/main.star:5"]);
+    project.push("one", "it").says(&["may hold what derivations/main.star:5 marks private"]);
     project.realise("other");
     assert!(!project.push("one", "it").stderr.contains("held back"));
+}
+
+#[test]
+fn an_unresolved_private_address_holds_back_each_source_that_it_could_be() {
+    let server = Server::serving("sdk");
+    let project = Cached::new(project!(&format!(
+        r#"
+targets = {{
+    "sdk": url("https://vendor.invalid/sdk"),
+    "elsewhere": url("https://other.invalid/sdk"),
+    "manual": url("https://vendor.invalid/manual"),
+    "marking": lambda: url("https://vendor.invalid/{{}}".format(read(url("{}"), "name")), private = True),
+}}"#,
+        server.url("name")
+    )));
+    let mirror = server.url("");
+    project.mirror(&[("https://vendor.invalid/", &mirror), ("https://other.invalid/", &mirror)]);
+    let is_held_back = |target| project.push("one", target).stderr.contains("held back");
+    assert_eq!(["sdk", "manual", "elsewhere"].map(is_held_back), [true, true, false]);
+    project.realise("marking");
+    assert_eq!(["sdk", "manual", "elsewhere"].map(is_held_back), [true, false, false]);
 }
 
 #[test]
