@@ -38,6 +38,8 @@ _STARTUP_OPTIONS = [
 _OPTIONS = [
     "--config=rocm_release_wheel",
     "--jobs=$JOBS",
+    # Bazel calls its compiler past ccache. rdrv keeps this folder along with ccache's entries.
+    "--disk_cache=$CCACHE_DIR/bazel",
     "--noenable_bzlmod",
     "--repository_cache=/tmp/bazel/cache",
     "--experimental_repository_disable_download",
@@ -83,6 +85,7 @@ def _build(name, wheel, python, arch):
     return derivation(
         name = name,
         base = toolchain() + [libraries()],
+        compiler_cache = True,
         src = git(_ADDRESS, commit),
         patches = ["patches/jax/{}/*.patch".format(jax_settings().version)],
         inputs = bazel_downloads(_ADDRESS, commit, python),

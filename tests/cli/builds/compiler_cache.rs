@@ -72,6 +72,23 @@ impl Run {
 }
 
 #[test]
+fn bazels_disk_cache_travels_with_ccaches_entries() {
+    let project = compiling_project!();
+    let (entry, temporary) = (format!("cas/ab/{:a<64}", "ab"), format!("tmp/{:b<36}", ""));
+    project.edit_recipe(
+        r#"setting("finish", "true")"#,
+        &format!(
+            "'mkdir -p $CCACHE_DIR/bazel; cd $CCACHE_DIR/bazel; find * -type f > /out/found || true; \
+            mkdir -p cas/ab tmp; echo object | tee {entry} {temporary}'"
+        ),
+    );
+    project.push("one", "it.gfx900");
+    project.write("src/b.c", "int b;\n");
+    project.pull("two", "it.gfx900");
+    assert_eq!(project.read("result/it.gfx900/found"), format!("{entry}\n"));
+}
+
+#[test]
 fn a_fresh_machine_compiles_only_what_has_changed_and_gets_the_same_tree() {
     let project = compiling_project!();
     project.push("one", "it.gfx900 --verbose").compiled(&ALL);

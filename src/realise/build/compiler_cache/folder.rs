@@ -54,10 +54,12 @@ impl Scope {
     }
 }
 
-/// Entries lie below folders of one hexadecimal digit, and are named by a long hash. That leaves
-/// out ccache's counters, locks and temporary files.
+/// Entries are named by a long hash. ccache's lie below folders of one hexadecimal digit, and those
+/// of Bazel's disk cache below `bazel/`. That leaves out counters, locks and temporary files.
 pub fn is_entry(path: &TreePath) -> bool {
-    matches!(path.names().next(), Some([digit]) if digit.is_ascii_hexdigit())
+    let is_bazels = [b"bazel/ac/", &b"bazel/cas/"[..]].map(|it| path.as_bytes().starts_with(it));
+    (matches!(path.names().next(), Some([digit]) if digit.is_ascii_hexdigit())
+        || is_bazels.contains(&true))
         && path.name().len() > 24
         && !path.name().windows(4).any(|it| it == b".tmp")
         && !path.name().ends_with(b".lock")
