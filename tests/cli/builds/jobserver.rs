@@ -95,6 +95,46 @@ fn a_running_step_gets_a_finished_steps_cores_within_the_job_limit() {
 }
 
 #[test]
+fn cargo_gets_a_finished_steps_cores() {
+    require!("rustc");
+    let markers @ [long, short] = &[marker(), marker()];
+    let project = project_with!(
+        [MAKE],
+        format!(
+            "'long': step('long', 'cargo build --offline', src = local('crates')), 'short': step('short', make(2, '{short}'))"
+        )
+    );
+    let (sysroot, version) = (project.sh("rustc --print sysroot"), project.sh("rustc -vV"));
+    project.install(&std::path::Path::new(sysroot.trim()).join("bin/cargo"), "/bin/cargo");
+    // The compiler answers Cargo's questions as the real one does, and sleeps in place of compiling.
+    let answers = project.sh(
+        "rustc - --crate-name ___ --print=file-names --crate-type bin --crate-type rlib --crate-type dylib \
+        --crate-type cdylib --crate-type staticlib --crate-type proc-macro --print=sysroot \
+        --print=split-debuginfo --print=crate-name --print=cfg < /dev/null",
+    );
+    project.write("rootfs/version", version);
+    project.write("rootfs/answers", answers);
+    project.write(
+        "rootfs/bin/rustc",
+        format!(
+            "#!/bin/sh\ncase $* in -vV) cat /version ;; *--print=cfg*) cat /answers ;; *) sleep {long} || true ;; esac\n"
+        ),
+    );
+    project.sh("chmod +x rootfs/bin/rustc");
+    project.write("crates/Cargo.toml", "[workspace]\nmembers = ['c*']\nresolver = '2'\n");
+    for name in (0..8).map(|number| format!("c{number}")) {
+        project.write(&format!("crates/{name}/Cargo.toml"), format!("[package]\nname = '{name}'\n"));
+        project.write(&format!("crates/{name}/src/lib.rs"), "");
+    }
+    let rdrv = project.spawn("realise long short --jobs 4");
+    wait_for(markers, [2, 2]);
+    release(short);
+    wait_for(markers, [4, 0]);
+    let (most, run) = drain(&project, rdrv, markers);
+    assert_eq!((most, run.status), (4, Some(0)), "{run:?}");
+}
+
+#[test]
 fn idle_cores_go_to_a_busy_step_and_its_affinity_follows() {
     let markers @ [idle, busy] = &[marker(), marker()];
     let project = project_with!(
