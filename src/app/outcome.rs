@@ -89,9 +89,6 @@ pub fn has_advanced(context: &Context<'_>, builder: &Builder, results: &StepResu
         (Outcome::Fetched, _) => keeps_store || context.is_cacheable(id),
         (Outcome::Substituted, _) => keeps_store,
         (Outcome::Built, _) => true,
-        _ => {
-            builder.has_saved_new_work(id)
-                || builder.compiles(context.graph, id).is_some_and(|it| it.misses > 0)
-        }
+        _ => builder.has_saved_new_work(id),
     })
 }

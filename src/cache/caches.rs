@@ -231,13 +231,15 @@ impl<'a> Caches<'a> {
     }
 
     /// `may_replace` compares the new record for any arch with the one that a cache has.
+    /// False if a push has been cut short.
     pub fn push_compiles(
         &self,
         name: &str,
         keys: [Key; 2],
         next: push::compiles::Next<'_>,
         may_replace: &dyn Fn(&Record, &Record) -> bool,
-    ) {
+    ) -> bool {
+        let is_whole = std::cell::Cell::new(true);
         self.write_to_all(name, |client, signer| {
             let client = client.for_writing(CancelToken::SavedWork);
             match push::compiles::push(&client, signer, name, keys, next, may_replace) {
@@ -245,8 +247,10 @@ impl<'a> Caches<'a> {
                 Err(error) if error.is_cancelled() => client.warn_of_failed_push(name, &error),
                 result => return result,
             }
+            is_whole.set(false);
             Ok(())
         });
+        is_whole.get()
     }
 
     /// Tells the other jobs of a run not to try a step again.

@@ -42,7 +42,7 @@ pub struct Builder {
     pub(in crate::realise) jobservers: JobServers,
     helpers: Helpers,
     compiles: Mutex<HashMap<StepId, Compiles>>,
-    /// The builds that have saved work which they did not have before.
+    /// The builds that have saved work or compiles which they did not have before.
     advanced: Mutex<HashSet<StepId>>,
 }
 
@@ -88,9 +88,12 @@ impl Builder {
             // It may have been compiled from a damaged file.
             Err(_) => return built,
         };
-        if let Err(error) = cache.keep(coverage) {
-            let name = &context.graph[job.id].name;
-            context.reporter.warn(&format!("the compiles of `{name}` are not kept: {error}"));
+        match cache.keep(coverage) {
+            Ok(is_kept) => self.advanced.locked().extend((is_kept && misses > 0).then_some(job.id)),
+            Err(error) => {
+                let name = &context.graph[job.id].name;
+                context.reporter.warn(&format!("the compiles of `{name}` are not kept: {error}"));
+            }
         }
         built
     }
@@ -195,7 +198,8 @@ impl Builder {
                 drop((task, saving));
                 // Removing a large folder would use up the time in which the compiles are kept.
                 store.session().remove_in_background(attempt);
-                if matches!(reason, StopReason::Deadline) {
+                // The retry after a lack of memory may not start before the deadline.
+                if matches!(reason, StopReason::Deadline | StopReason::Memory(_)) {
                     SavedWork::of(context, job).push(&saved.record);
                 }
                 Ok(Built::Stopped { reason, is_saved: true })

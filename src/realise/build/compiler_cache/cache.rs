@@ -57,11 +57,12 @@ impl<'a> CompilerCache<'a> {
     }
 
     /// Keeps the entries that the build has used or made. Call it once all its processes have ended.
-    pub fn keep(&self, coverage: Coverage) -> Result<(), StoreError> {
+    /// Returns whether the next run will have them, which may be on another machine if this run pushes.
+    pub fn keep(&self, coverage: Coverage) -> Result<bool, StoreError> {
         let Context { sources, graph, caches, reporter, .. } = self.context;
         let (store, used) = (sources.store, self.used_entries()?);
         if used.iter().next().is_none() {
-            return Ok(());
+            return Ok(false);
         }
         let is_private = graph.private_work(self.id).is_some();
         let [any_arch, own] = slots(self.context, self.id, &self.settings, is_private);
@@ -87,10 +88,8 @@ impl<'a> CompilerCache<'a> {
         if store.saved_work.get(shared.key)?.is_none_or(|theirs| may_replace(&shared, &theirs)) {
             store.saved_work.add(&shared)?;
         }
-        if !is_private && saving.is_none() {
-            caches.push_compiles(&name, [any_arch.key, own.key], &next, &may_replace);
-        }
-        Ok(())
+        let stays_here = is_private || saving.is_some();
+        Ok(stays_here || caches.push_compiles(&name, [any_arch.key, own.key], &next, &may_replace))
     }
 
     /// ccache gives an entry today's date when it writes it, and also when it hits it.
