@@ -60,15 +60,11 @@ impl Failure {
 impl<E: Diagnostic> From<E> for Failure {
     fn from(error: E) -> Self {
         let causes = std::iter::successors(error.source(), |cause| cause.source());
-        // Transparent wrappers hide the type of the innermost error, but not its message.
-        let innermost =
-            causes.clone().last().map_or_else(|| error.to_string(), ToString::to_string);
-        if innermost == Cancelled.to_string()
-            && Deadline::current().is_some_and(|it| it.is_past_cutoff())
-        {
-            return Self::out_of_time(match error.source() {
-                Some(_) => format!("stopped at the deadline: {error}"),
-                None => "stopped at the deadline".to_owned(),
+        let causes = causes.filter(|cause| !cause.is::<Cancelled>());
+        if error.is_cancellation() && Deadline::current().is_some_and(|it| it.is_past_cutoff()) {
+            return Self::out_of_time(match causes.count() {
+                0 => "stopped at the deadline".to_owned(),
+                _ => format!("stopped at the deadline: {error}"),
             });
         }
         Self {

@@ -1,7 +1,10 @@
 //! What an error can tell a user beyond its message.
 
+use std::error::Error;
+use std::io;
+
 /// An error that can be shown to a user. Only `cli` decides how.
-pub trait Diagnostic: std::error::Error {
+pub trait Diagnostic: Error {
     /// The next step to take.
     fn hint(&self) -> Option<String> {
         None
@@ -15,6 +18,36 @@ pub trait Diagnostic: std::error::Error {
     /// Whether the user's input is wrong, as opposed to a build, fetch or check that failed.
     fn is_bad_input(&self) -> bool {
         false
+    }
+
+    /// Whether a signal or the deadline has caused it.
+    fn is_cancellation(&self) -> bool {
+        std::iter::successors(self.source(), |cause| cause.source()).any(Cancelled::is)
+    }
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Cancelled;
+
+impl Cancelled {
+    /// Whether `error` is a cancellation, or an I/O error that carries one.
+    pub fn is(error: &(dyn Error + 'static)) -> bool {
+        let carried = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref);
+        error.is::<Self>() || carried.is_some_and(|it| it.is::<Self>())
+    }
+}
+
+impl Diagnostic for Cancelled {
+    fn is_cancellation(&self) -> bool {
+        true
+    }
+}
+
+/// Not `ErrorKind::Interrupted`, which readers and writers would retry.
+impl From<Cancelled> for io::Error {
+    fn from(interrupted: Cancelled) -> Self {
+        Self::other(interrupted)
     }
 }
 

@@ -14,9 +14,9 @@ mod text;
 mod trees;
 
 pub use arch::{Arch, ArchSet};
-pub use diagnostic::{Diagnostic, Location, counted, did_you_mean, nearest};
+pub use diagnostic::{Cancelled, Diagnostic, Location, counted, did_you_mean, nearest};
 pub use hash::{BlobHash, Key, Sha256, Sha256Writer, TreeHash};
-pub use progress::{Activity, Cancelled, Reporter, Task};
+pub use progress::{Activity, Reporter, Task};
 pub use redact::{is_credential, redact, redact_credentials, redact_with_digest};
 #[cfg(test)]
 pub use seeded::seeded;

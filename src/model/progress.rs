@@ -1,8 +1,6 @@
 //! How long work tells the user what it is doing, without knowing about terminals.
 
-use std::io;
-
-use super::{Compiles, Diagnostic};
+use super::{Cancelled, Compiles};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Activity {
@@ -50,17 +48,4 @@ pub trait Task: Sync {
 
     /// As [`Reporter::check_cancelled`]. Long work asks often.
     fn check_cancelled(&self) -> Result<(), Cancelled>;
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("interrupted")]
-pub struct Cancelled;
-
-impl Diagnostic for Cancelled {}
-
-/// Not `ErrorKind::Interrupted`, which readers and writers would retry.
-impl From<Cancelled> for io::Error {
-    fn from(interrupted: Cancelled) -> Self {
-        Self::other(interrupted)
-    }
 }

@@ -1,4 +1,4 @@
-use crate::model::{Diagnostic, Location, did_you_mean};
+use crate::model::{Cancelled, Diagnostic, Location, did_you_mean};
 use crate::source::SourceError;
 use crate::store::StoreError;
 
@@ -20,11 +20,21 @@ pub struct InputError {
     message: String,
     hint: String,
     locations: Vec<Location>,
+    /// Set if the evaluation was cut short, and nothing is wrong with the input.
+    #[source]
+    cancelled: Option<Cancelled>,
+}
+
+impl From<Cancelled> for InputError {
+    fn from(cancelled: Cancelled) -> Self {
+        Self { cancelled: Some(cancelled), ..Self::new(cancelled, "allow more time") }
+    }
 }
 
 impl InputError {
     pub fn new(message: impl ToString, hint: impl ToString) -> Self {
-        Self { message: message.to_string(), hint: hint.to_string(), locations: Vec::new() }
+        let (message, hint) = (message.to_string(), hint.to_string());
+        Self { message, hint, locations: Vec::new(), cancelled: None }
     }
 
     pub fn unknown<S: AsRef<str>>(kind: &str, typed: &str, known: &[S]) -> Self {

@@ -28,7 +28,8 @@ pub enum StoreError {
     LimitExceeded(#[from] LimitExceeded),
     #[error(transparent)]
     Tree(#[from] TreeError),
-    #[error(transparent)]
+    // Not transparent, so that `Diagnostic::is_cancellation` finds the type among the causes.
+    #[error("interrupted")]
     Cancelled(#[from] Cancelled),
 }
 

@@ -63,7 +63,7 @@ pub fn explain(error: starlark::Error) -> InputError {
         ErrorKind::Other(cause) if cause.to_string() == "Evaluation cancelled" => {
             return match crate::runtime::check_cancelled() {
                 Ok(()) => too_much_time().at(locations),
-                Err(cancelled) => InputError::new(cancelled, "allow more time"),
+                Err(cancelled) => cancelled.into(),
             };
         }
         ErrorKind::Other(cause) if cause.to_string().contains(" limit of ") => RUNAWAY_HINT,
