@@ -4,6 +4,7 @@ load("amd/toolchain.star", "BUILD_VENV")
 load("ccache.star", "compilers", "with_ccache_links")
 load("helpers.star", "cmake")
 load("sdk.star", "sdk")
+load("sdk/packages.star", "added_to_base")
 load("sdk/venv.star", "environment")
 
 _IMAGE_VENV = "/opt/venv"
@@ -12,7 +13,7 @@ _IMAGE_VENV = "/opt/venv"
 _SEARCH_PATHS = ["CMAKE_PREFIX_PATH", "LIBRARY_PATH", "PATH"]
 
 _CHECK_INSTALLED = """
-if [ -z "$(find /out ! -type d -print -quit)" ]; then
+if [ -z "$(find {} ! -type d -print -quit)" ]; then
     echo "the project installed nothing: its CMakeLists.txt needs a line such as install(TARGETS my-program)" >&2
     exit 1
 fi
@@ -28,6 +29,26 @@ printf '[build]\nbuild_base = /tmp/build/setuptools\n' > "$DIST_EXTRA_CONFIG"
 _BUILD_WHEEL = """
 rm -rf /tmp/dist
 python3 -m build --wheel --no-isolation --outdir /tmp/dist {} -- {}
+"""
+
+# CTest runs the programs where they were built, and they may read files of the source.
+_KEEP_FOR_CTEST = """
+cp -a /src /tmp/build /out
+find /out/build -path '*/CMakeFiles/*.o' -delete
+"""
+
+_CTEST = """
+ldconfig
+cp -a /in/built/src/. /src
+cp -a /in/built/build /tmp
+cd /tmp/build
+ctest --output-on-failure --no-tests=error
+"""
+
+# With the usual import mode, the package in the source would hide the installed one.
+_PYTEST = """
+cd {}
+pytest --import-mode=importlib -p no:cacheprovider
 """
 
 _CHECK_LIBRARIES = r"""
@@ -50,19 +71,26 @@ python3 -B -m pip check --disable-pip-version-check --no-cache-dir || {
 }
 """
 
-def cmake_project(name, arch, src, options = {}, uses = [], patches = [], packages = [], folder = ".", flags = {}, **more):
+def cmake_project(name, arch, src, options = {}, uses = [], patches = [], packages = [], folder = ".", flags = {}, test = False, **more):
     """What the project in `folder` of `src` installs, under usr/local: a tree to stack on a root.
 
-    `uses` are other such trees that it builds against. Other arguments go to `derivation`.
+    `uses` are other such trees that it builds against. `test` is `True` or "gpu" for a check that runs
+    CTest. Other arguments go to `derivation`.
     """
     kit = sdk(arch, packages, name)
     options = {key: _escaped(value) for key, value in _cmake_options(arch, options).items()}
-    phases = cmake(options, source = _quoted(folder), prefix = "/usr/local")
-    return _build(name, arch, src, kit, uses, patches, _merged(kit.flags, flags), more, {
+    installed = "/out/installed" if test else "/out"
+    phases = cmake(options, source = _quoted(folder), prefix = "/usr/local", destination = installed)
+    flags = _merged(kit.flags, flags)
+    built = _build(name, arch, src, kit, uses, patches, flags, more, {
         "configure": "ldconfig\n" + phases["configure"],
         "build": phases["build"],
-        "install": phases["install"] + _CHECK_INSTALLED,
-    })
+        "install": phases["install"] + _CHECK_INSTALLED.format(installed),
+    } | ({"keep-for-tests": _KEEP_FOR_CTEST} if test else {}))
+    if not test:
+        return built
+    inputs = more.get("inputs", {}) | {"built": built}
+    return checked(select(built, under = "installed"), _test(name, arch, test, kit, uses, flags, _CTEST, inputs = inputs))
 
 def python_wheel(
         name,
@@ -77,10 +105,13 @@ def python_wheel(
         folder = ".",
         flags = {},
         inputs = {},
+        test = False,
+        test_requirements = [],
         **more):
     """A tree with the wheel of the project in `folder` of `src`.
 
-    `requirements` and the trees of `wheels` are installed for the build. The rest is as for `cmake_project`.
+    `requirements` and the trees of `wheels` are installed for the build. The check of `test` runs pytest on
+    the installed wheel, with `test_requirements` too. The rest is as for `cmake_project`.
     """
     kit = sdk(arch, packages, name)
     venv = environment(BUILD_VENV, name + "-build", kit.python, _listed("requirements", requirements) + ["build"], _listed("wheels", wheels))
@@ -94,11 +125,21 @@ def python_wheel(
     flags = {"DIST_EXTRA_CONFIG": "/tmp/setuptools.cfg", "VIRTUAL_ENV": BUILD_VENV} | flags | {"CMAKE_ARGS": " ".join(cmake_args)}
     flags = _merged(_merged(kit.flags, flags), {"PATH": BUILD_VENV + "/bin"})
     flags = with_ccache_links(flags) if more.get("compiler_cache", True) else flags
-    return _build(name, arch, src, kit, uses, patches, flags, more | {"inputs": inputs | venv.inputs}, {
+    built = _build(name, arch, src, kit, uses, patches, flags, more | {"inputs": inputs | venv.inputs}, {
         "configure": "ldconfig" + venv.script + _PLACE_BUILD_FOLDER,
         "build": _BUILD_WHEEL.format(" ".join(settings), _quoted(folder)),
         "install": "cp /tmp/dist/*.whl /out",
     })
+    if not test:
+        return built
+    needed = _listed("test_requirements", test_requirements) + ["pytest"]
+    venv = environment(BUILD_VENV, name + "-test", kit.python, needed, list(wheels) + [built])
+    script = "ldconfig" + venv.script + _PYTEST.format(_quoted(folder))
+    return checked(built, _test(name, arch, test, kit, uses, flags, script, src = src, patches = patches, inputs = inputs | venv.inputs))
+
+def with_packages(packages, name = "more-packages"):
+    """For the `base` of `override`: a function that adds the OS's `packages` to a shipped step's base."""
+    return lambda base: base + added_to_base(name, base, _listed("packages", packages))
 
 def app_image(name, arch, apps = [], wheels = [], requirements = [], packages = [], env = {}, components = {}, **more):
     """The SDK's runtime with the trees `apps`, and with `requirements` and `wheels` in /opt/venv.
@@ -151,6 +192,11 @@ def _build(name, arch, src, kit, uses, patches, flags, more, phases):
         run = phases,
         **({"compiler_cache": toolchain, "memory_per_job": "2G", "resumable": True} | more)
     )
+
+def _test(name, arch, test, kit, uses, flags, script, **more):
+    if test not in [True, "gpu"]:
+        fail("test is True, False or \"gpu\", not {}".format(repr(test)))
+    return derivation(name = name + "-test", base = kit.base + list(uses), arch = arch, flags = flags, gpu = test == "gpu", run = script, **more)
 
 def _merged(variables, more):
     """`variables | more`, but search paths are joined, with the folders of `more` first."""

@@ -12,11 +12,12 @@ load("python_base.star", "python_base")
 load("rocm_base.star", "rocm_base")
 
 def jax_wheels(arch):
-    """The PJRT wheel, and a plugin wheel for each Python."""
+    """JAX's PJRT wheel, and a plugin wheel for each Python."""
     made = _wheels(arch)
     return stack(made.pjrt, [made.plugin(python) for python in jax_settings().pythons])
 
 def jax(arch):
+    """An image with JAX for the GPU."""
     base, made = rocm_base(), _wheels(arch)
 
     # These are the layers of `final` too, so that a host with both images keeps ROCm once.

@@ -34,6 +34,7 @@ def _python_base():
     return struct(root = stack(libraries.root, python()), layers = [libraries.layer, python()])
 
 def python_base_image():
+    """An image with ROCm and Python."""
     return image(
         name = "python-base",
         layers = rocm_base().layers + python_base().layers,

@@ -97,6 +97,7 @@ def _from_feed():
     )
 
 def rocm_base_image():
+    """An image with AMD's ROCm."""
     base = rocm_base()
     return image(
         name = "rocm-base",

@@ -26,6 +26,7 @@ _PROGRAMS = ["all_reduce_perf", "hipBusBandwidth", "hipblaslt-bench", "rocblas-b
 _NO_ATTENTION = "Transformer Engine has no fused attention: its AOTriton lacks kernels for one of these arches."
 
 def superbench(arch):
+    """An image with SuperBench's benchmarks."""
     arches = arch_list(arch)
     for it in arches:
         if not has_hipblaslt_kernels(it) or it in _WITHOUT_RCCL:

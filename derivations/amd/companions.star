@@ -16,14 +16,14 @@ load("versions.star", "dotted", "line_of", "numbers")
 _TOOLS = ["packaging", "setuptools<82", "wheel"]
 
 def torchvision(arch):
-    """A tree of wheels: its own, and those that it needs beside torch's."""
+    """torchvision's wheel, and those that it needs beside torch's."""
     choice = companion_choice("torchvision", arch)
     if choice["tier"] != "source":
         return torchvision_wheels(choice, torch_choice(arch), arch)
     return stack(once(_vision_run_wheels), build_torchvision(arch, _platform("torchvision", arch, _vision_branch)))
 
 def torchaudio(arch):
-    """A tree with its wheel."""
+    """torchaudio's wheel."""
     choice = companion_choice("torchaudio", arch)
     if choice["tier"] != "source":
         return torchaudio_wheels(choice, torch_choice(arch))

@@ -24,6 +24,7 @@ rm -f /var/cache/ldconfig/aux-cache
 """
 
 def final(arch):
+    """The image: ROCm, MIGraphX, ONNX Runtime and PyTorch, all for the GPU."""
     layers = once(_shared_layers) + [for_arch(rocm_base().root, arch, shared = False)]
     return build_final(arch, struct(
         layers = layers,

@@ -38,7 +38,7 @@ def _sources():
     )
 
 def migraphx(arch):
-    """Its files under /opt/rocm. The dependencies are linked in."""
+    """MIGraphX, under /opt/rocm. The dependencies are linked in."""
     return once(_migraphx, arch)
 
 def _migraphx(arch):

@@ -60,6 +60,7 @@ def ort_requirements():
     return once(_sources).run_wheels
 
 def ort(arch):
+    """The wheels of ONNX Runtime, with its MIGraphX provider."""
     sources = once(_sources)
     tools = {"common": common_wheels(), "tools": sources.build_wheels}
     return build_onnxruntime(arch, struct(

@@ -60,7 +60,7 @@ cp -a /in/rocblas/opt/rocm/. .
 """
 
 def rocblas(arch):
-    """Its files under /opt/rocm. On `nightly` the tree is empty if the base has kernels for `arch`."""
+    """rocBLAS, under /opt/rocm. On `nightly` the tree is empty if the base has kernels for `arch`."""
     return once(_rocblas, arch)
 
 def own_rocblas(arch):

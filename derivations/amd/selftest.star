@@ -7,5 +7,6 @@ load("parts.star", "libraries")
 load("toolchain.star", "BUILD_FLAGS", "REGISTER_LIBRARIES", "toolchain")
 
 def selftest(arch):
+    """`rocm-selftest`, a program that tries HIP and rocBLAS on the GPU."""
     base = toolchain() + [libraries()] + own_rocblas(arch)
     return compile_selftest(arch, base, {"libraries": REGISTER_LIBRARIES}, BUILD_FLAGS, compilers(base))

@@ -16,6 +16,7 @@ def pytorch(arch):
     return once(_pytorch, arch)
 
 def pytorch_wheels(arch):
+    """PyTorch's wheel, and those that it needs."""
     return stack(pytorch(arch).shared, pytorch(arch).own)
 
 def _pytorch(arch):

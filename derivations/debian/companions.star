@@ -24,9 +24,11 @@ _PACKAGES = [
 _INSTALL_TORCH = 'python3 -m pip install --quiet --no-index --no-deps --no-compile --upgrade --target "$PYTHONPATH" /in/torch/*.whl'
 
 def torchvision_wheel(arch):
+    """torchvision's wheel, compiled with HIP."""
     return build_torchvision(arch, _platform("pytorch-vision", "torchvision_version", arch))
 
 def torchaudio_wheel(arch):
+    """torchaudio's wheel."""
     return build_torchaudio(arch, _platform("pytorch-audio", "torchaudio_version", arch))
 
 def _platform(package, version_setting, arch):

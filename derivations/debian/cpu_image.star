@@ -18,6 +18,7 @@ _WITHOUT_TENSILE = [
 ]
 
 def cpu_image(arch):
+    """The image: ROCm for the GPU, with ONNX Runtime and PyTorch for the CPU."""
     version = setting("rocm_version")
     components = {name: "gpu" for name in ["HIP", "rocBLAS", "MIOpen", "rocm-selftest"]}
     components |= {name: "cpu" for name in ["ONNX Runtime", "PyTorch", "torchvision", "torchaudio"]}

@@ -45,6 +45,7 @@ _WITHOUT_MIGRAPHX = "Debian's MIGraphX has no precompiled kernels for this arch:
 _WITHOUT_HIPBLASLT = "Debian's hipBLASLt has no kernels for this arch: PyTorch uses rocBLAS in its place."
 
 def gpu_image(arch):
+    """The image: ROCm, MIGraphX, ONNX Runtime and PyTorch, all for the GPU."""
     shared = once(_shared)
     own = {"torch": torch_wheel(arch), "torchvision": torchvision_wheel(arch), "torchaudio": torchaudio_wheel(arch)}
     served = {"MIGraphX": has_migraphx(arch), "hipBLASLt": has_hipblaslt(arch)}

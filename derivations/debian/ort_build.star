@@ -27,6 +27,7 @@ _PACKAGES = [
 ]
 
 def ort_wheel(arch):
+    """The wheels of ONNX Runtime, with its MIGraphX provider."""
     source = once(patched_source, "onnxruntime", "ort_version")
     return build_onnxruntime(arch, struct(
         base = [once(_tools).root],

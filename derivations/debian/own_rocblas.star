@@ -26,6 +26,7 @@ def tensile():
     return debian_source("rocblas", setting("debian_suite"), component = "tensile", optional = True)
 
 def rocblas(arch):
+    """rocBLAS, compiled from source."""
     system, inputs, flags = toolchain(), {}, {}
     if tensile():
         system = install(name = "tensile-needs", on = system, packages = _TENSILE_NEEDS)

@@ -4,6 +4,7 @@ load("../helpers.star", "cmake")
 load("toolchain.star", "CMAKE_OPTIONS", "toolchain")
 
 def rocrand(arch):
+    """rocRAND, compiled from source."""
     return derivation(
         name = "rocrand",
         base = toolchain().root,

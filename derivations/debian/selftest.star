@@ -10,6 +10,7 @@ load("rocm.star", "rocm")
 _FITS_MIOPEN = "ldd -r /opt/rocm/lib/libMIOpen.so > /tmp/needs 2>&1; ! grep -E 'undefined|not found' /tmp/needs"
 
 def selftest(arch):
+    """`rocm-selftest`, a program that tries HIP and rocBLAS on the GPU."""
     if setting("pytorch_version", ""):
         base = [build_system().root]
         return compile_selftest(arch, base, compiler_cache = compilers(base))

@@ -42,6 +42,7 @@ done
 """
 
 def superbench(arch):
+    """An image with SuperBench's benchmarks."""
     arches, version = arch_list(arch), setting("rocm_version")
     if version.startswith("6."):
         fail("Debian has no RCCL for ROCm {}, and two HIP runtimes cannot share a process: use --track debian".format(version))

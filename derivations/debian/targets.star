@@ -12,8 +12,12 @@ load("selftest.star", "selftest")
 load("superbench.star", "superbench")
 load("torch_build.star", "torch_wheel")
 
+def _base():
+    """A minimal Debian, as a root file system."""
+    return base().root
+
 def debian_targets():
-    targets = {"base": lambda: base().root, "rocm": rocm_for, "selftest": selftest}
+    targets = {"base": _base, "rocm": rocm_for, "selftest": selftest}
 
     # A track that names a version compiles PyTorch and ONNX Runtime for the GPU.
     if setting("pytorch_version", ""):

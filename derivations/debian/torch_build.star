@@ -70,6 +70,7 @@ def _tools():
     return install(name = "pytorch-tools", on = build_system(), packages = _PACKAGES)
 
 def torch_wheel(arch):
+    """PyTorch's wheel, compiled with HIP."""
     source = once(patched_source, "pytorch", "pytorch_version")
     return build_pytorch(arch, struct(
         base = [torch_tools().root],

@@ -5,6 +5,7 @@ runtimes in one process break each other.
 """
 
 load("../apt.star", "install")
+load("../debian/rocm.star", "LINK_FILES", "from_rocm_suite")
 
 # Each with a version above any that a package asks for, or declares broken.
 _RUNTIMES = {"libamdhip64-5": "99", "libamdhip64-6": "6.99", "libamdhip64-7": "99", "libhsa-runtime64-1": "99"}
@@ -73,6 +74,14 @@ def added_to_rocm(name, system, packages, version, is_mixed, **more):
     own = "." if is_mixed else "^{}([^0-9]|$)".format(version.replace(".", "[.]"))
     advice = "the track's ROCm {} lacks this, and another ROCm cannot be mixed with it".format(version)
     return _added(name, system, packages, _other_runtimes(version), own, advice, **more)
+
+def added_to_base(name, base, packages):
+    """As `added`, for the trees that are the base of one of the track's own steps."""
+    system = struct(packages = installed_packages(base), root = stack(base))
+    if setting("amd_stream", ""):
+        return added(name, system, packages)
+    version, is_mixed = setting("rocm_version"), setting("rocm_is_mixed", False)
+    return added_to_rocm(name, system, packages, version, is_mixed, prefer = from_rocm_suite())
 
 def _added(name, system, packages, runtimes, own_version, advice, **more):
     if not packages:

@@ -1,6 +1,7 @@
 //! What the commands do. Nothing here prints, and only `host.rs` and `signing_key.rs` read the environment.
 
 pub mod caches;
+pub mod checks;
 mod failure;
 pub mod freezing;
 mod frontend;

@@ -13,9 +13,12 @@ use crate::recipe::{Assignment, EditedSource};
 
 #[derive(Clone)]
 pub struct Options {
+    /// `-C`, as an absolute path. The process has changed to it already.
+    pub directory: Option<PathBuf>,
     pub track: Option<String>,
     pub assignments: Vec<Assignment>,
     pub edited: Vec<EditedSource>,
+    pub input_overrides: Vec<EditedSource>,
     pub from: Option<PathBuf>,
     pub store: Option<PathBuf>,
     pub jobs: Option<NonZeroUsize>,
@@ -51,9 +54,13 @@ impl Options {
         let mut words: Vec<String> =
             ["rdrv"].iter().chain(words).map(|word| (*word).to_owned()).collect();
         let mut flag = |name: &str, value: String| words.extend([name.to_owned(), value]);
+        self.directory.iter().for_each(|it| flag("-C", it.display().to_string()));
         self.track.iter().for_each(|track| flag("--track", track.clone()));
         self.assignments.iter().for_each(|it| flag("--set", format!("{}={}", it.name, it.value)));
         self.edited.iter().for_each(|it| flag("--source", format!("{}={}", it.name, it.folder)));
+        self.input_overrides
+            .iter()
+            .for_each(|it| flag("--override-input", format!("{}={}", it.name, it.folder)));
         self.from.iter().for_each(|from| flag("--from", from.display().to_string()));
         self.store.iter().for_each(|store| flag("--store", store.display().to_string()));
         let caches = [&self.caches[..], &self.push].concat();
@@ -70,8 +77,12 @@ impl Options {
     }
 }
 
-/// One word for a shell. An `=` needs no quotes in an argument, and reads better without.
+/// One word for a shell. Of `NAME=VALUE`, only the value is quoted.
 pub fn quoted(word: &str) -> String {
     // Only a NUL cannot be quoted, and no argument or path holds one.
-    Vec::from_iter(word.split('=').map(|it| shlex::try_quote(it).unwrap_or_default())).join("=")
+    let quote = |text| shlex::try_quote(text).unwrap_or_default();
+    match word.split_once('=').filter(|(name, _)| !name.contains(':') && quote(name) == *name) {
+        Some((name, value)) => format!("{name}={}", quote(value)),
+        None => quote(word).into_owned(),
+    }
 }

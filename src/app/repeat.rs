@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::variables::VariableLog;
 use super::workspace::Workspace;
 use super::{caches, host};
-use crate::model::BlobHash;
+use crate::model::{BlobHash, Key};
 use crate::recipe::ReadSet;
 use crate::store::{ReceiptFiles, Store};
 
@@ -24,7 +24,11 @@ struct Receipt<T> {
     answer: T,
 }
 
-pub fn earlier_answer<T: DeserializeOwned>(workspace: &Workspace<'_>) -> Option<T> {
+/// The steps of `keys_of` count as used.
+pub fn earlier_answer<T: DeserializeOwned>(
+    workspace: &Workspace<'_>,
+    keys_of: impl FnOnce(&T) -> Vec<Key>,
+) -> Option<T> {
     // A mistyped command must not create a store.
     let store = Store::is_at(workspace.store_folder()).then(|| workspace.store().ok())??;
     // A variable or a key that is wrong is an error, even where nothing needs it.
@@ -37,6 +41,7 @@ pub fn earlier_answer<T: DeserializeOwned>(workspace: &Workspace<'_>) -> Option<
             && workspace.project.is_unchanged_since(&earlier.read_set, &store)
     };
     let earlier = store.receipts.get(command_name()?, is_same).ok()??;
+    store.usage.note(keys_of(&earlier.answer));
     earlier.variables.announced.into_iter().for_each(|what| workspace.variables.announce(what));
     Some(earlier.answer)
 }

@@ -38,7 +38,8 @@ impl Submission {
         roots.retain(|&root| !graph.depends_on(root, has_failed));
         let mut results = work.attempt(&roots)?;
         for id in graph.closure(work.roots()) {
-            let skipped = StepResult { key: None, tree: None, outcome: Outcome::Skipped };
+            let skipped =
+                StepResult { key: None, tree: None, outcome: Outcome::Skipped, cost: None };
             let result = results.entry(id).or_insert(skipped);
             remote
                 .get(&id)

@@ -8,7 +8,7 @@ use super::options::Options;
 use super::outcome::{RunOutcome, has_advanced};
 use crate::bundle::Bundle;
 use crate::cluster::StepFailure;
-use crate::model::{Action, Derivation, Image, StepId, TreeHash, did_you_mean};
+use crate::model::{Action, Derivation, Image, Key, StepId, TreeHash, did_you_mean};
 use crate::realise::{self, Builder, Context, StepError, StepResults};
 use crate::recipe::{Evaluated, Project, Resolver, Target};
 use crate::store::Store;
@@ -26,6 +26,11 @@ pub struct Work<'a> {
     pub project: &'a Project,
     pub origin: Origin<'a>,
     pub targets: &'a [(Target, StepId)],
+    pub checks: &'a [(Target, StepId)],
+    /// The sources of the project's inputs.
+    pub inputs: &'a [StepId],
+    /// Of the project, if the user has named it.
+    pub address: Option<&'a str>,
     pub choices: &'a BTreeMap<String, serde_json::Value>,
     pub context: Context<'a>,
     pub builder: Builder,
@@ -34,6 +39,11 @@ pub struct Work<'a> {
 impl Work<'_> {
     pub fn store(&self) -> &Store {
         self.context.sources.store
+    }
+
+    /// The target as the user has to write it.
+    pub fn typed(&self, target: &Target) -> String {
+        self.address.map_or(target.to_string(), |address| format!("{address}#{target}"))
     }
 
     pub fn roots(&self) -> Vec<StepId> {
@@ -68,7 +78,7 @@ impl Work<'_> {
         match &self.context.graph[step].action {
             Action::Image(image) => Ok(image),
             _ => Err(Failure::bad_input(format!("`{target}` is not an image"))
-                .hint(format!("`rdrv realise {target}` puts its files in result/"))),
+                .hint(format!("`rdrv realise {}` puts its files in result/", self.typed(target)))),
         }
     }
 
@@ -97,11 +107,22 @@ impl Work<'_> {
         roots: &[StepId],
         on_failure: &dyn Fn(StepId, StepError),
     ) -> Result<StepResults, Failure> {
-        let results = realise::realise(&self.context, &self.builder, roots, on_failure)?;
+        let inputs = if self.context.caches.is_pushing() { self.inputs } else { &[] };
+        let results =
+            realise::realise(&self.context, &self.builder, &[roots, inputs].concat(), on_failure)?;
+        self.store()
+            .usage
+            .note(results.values().filter_map(|it| it.tree.and(it.key)).chain(self.input_keys()));
         if has_advanced(&self.context, &self.builder, &results) {
             self.ui.note_progress();
         }
         Ok(results)
+    }
+
+    pub fn input_keys(&self) -> impl Iterator<Item = Key> {
+        self.inputs
+            .iter()
+            .map(|&id| self.context.graph[id].action.map(|it| it.index()).document().key())
     }
 
     /// `Err` unless every root was made, and nothing failed.
@@ -157,9 +178,9 @@ impl Work<'_> {
     pub fn command_for(&self, step: StepId, verb: &[&str]) -> Option<String> {
         let graph = self.context.graph;
         let own = self.targets.iter().find(|(_, root)| *root == step);
-        let needing =
-            || self.targets.iter().find(|(_, root)| graph.depends_on(*root, |it| *it == step));
-        let target = own.or_else(needing)?.0.to_string();
+        let mut all = self.targets.iter().chain(self.checks);
+        let needing = || all.find(|(_, root)| graph.depends_on(*root, |it| *it == step));
+        let target = self.typed(&own.or_else(needing)?.0);
         let mut words = vec![*verb.first()?, &target];
         if own.is_none() {
             words.extend(["--step", &graph[step].name]);
@@ -170,7 +191,13 @@ impl Work<'_> {
 
     /// The step of `name` in the one target's graph, or else the target's own, if it runs a script.
     pub fn derivation(&self, name: Option<&str>) -> Result<(StepId, &Derivation<StepId>), Failure> {
-        let (id, graph) = (self.step(name)?, self.context.graph);
+        let (mut id, graph) = (self.step(name)?, self.context.graph);
+        // A target may be a part of its build's output.
+        if let Action::Select { tree, .. } = graph[id].action
+            && matches!(graph[tree].action, Action::Derivation(_))
+        {
+            id = tree;
+        }
         if let Action::Derivation(derivation) = &graph[id].action {
             return Ok((id, derivation));
         }

@@ -3,6 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use super::failure::Failure;
 use super::frontend::Frontend;
@@ -12,11 +13,14 @@ use super::work::{Origin, Work};
 use super::{caches, host};
 use crate::bundle::Bundle;
 use crate::cache::{Caches, open_bundle_file};
-use crate::model::{Activity, StepId};
+use crate::model::{Activity, BlobHash, Logins, StepId};
 use crate::net::{Net, NetConfig};
 use crate::realise::Context;
-use crate::recipe::{Config, Project, Recipes, Resolver, Settings, Target};
-use crate::runtime::{Deadline, Memo};
+use crate::recipe::{
+    Config, Goal, InputResolver, Inputs, Project, ProjectAddress, Recipes, Refresh, Resolver,
+    Settings, Target,
+};
+use crate::runtime::Deadline;
 use crate::source::Sources;
 use crate::source::debian::{Apt, AptConfig};
 use crate::source::local::Reading;
@@ -30,6 +34,11 @@ pub struct Workspace<'a> {
     /// The lock of a release that is being extended.
     pub earlier_lock: Option<Vec<u8>>,
     pub(super) variables: Variables<'a>,
+    goal: Goal,
+    /// What the user wrote before the `#` of a target.
+    address: Option<String>,
+    /// Keeps the folders of fetched projects from `gc`.
+    inputs_store: Arc<OnceLock<Store>>,
 }
 
 impl<'a> Workspace<'a> {
@@ -57,6 +66,44 @@ impl<'a> Workspace<'a> {
             config,
             earlier_lock: None,
             variables: Variables::new(options, ui),
+            goal: Goal::Targets,
+            address: None,
+            inputs_store: Arc::default(),
+        })
+    }
+
+    pub fn aiming_at(self, goal: Goal) -> Self {
+        Self { goal, ..self }
+    }
+
+    /// The workspace of the project at `address`. It has this workspace's store and caches.
+    fn at_address(&self, address: &str) -> Result<Self, Failure> {
+        let project = match ProjectAddress::parse(address)? {
+            ProjectAddress::Folder(folder) => {
+                let root = host::working_folder()?.join(&folder).canonicalize().unwrap_or(folder);
+                self.project.neighbour(&root, address, Logins::Only(None))
+            }
+            ProjectAddress::Git { url, git_ref } => {
+                let locks = host::state_folder()?
+                    .join(format!("projects/{:.16}", BlobHash::of(url.as_bytes())));
+                self.with_input_resolver(|it| {
+                    Ok(it.fetch_project(&self.project, (&url, &git_ref), &locks)?)
+                })?
+            }
+        };
+        if !project.root().join(crate::recipe::MAIN).is_file() {
+            return Err(Failure::bad_input(format!("`{address}` is not a project"))
+                .hint(format!("it has no {}", crate::recipe::MAIN)));
+        }
+        let track = Config::load(&project, None)?.track;
+        Ok(Self {
+            project,
+            config: Config { track, ..self.config.clone() },
+            earlier_lock: self.earlier_lock.clone(),
+            variables: Variables::new(self.options, self.ui),
+            address: Some(address.to_owned()),
+            inputs_store: Arc::clone(&self.inputs_store),
+            ..*self
         })
     }
 
@@ -90,11 +137,11 @@ impl<'a> Workspace<'a> {
         Ok(Sources {
             store,
             net,
-            apt,
-            indexes,
-            tools: host::tools(),
+            apt: apt.into(),
+            indexes: indexes.into(),
+            tools: host::tools().into(),
             release: None,
-            fetched: Memo::default(),
+            fetched: Arc::default(),
         })
     }
 
@@ -103,14 +150,44 @@ impl<'a> Workspace<'a> {
     }
 
     pub fn recipes(&self) -> Result<Recipes<'a>, Failure> {
+        self.recipes_with(self.settings()?, Refresh::None)
+    }
+
+    pub fn recipes_with(
+        &self,
+        mut settings: Settings,
+        refresh: Refresh<'_>,
+    ) -> Result<Recipes<'a>, Failure> {
         if self.options.from.is_some() {
             return Err(Failure::bad_input(
                 "this command works on recipes, and `--from` names a frozen graph",
             )
             .hint("`rdrv init --from` writes out its recipes"));
         }
-        let edited = self.options.edited.clone();
-        Ok(Recipes::load(self.project.clone(), self.settings()?, edited, self.ui)?)
+        let mut project = self.project.clone();
+        let inputs = match project.has_inputs() || !self.options.input_overrides.is_empty() {
+            true => self.with_input_resolver(|it| {
+                Ok(it.resolve(&mut project, &mut settings, refresh)?)
+            })?,
+            false => Inputs::default(),
+        };
+        Ok(Recipes::load(project, inputs, settings, self.options.edited.clone(), self.ui)?)
+    }
+
+    fn with_input_resolver<T>(
+        &self,
+        use_it: impl FnOnce(&InputResolver<'_>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let (opened, net) = (self.store()?, self.net()?);
+        let store = self.inputs_store.get_or_init(|| opened);
+        use_it(&InputResolver {
+            sources: &self.sources(store, &net)?,
+            caches: &caches::open(self.options, &self.config, store, &net, self.ui)?,
+            reporter: self.ui,
+            is_locked: self.options.locked,
+            overrides: &self.options.input_overrides,
+            earlier: self.earlier_lock.as_deref(),
+        })
     }
 
     pub fn with_resolver<T>(
@@ -167,14 +244,29 @@ impl<'a> Workspace<'a> {
         if let Some(from) = &self.options.from {
             return self.with_frozen_work(from, typed, use_it);
         }
+        if let Some((address, targets)) = ProjectAddress::split(typed)? {
+            return self.at_address(address)?.with_recipes(&targets, reading, use_it);
+        }
+        self.with_recipes(typed, reading, use_it)
+    }
+
+    fn with_recipes<T>(
+        &self,
+        typed: &[String],
+        reading: Reading,
+        use_it: impl FnOnce(&Work<'_>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
         // Not freed, since the process ends soon after.
         let recipes = ManuallyDrop::new(self.recipes()?);
-        let targets = self.expand(&recipes, typed)?;
+        let targets = match self.goal {
+            Goal::AllChecks => recipes.usual_targets()?,
+            _ => self.expand(&recipes, typed)?,
+        };
         let jobs = self.variables.jobs(&recipes)?;
         self.with_resolver(&recipes, reading, |resolver| {
             let Sources { store, net, .. } = resolver.sources;
             let caches = caches::open(self.options, &self.config, store, net, self.ui)?;
-            let evaluated = ManuallyDrop::new(resolver.evaluate(targets)?);
+            let evaluated = ManuallyDrop::new(resolver.evaluate(targets, self.goal)?);
             let origin = Origin::Recipes(resolver, &evaluated);
             use_it(&self.work(origin, &evaluated.targets, resolver.sources, &caches, jobs))
         })
@@ -225,6 +317,7 @@ impl<'a> Workspace<'a> {
             keep_going: options.keep_going,
             deadline: Deadline::current(),
             is_fresh: options.fresh,
+            local_arches: host::local_arches,
         };
         Work {
             options,
@@ -232,6 +325,9 @@ impl<'a> Workspace<'a> {
             project,
             origin,
             targets,
+            checks: &evaluated.checks,
+            inputs: &evaluated.inputs,
+            address: self.address.as_deref(),
             choices: &evaluated.choices,
             context,
             builder: Default::default(),

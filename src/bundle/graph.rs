@@ -6,10 +6,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Action, BlobHash, ByteSize, Document, Graph, Patch, Privacy, Secret, Source, Step, StepId,
-    TreeHash, TreePath,
+    Action, BlobHash, ByteSize, Document, Graph, Logins, Patch, Privacy, Secret, Source, Step,
+    StepId, TreeHash, TreePath,
 };
 use crate::recipe::checked_name;
+use crate::store::Store;
 
 #[derive(Serialize, Deserialize)]
 pub struct FrozenStep {
@@ -122,7 +123,7 @@ pub fn thaw(
         let FrozenStep { name, stem, extras, .. } = step;
         let privacy =
             Privacy { secret: extras.private.then_some(Secret::Marked), is_public: extras.public };
-        ids.push(graph.add(Step { name, stem, action, privacy }));
+        ids.push(graph.add(Step { name, stem, action, privacy, logins: Logins::default() }));
     }
     Some((graph, ids))
 }
@@ -130,5 +131,8 @@ pub fn thaw(
 /// The folder of the project that a `local` source's paths start from.
 pub fn place_of(source: &Source, project: &Path) -> Option<TreePath> {
     let Source::Local { snapshot, .. } = source else { return None };
-    TreePath::parse(snapshot.folder.strip_prefix(project).ok()?.as_os_str().as_bytes()).ok()
+    let inside = snapshot.folder.strip_prefix(project).ok()?;
+    // The project may hold the store, and the store holds the folders of its inputs.
+    let mut between = snapshot.folder.ancestors().take(inside.components().count());
+    TreePath::parse(inside.as_os_str().as_bytes()).ok().filter(|_| !between.any(Store::is_at))
 }

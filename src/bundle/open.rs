@@ -53,7 +53,13 @@ impl Bundle {
             index: release.index(),
             track,
             settings,
-            evaluated: Evaluated { graph, targets, choices },
+            evaluated: Evaluated {
+                graph,
+                targets,
+                choices,
+                checks: Vec::new(),
+                inputs: Vec::new(),
+            },
             places,
         })
     }

@@ -57,9 +57,15 @@ fn fill(
 
     let (mut history, mut all) = (HistoryWriter::new(&repository, store, task)?, Vec::new());
     for (stage, source) in stages {
-        history.commit(store.trees.get(*source)?, &source_message(graph, stage))?;
-        let (mut tree, mut patches) = (*source, Vec::new());
-        for patch in &stage.derivation.patches {
+        // The patches of an input cannot be saved back, so they count as a part of the source.
+        let listed = &stage.derivation.patches;
+        let (fixed, own) =
+            listed.split_at(listed.iter().rposition(Patch::is_of_input).map_or(0, |it| it + 1));
+        let mut tree =
+            if fixed.is_empty() { *source } else { patch::apply(store, Some(*source), fixed)? };
+        history.commit(store.trees.get(tree)?, &source_message(graph, stage))?;
+        let mut patches = Vec::new();
+        for patch in own {
             tree = patch::apply(store, Some(tree), std::slice::from_ref(patch))?;
             let commit = history.commit(store.trees.get(tree)?, &patch_message(patch))?;
             patches.push(SavedCommit {

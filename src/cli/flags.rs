@@ -17,6 +17,10 @@ use crate::recipe::{Assignment, EditedSource};
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Shared options")]
 pub struct Flags {
+    /// Run as if rdrv had been started in this folder
+    #[arg(short = 'C', global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub directories: Vec<PathBuf>,
+
     /// The set of settings, and the lock, to use
     #[arg(long, global = true, value_name = "NAME")]
     pub track: Option<String>,
@@ -28,6 +32,15 @@ pub struct Flags {
     /// Build the step NAME from this folder, keeping its build folders; may be repeated
     #[arg(long = "source", global = true, value_name = "NAME=DIR", conflicts_with = "from")]
     pub edited: Vec<EditedSource>,
+
+    /// Take the input NAME from this folder, and leave the lock alone; may be repeated
+    #[arg(
+        long = "override-input",
+        global = true,
+        value_name = "NAME=DIR",
+        conflicts_with = "from"
+    )]
+    pub input_overrides: Vec<EditedSource>,
 
     /// Take the targets from a bundle file, or from a cache's frozen release of this name
     #[arg(long, global = true, value_name = "BUNDLE", conflicts_with_all = ["track", "assignments"], value_hint = ValueHint::FilePath)]
@@ -97,9 +110,11 @@ pub struct Flags {
 impl From<Flags> for Options {
     fn from(flags: Flags) -> Self {
         Self {
+            directory: flags.directories.first().and_then(|_| std::env::current_dir().ok()),
             track: flags.track,
             assignments: flags.assignments,
             edited: flags.edited,
+            input_overrides: flags.input_overrides,
             from: flags.from,
             store: flags.store,
             jobs: flags.jobs,

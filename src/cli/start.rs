@@ -1,8 +1,10 @@
 //! From the process's arguments to its exit status.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
 
 use super::abort;
 use super::commands::{Cli, Command};
@@ -23,6 +25,7 @@ pub fn main() -> ExitCode {
         return sandbox::helper_main(parent);
     }
     abort::on_panic();
+    change_directory();
     let cli = Cli::parse();
     std::thread::scope(|scope| {
         let builder = std::thread::Builder::new().stack_size(STACK_SIZE);
@@ -31,6 +34,20 @@ pub fn main() -> ExitCode {
             Err(_) => run(&cli, None),
         }
     })
+}
+
+/// Follows `-C` before the other arguments are parsed, since their paths start from there.
+fn change_directory() {
+    if !std::env::args_os().any(|it| it.as_encoded_bytes().starts_with(b"-C")) {
+        return;
+    }
+    let Ok(found) = Cli::command().ignore_errors(true).try_get_matches() else { return };
+    for folder in found.get_many::<PathBuf>("directories").into_iter().flatten() {
+        if let Err(error) = std::env::set_current_dir(folder) {
+            let message = format!("cannot change to `{}`: {error}\n", folder.display());
+            clap::Error::raw(ErrorKind::InvalidValue, message).exit();
+        }
+    }
 }
 
 fn run(Cli { command, flags }: &Cli, stack_size: Option<usize>) -> ExitCode {

@@ -81,7 +81,7 @@ fn image_rows(
                 .map(|components| (title, components.replace(',', ", "))),
         );
     }
-    let name = target.to_string();
+    let name = work.typed(target);
     let program = labels.get(SELFTEST_LABEL);
     let with_program = |line: String, separator: &str| {
         program.map_or(line.clone(), |program| format!("{line}{separator}{program}"))

@@ -172,7 +172,7 @@ mod tests {
             for (_, inputs) in &shape {
                 let trees = inputs.iter().filter(|_| !ids.is_empty()).map(|it| *it.get(&ids)).collect();
                 let (name, stem) = Default::default();
-                ids.push(graph.add(Step { name, stem, action: Action::Stack { trees }, privacy: Default::default() }));
+                ids.push(graph.add(Step { logins: Default::default(), name, stem, action: Action::Stack { trees }, privacy: Default::default() }));
             }
             let groups = group(&graph, &ids, |id| shape[id.index()].0);
             let index = |id: &StepId| groups.iter().position(|it| it.steps.contains(id)).unwrap();

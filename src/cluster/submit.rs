@@ -161,11 +161,9 @@ impl<'a> Submitter<'a> {
     fn give_up(&self, run: &mut Run<'a>, index: usize, stray_lines: Vec<String>) {
         let mut unmade = run.jobs[index].steps.clone();
         unmade.retain(|id| run.results.get(id).is_none_or(|it| it.outcome != Outcome::Built));
-        run.results.extend(
-            unmade
-                .iter()
-                .map(|&id| (id, StepResult { key: None, tree: None, outcome: Outcome::Failed })),
-        );
+        run.results.extend(unmade.iter().map(|&id| {
+            (id, StepResult { key: None, tree: None, outcome: Outcome::Failed, cost: None })
+        }));
         let message = format!("its job ended {ATTEMPTS} times without finishing");
         let hints = vec!["a node needs enough time, memory and disk, and must reach the cache, this rdrv and the working folder".to_owned()];
         if let Some(&first) = unmade.first() {
@@ -187,9 +185,9 @@ impl<'a> Submitter<'a> {
                     .into_iter()
                     .zip([failure])
                     .for_each(|(id, it)| (self.on_failure)(id, it)),
-                Event::StepEnded { step: name, key, outcome } => run
-                    .results
-                    .extend(step(&name).map(|id| (id, StepResult { key, tree: None, outcome }))),
+                Event::StepEnded { step: name, key, outcome } => run.results.extend(
+                    step(&name).map(|id| (id, StepResult { key, tree: None, outcome, cost: None })),
+                ),
                 _ => has_finished = true,
             }
         }

@@ -182,6 +182,16 @@ fn packages_of(graph: &Graph, id: StepId, is_shown: &dyn Fn(StepId) -> bool) -> 
                 .map(|it| format!("pkg:oci/{}@{}{origin}", escaped(&name), escaped(it)));
             vec![Package { version, purl, checksum: sha256(&json["digest"]), ..plain }]
         }
+        "sdist" => {
+            let version = if let Source::Sdist { version, .. } = source {
+                Some(version.clone())
+            } else {
+                None
+            };
+            let purl =
+                version.as_ref().map(|it| format!("pkg:pypi/{}@{}", escaped(&name), escaped(it)));
+            vec![Package { version, purl, checksum: sha256(&json["archive"]), ..plain }]
+        }
         "url" => vec![Package { checksum: sha256(&json["sha256"]), ..plain }],
         _ => vec![Package { version: text(&json["tree"]), ..plain }],
     }

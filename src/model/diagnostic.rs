@@ -22,7 +22,7 @@ pub trait Diagnostic: Error {
 
     /// Whether a signal or the deadline has caused it.
     fn is_cancellation(&self) -> bool {
-        std::iter::successors(self.source(), |cause| cause.source()).any(Cancelled::is)
+        std::iter::successors(self.source(), |&cause| cause.source()).any(Cancelled::is)
     }
 }
 

@@ -25,6 +25,7 @@ pub use steps::action::{Action, Check, Derivation, Image, Phase, Requirement};
 pub use steps::compiler_cache::{CompilerCacheArgument, Compiles, Superseded};
 pub use steps::document::Document;
 pub use steps::graph::{Graph, Step, StepId};
+pub use steps::logins::Logins;
 pub use steps::patch::{Patch, PatchPattern};
 pub use steps::privacy::{Privacy, PrivateOrigin, Secret};
 pub use steps::record::{Cost, Outcome, Record};

@@ -5,6 +5,11 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use url::Url;
 
+/// The host, and the port if the address names one.
+pub fn authority(url: &url::Url) -> &str {
+    &url[url::Position::BeforeHost..url::Position::AfterPort]
+}
+
 /// Shorter values, as in `?v=1`, are not secrets, and would match all over a message.
 pub(super) const MIN_SECRET_LENGTH: usize = 6;
 pub(super) const HIDDEN: &str = "***";

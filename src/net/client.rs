@@ -8,7 +8,7 @@ use std::time::Duration;
 use reqwest::{Certificate, Client, Method, RequestBuilder, StatusCode, header};
 use url::Url;
 
-use super::address::shown;
+use super::address::{authority, shown};
 use super::credentials::{CredentialFiles, Login, secrets_in};
 use super::error::NetError;
 use super::mirrors::Mirrors;
@@ -16,6 +16,7 @@ use super::redirect::{self, MAX_REDIRECTS, is_same_server};
 use super::request::{Body, Request, Upload};
 use super::response::Response;
 use super::retry::{self, OnTimeout};
+use crate::model::Logins;
 use crate::runtime::{self, CancelToken};
 use crate::store::fs::At;
 
@@ -42,6 +43,7 @@ pub struct Net {
     cancel: CancelToken,
     idle_timeout: Duration,
     uses_proxies: bool,
+    logins: Logins,
 }
 
 impl Net {
@@ -52,6 +54,7 @@ impl Net {
             client: Arc::default(),
             cancel: CancelToken::Work,
             uses_proxies: true,
+            logins: Logins::AnyHost,
         }
     }
 
@@ -63,6 +66,18 @@ impl Net {
     /// A clone whose requests and retries are cancelled by `cancel`.
     pub fn with_cancel(&self, cancel: CancelToken) -> Self {
         Self { cancel, ..self.clone() }
+    }
+
+    pub fn with_logins(&self, logins: Logins) -> Self {
+        Self { logins, ..self.clone() }
+    }
+
+    /// Whether the server at `authority`, a host with any port, may be sent the user's credentials.
+    /// A mirror is the user's own choice, whoever has named the address that it stands for.
+    pub fn may_log_in(&self, authority: &str) -> bool {
+        let port_start = authority.rfind(':').filter(|_| !authority.ends_with(']'));
+        self.logins.allow(&authority[..port_start.unwrap_or(authority.len())])
+            || self.config.mirrors.has_server(authority)
     }
 
     pub fn is_offline(&self) -> bool {
@@ -180,7 +195,7 @@ impl Net {
     fn authorize(&self, request: &mut Request<'_>) {
         let Request { url, headers, uses_netrc, .. } = request;
         let login = Login::header_for_url(url).or_else(|| {
-            let host = url.host_str().filter(|_| *uses_netrc)?;
+            let host = url.host_str().filter(|_| *uses_netrc && self.may_log_in(authority(url)))?;
             self.config.credentials.netrc_login(host)?.header()
         });
         let _ = url.set_password(None).and(url.set_username(""));

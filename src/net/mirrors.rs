@@ -34,6 +34,14 @@ impl Mirrors {
         }
     }
 
+    /// Whether a mirror is on the server at `authority`.
+    pub(super) fn has_server(&self, authority: &str) -> bool {
+        self.0.values().any(|mirror| {
+            let without_scheme = mirror.split_once("://").map_or(&**mirror, |(_, rest)| rest);
+            without_scheme.split('/').next().and_then(|it| it.rsplit('@').next()) == Some(authority)
+        })
+    }
+
     pub fn rewrite_url(&self, url: &Url) -> Result<Url, NetError> {
         Url::parse(&self.rewrite(url.as_str())).map_err(|_| NetError::BadMirror(shown(url)))
     }

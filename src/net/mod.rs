@@ -16,7 +16,7 @@ mod request;
 mod response;
 mod retry;
 
-pub use address::{redacted, shown};
+pub use address::{authority, redacted, shown};
 pub use aws::Aws;
 pub use client::{Net, NetConfig};
 pub use credentials::{CredentialFiles, Login};

@@ -85,7 +85,7 @@ impl Container {
 }
 
 /// The working folder is mounted at its own path if possible, so that paths in arguments and messages mean the same inside and out.
-fn place_of_working_folder<'a>(image: &Tree, folder: &'a Path) -> &'a Path {
+pub(super) fn place_of_working_folder<'a>(image: &Tree, folder: &'a Path) -> &'a Path {
     let path = TreePath::parse(folder.as_os_str().as_encoded_bytes())
         .ok()
         .and_then(|path| image.resolve(&path));

@@ -1,10 +1,13 @@
 //! What every part of a run needs: the graph, the store, the caches and the user's options.
 
+use std::collections::BTreeSet;
+
 use super::job::Job;
 use super::resources::Limits;
 use crate::cache::Caches;
 use crate::model::{
-    Action, Cost, Graph, PrivateOrigin, Record, Reporter, Source, StepId, TreeHash,
+    Action, Arch, Cost, Derivation, Graph, PrivateOrigin, Record, Reporter, Source, StepId,
+    TreeHash,
 };
 use crate::runtime::{Deadline, look_up_all};
 use crate::source::Sources;
@@ -22,11 +25,19 @@ pub struct Context<'a> {
     pub deadline: Option<Deadline>,
     /// `--fresh`: whether to discard saved work, and start with an empty compiler cache.
     pub is_fresh: bool,
+    /// The arches of this machine's GPUs.
+    pub local_arches: fn() -> BTreeSet<Arch>,
 }
 
 impl Context<'_> {
     pub(super) fn is_stopping(&self) -> bool {
         self.reporter.check_cancelled().is_err()
+    }
+
+    /// True also if it needs none.
+    pub fn has_gpu_for<T>(&self, Derivation { needs_gpu, arch, .. }: &Derivation<T>) -> bool {
+        let fits = |local: &Arch| arch.as_ref().is_none_or(|all| all.iter().any(|it| it == *local));
+        !needs_gpu || (self.local_arches)().iter().any(fits)
     }
 
     /// Local sources are not cached, since whoever has the recipes has them too.

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use super::resources::Overrun;
 use crate::image::ImageError;
 use crate::inspect::CheckFailed;
-use crate::model::{ByteSize, Cancelled, Diagnostic, SelectError, StackError, TreePath};
+use crate::model::{ArchSet, ByteSize, Cancelled, Diagnostic, SelectError, StackError, TreePath};
 use crate::sandbox::{SandboxError, Stage};
 use crate::source::SourceError;
 use crate::source::patch::PatchError;
@@ -34,6 +34,8 @@ pub enum StepError {
     NoShell(#[source] SandboxError),
     #[error("it asks for `compiler_cache`, and has no `ccache` on its PATH")]
     NoCcache,
+    #[error("it needs a GPU{}, and this machine has none", .0.as_ref().map(|it| format!(" of the arch {it}")).unwrap_or_default())]
+    NoGpu(Option<ArchSet>),
     #[error("`capture` names `/{0}`, which the sandbox mounts over or which is a loop of links")]
     Uncapturable(TreePath),
     #[error(transparent)]
@@ -116,6 +118,7 @@ impl Diagnostic for StepError {
             Self::NoCcache => {
                 "add the package `ccache` to its base, or say `compiler_cache = False`"
             }
+            Self::NoGpu(_) => "run it where there is one, and share the result through a cache",
             Self::Uncapturable(_) => "capture `/`, or a folder that the step installs into",
             Self::Image(error) => return error.hint(),
             Self::Patch(error) => return error.hint(),

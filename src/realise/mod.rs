@@ -11,7 +11,7 @@ mod resources;
 mod resume;
 mod schedule;
 
-pub use build::{Builder, Memory, SCRIPTS, ShellRequest, enter_shell};
+pub use build::{Builder, Develop, Memory, SCRIPTS, ShellRequest, enter_shell};
 pub use container::Container;
 pub use context::Context;
 pub use error::StepError;

@@ -9,6 +9,8 @@ pub enum RecipeError {
     Input(#[from] InputError),
     #[error("cannot lock `{name}`")]
     Unanswered { name: String, locations: Vec<Location>, source: Box<SourceError> },
+    #[error("cannot get `{name}`")]
+    Unavailable { name: String, locations: Vec<Location>, source: Box<SourceError> },
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -80,20 +82,33 @@ impl InputError {
     }
 }
 
+impl RecipeError {
+    /// Adds `location` only if the error has no location yet.
+    pub(super) fn or_at(self, location: Option<Location>) -> Self {
+        match self {
+            Self::Input(error) => error.or_at(location).into(),
+            Self::Unavailable { name, locations, source } if locations.is_empty() => {
+                Self::Unavailable { name, locations: Vec::from_iter(location), source }
+            }
+            other => other,
+        }
+    }
+}
+
 impl Diagnostic for RecipeError {
     fn hint(&self) -> Option<String> {
         match self {
             Self::Input(error) => Some(error.hint.clone()),
-            Self::Unanswered { source, .. } => source.hint(),
+            Self::Unanswered { source, .. } | Self::Unavailable { source, .. } => source.hint(),
             Self::Store(error) => error.hint(),
         }
     }
 
     fn locations(&self) -> &[Location] {
         match self {
-            Self::Input(InputError { locations, .. }) | Self::Unanswered { locations, .. } => {
-                locations
-            }
+            Self::Input(InputError { locations, .. })
+            | Self::Unanswered { locations, .. }
+            | Self::Unavailable { locations, .. } => locations,
             Self::Store(_) => &[],
         }
     }
@@ -101,7 +116,9 @@ impl Diagnostic for RecipeError {
     fn is_bad_input(&self) -> bool {
         match self {
             Self::Input(_) => true,
-            Self::Unanswered { source, .. } => source.is_bad_input(),
+            Self::Unanswered { source, .. } | Self::Unavailable { source, .. } => {
+                source.is_bad_input()
+            }
             Self::Store(error) => error.is_bad_input(),
         }
     }

@@ -6,6 +6,7 @@
 //! | `eval/` | Loads the recipe files, and calls a target's function |
 //! | `builtins/` | The functions that recipes call |
 //! | `privacy/` | What the recipes mark private |
+//! | `inputs/` | The other projects that recipes are loaded from |
 //! | `lock/` | Questions about the outside world, their answers, and the lock file |
 //! | `project/` | The project's folder, configuration, tracks and settings |
 //! | `watchdog/` | The limits on a recipe's time, memory and stack |
@@ -18,6 +19,7 @@ mod arguments;
 mod builtins;
 mod error;
 mod eval;
+mod inputs;
 mod lock;
 mod pending;
 mod privacy;
@@ -31,10 +33,11 @@ pub use arguments::{name as checked_name, tag as checked_tag};
 pub use builtins::plain_patch;
 pub use error::RecipeError;
 pub use eval::Recipes;
+pub use inputs::{InputResolver, Inputs, ProjectAddress, Refresh};
 pub use lock::brief;
 pub use project::{
     Assignment, Config, EditedSource, MAIN, Project, ReadSet, Settings, Track, shipped,
 };
 pub use resolve::{Evaluated, PinChange, Resolver};
-pub use target::Target;
+pub use target::{Goal, Target};
 pub use text::{TextFile, plain as plain_text};

@@ -1,14 +1,16 @@
 //! Steps as recipes describe them, before their sources are pinned.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Index;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use pep508_rs::PackageName;
+use pep508_rs::pep440_rs::Version;
 use serde::Serialize;
 use url::Url;
 
 use crate::model::{
-    Action, ArchSet, Location, Patterns, Privacy, Secret, Sha256, TreePath, UrlLayout,
+    Action, ArchSet, Location, Logins, Patterns, Privacy, Secret, Sha256, TreePath, UrlLayout,
 };
 use crate::recipe::project::Project;
 use crate::source::{debian, oci, wheels};
@@ -25,6 +27,7 @@ pub struct PendingStep {
     pub privacy: Privacy,
     /// Whether the recipe had read a private source before it created this step.
     pub follows_private_read: bool,
+    pub logins: Logins,
     pub location: Option<Location>,
 }
 
@@ -59,6 +62,11 @@ pub enum Kind {
         question: Box<wheels::Question>,
         on: Option<PendingId>,
     },
+    Sdist {
+        name: PackageName,
+        version: Version,
+        index: Option<Url>,
+    },
     /// A step that is not a source.
     Action(Box<Action<PendingId>>),
 }
@@ -66,6 +74,8 @@ pub enum Kind {
 #[derive(Clone, Serialize)]
 pub enum LocalPath {
     Project(TreePath),
+    /// In the input with this index, whose root is given too.
+    Input(usize, String, TreePath),
     /// An absolute path.
     Host(String),
 }
@@ -86,12 +96,26 @@ impl LocalPath {
     pub fn path(&self, project: &Project) -> PathBuf {
         match self {
             Self::Project(path) => project.root().join(path.as_path()),
+            Self::Input(_, root, path) => Path::new(root).join(path.as_path()),
             Self::Host(path) => path.into(),
         }
     }
 }
 
 impl Kind {
+    /// Whether the recipe says where this is fetched from.
+    pub fn has_own_address(&self) -> bool {
+        match self {
+            Self::Url { .. } | Self::Git { .. } | Self::Oci(_) => true,
+            Self::Debs(set) => set.base.is_some() || !set.question.repositories.is_empty(),
+            Self::Wheels { question, .. } => {
+                question.index.is_some() || !question.indexes.is_empty()
+            }
+            Self::Sdist { index, .. } => index.is_some(),
+            Self::Local { .. } | Self::Tarball { .. } | Self::Action(_) => false,
+        }
+    }
+
     /// Equal for two steps exactly if their arguments are equal.
     pub fn identity(&self) -> String {
         serde_json::to_string(self).expect("a step has only text as map keys")
@@ -101,6 +125,20 @@ impl Kind {
 impl PendingStep {
     pub fn name(&self) -> String {
         self.arch.as_ref().map_or_else(|| self.stem.clone(), |arch| format!("{}.{arch}", self.stem))
+    }
+
+    /// Takes over what `same` has beside its identity.
+    fn absorb(&mut self, same: &Self) {
+        if same.logins == Logins::AnyHost {
+            self.logins = Logins::AnyHost;
+        }
+        // An `override` whose pattern matches no patch yet still says where to save the first.
+        if let (Kind::Action(ours), Kind::Action(theirs)) = (&mut self.kind, &same.kind)
+            && let (Action::Derivation(ours), Action::Derivation(theirs)) = (&mut **ours, &**theirs)
+            && theirs.patch_patterns.starts_with(&ours.patch_patterns)
+        {
+            ours.patch_patterns.clone_from(&theirs.patch_patterns);
+        }
     }
 
     /// The stem without the kind in front, as `rocm` of `debs:rocm`.
@@ -114,6 +152,8 @@ pub struct PendingSteps {
     steps: Vec<PendingStep>,
     /// A recipe function that is called twice gives one step.
     by_identity: HashMap<blake3::Hash, PendingId>,
+    /// The steps that test each step.
+    pub checks: BTreeMap<PendingId, BTreeSet<PendingId>>,
 }
 
 impl PendingSteps {
@@ -123,6 +163,9 @@ impl PendingSteps {
         let identity = format!("{} {mark:?} {is_public} {}", step.name(), step.kind.identity());
         let next = PendingId(self.steps.len());
         let id = *self.by_identity.entry(blake3::hash(identity.as_bytes())).or_insert(next);
+        if let Some(known) = self.steps.get_mut(id.0) {
+            known.absorb(&step);
+        }
         match self.steps.get_mut(id.0) {
             // A step that can be described without reading anything private quotes none of it.
             Some(known) if !step.follows_private_read => {
@@ -142,6 +185,22 @@ impl PendingSteps {
     pub fn truncate(&mut self, count: usize) {
         self.steps.truncate(count);
         self.by_identity.retain(|_, id| id.0 < count);
+        self.checks.retain(|id, _| id.0 < count);
+        self.checks.values_mut().for_each(|checks| checks.retain(|id| id.0 < count));
+    }
+
+    /// The checks of `root` and of all that it is made from.
+    pub fn checks_of(&self, root: PendingId) -> BTreeSet<PendingId> {
+        let mut all = BTreeSet::new();
+        for id in self.steps_of([root]) {
+            all.extend(self.checks.get(&id).into_iter().flatten());
+            if let Kind::Action(action) = &self[id].kind
+                && let Action::Image(image) = &**action
+            {
+                all.extend(&image.checks);
+            }
+        }
+        all
     }
 
     /// The steps that make up the graph of `roots`.

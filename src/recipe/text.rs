@@ -1,6 +1,10 @@
 //! Reading files that people edit. Encoding and line ends do not change their meaning, and
 //! every error in them has a line number.
 
+use std::path::PathBuf;
+
+use url::Url;
+
 use super::error::InputError;
 use crate::model::Location;
 
@@ -61,6 +65,14 @@ impl TextFile {
                     .at([self.locate(error.span().map_or(0, |span| span.start))])
             })
         })
+    }
+}
+
+/// The path on this machine that an address names.
+pub fn path_of(address: &str) -> Option<PathBuf> {
+    match Url::parse(address) {
+        Ok(url) => url.to_file_path().ok().filter(|_| url.scheme() == "file"),
+        Err(_) => Some(PathBuf::from(address)).filter(|it| it.is_absolute()),
     }
 }
 

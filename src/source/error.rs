@@ -7,7 +7,7 @@ use super::oci::OciError;
 use super::wheels::WheelError;
 use crate::cache::ReleaseError;
 use crate::model::limits::LimitExceeded;
-use crate::model::{Cancelled, Diagnostic, Sha256, TreeError};
+use crate::model::{Cancelled, Diagnostic, Sha256, TreeError, TreeHash};
 use crate::net::NetError;
 use crate::sandbox::SandboxError;
 use crate::store::StoreError;
@@ -18,6 +18,8 @@ pub enum SourceError {
     Checksum { name: String, expected: Sha256, actual: Sha256 },
     #[error("`{}` changed while rdrv was reading it", .0.display())]
     Changed(PathBuf),
+    #[error("the lock names the recipes of rdrv {version} ({tree:.12}), and this rdrv has others")]
+    NoRecipes { version: String, tree: TreeHash },
     #[error("cannot unpack `{name}`")]
     Archive { name: String, source: std::io::Error },
     #[error("cannot run `{program}`")]
@@ -66,6 +68,10 @@ impl Diagnostic for SourceError {
             Self::Checksum { .. } => {
                 "if you trust the new content, put its checksum in the recipe, or run `rdrv update` \
                  where the lock holds it"
+            }
+            Self::NoRecipes { .. } => {
+                "use that rdrv once, or a store, cache or bundle that it has filled; or take this \
+                 rdrv's recipes with `rdrv update rdrv`"
             }
             Self::Changed(_) => "try again",
             Self::Archive { source, .. } => {

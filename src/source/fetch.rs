@@ -21,6 +21,10 @@ pub fn fetch(
         }
         Source::Oci { digest, repository } => oci::fetch(sources, repository, *digest, task),
         Source::Wheels { files, extras } => wheels::fetch(sources, files, extras, task),
+        Source::Sdist { archive, file, .. } => wheels::fetch_sdist(sources, file, archive, task),
+        Source::Recipes { tree, version } => {
+            Err(SourceError::NoRecipes { version: version.clone(), tree: *tree })
+        }
         Source::Bundled { tree, .. } => {
             let release = sources.release.expect("only a release's graph has bundled sources");
             Ok(release.unpack(*tree, task).map(|()| *tree)?)

@@ -25,10 +25,14 @@ static LOGS: LazyLock<Vec<(u64, u64)>> = LazyLock::new(|| {
     streams.into_iter().flatten().map(|it| (it.st_dev, it.st_ino)).collect()
 });
 
-/// Marks a bundle or an image archive with an extended attribute, since it may have any name.
+/// Marks a file that rdrv writes with an extended attribute, since it may have any name.
 pub fn mark_as_output(file: impl AsFd) {
     // A pipe cannot be marked, and needs no mark.
     let _ = rustix::fs::fsetxattr(file, OUTPUT_ATTRIBUTE, b"", rustix::fs::XattrFlags::empty());
+}
+
+pub fn is_marked(place: &Path) -> bool {
+    rustix::fs::lgetxattr(place, OUTPUT_ATTRIBUTE, &mut [0u8; 0]).is_ok()
 }
 
 pub fn is_own(place: &Path, metadata: &Metadata) -> bool {
@@ -48,11 +52,10 @@ pub fn is_own(place: &Path, metadata: &Metadata) -> bool {
             && std::fs::read_to_string(place).is_ok_and(|text| SigningKey::parse(&text).is_some())
     };
     let is_archive = || {
-        metadata.len().is_multiple_of(TAR_BLOCK)
-            && (name.ends_with(".rdrv")
-                || rustix::fs::lgetxattr(place, OUTPUT_ATTRIBUTE, &mut [0u8; 0]).is_ok())
+        metadata.len().is_multiple_of(TAR_BLOCK) && (name.ends_with(".rdrv") || is_marked(place))
     };
     name == CONFIG
+        || name == "compile_commands.json" && is_marked(place)
         || metadata.is_file()
             && (LOGS.contains(&(metadata.dev(), metadata.ino())) || is_key() || is_archive())
 }

@@ -25,13 +25,14 @@ pub enum Area {
     Downloads,
     Scans,
     Receipts,
+    Used,
     Clones,
     BuildDirs,
     Sessions,
 }
 
 impl Area {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 18] = [
         Self::Blobs,
         Self::Trees,
         Self::Records,
@@ -46,6 +47,7 @@ impl Area {
         Self::Downloads,
         Self::Scans,
         Self::Receipts,
+        Self::Used,
         Self::Clones,
         Self::BuildDirs,
         Self::Sessions,
@@ -67,6 +69,7 @@ impl Area {
             Self::Downloads => "downloads",
             Self::Scans => "scans",
             Self::Receipts => "receipts",
+            Self::Used => "used",
             Self::Clones => "clones",
             Self::BuildDirs => "workshops",
             Self::Sessions => "tmp",

@@ -72,16 +72,22 @@ impl StepLocks {
         }
     }
 
-    fn set(&self, key: Key, kind: c_int) -> nix::Result<()> {
-        let range = flock {
-            l_type: kind as c_short,
-            l_whence: SEEK_SET as c_short,
-            l_start: key.prefix(),
-            l_len: 1,
-            l_pid: 0,
-        };
-        fcntl(&self.file, FcntlArg::F_OFD_SETLK(&range)).map(drop)
+    /// Whether another process is making `key`, or with `None`, any step.
+    pub fn is_held(&self, key: Option<Key>) -> Result<bool, StoreError> {
+        let mut range = range(key, F_WRLCK);
+        fcntl(&self.file, FcntlArg::F_OFD_GETLK(&mut range)).at("lock", &self.path)?;
+        Ok(range.l_type != F_UNLCK as c_short)
     }
+
+    fn set(&self, key: Key, kind: c_int) -> nix::Result<()> {
+        fcntl(&self.file, FcntlArg::F_OFD_SETLK(&range(Some(key), kind))).map(drop)
+    }
+}
+
+/// The byte of `key`, or the whole file.
+fn range(key: Option<Key>, kind: c_int) -> flock {
+    let (l_start, l_len) = key.map_or((0, 0), |key| (key.prefix(), 1));
+    flock { l_type: kind as c_short, l_whence: SEEK_SET as c_short, l_start, l_len, l_pid: 0 }
 }
 
 impl Drop for StepLock<'_> {

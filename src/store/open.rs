@@ -29,6 +29,7 @@ use super::state::remote_records::RemoteRecords;
 use super::state::results::Results;
 use super::state::saved_work::SavedWork;
 use super::state::scans::Scans;
+use super::state::usage::Usage;
 use crate::model::Key;
 
 /// An open store. Whatever its parts return is safe from `gc` until the store is dropped.
@@ -43,6 +44,7 @@ pub struct Store {
     pub history: Histories,
     pub results: Results,
     pub receipts: Receipts,
+    pub usage: Usage,
     pub build_dirs: BuildDirs,
     pub clones: Clones,
     pub scans: Scans,
@@ -99,6 +101,7 @@ impl Store {
             remote_records: RemoteRecords::new(dir.clone()),
             history: Histories::new(dir.clone()),
             receipts: Receipts::new(dir.clone(), results.clone()),
+            usage: Usage::new(dir.clone()),
             build_dirs: BuildDirs::new(dir.clone()),
             clones: Clones::new(dir.clone()),
             scans: Scans::new(dir.clone()),
@@ -145,8 +148,8 @@ impl Store {
     }
 
     pub fn gc(&self) -> Collector<'_> {
-        let Self { dir, trees, results, saved_work, clones, .. } = self;
-        Collector { dir, trees, results, saved_work, clones }
+        let Self { dir, trees, results, saved_work, clones, usage, .. } = self;
+        Collector { dir, trees, results, saved_work, clones, usage }
     }
 
     pub fn verifier(&self) -> Verifier<'_> {

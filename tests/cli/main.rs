@@ -9,6 +9,7 @@ mod commands;
 mod images;
 mod keys;
 mod layers;
+mod projects;
 mod recipes;
 mod sources;
 mod store;

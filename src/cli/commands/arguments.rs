@@ -1,10 +1,11 @@
 //! Arguments that several commands take.
 
 use crate::app::{Failure, Work};
+use crate::recipe::Goal;
 
 #[derive(clap::Args)]
 pub struct Targets {
-    /// Such as final.gfx1201, final.all, final.local or final.gfx942+gfx950
+    /// Such as final.gfx1201, final.all, final.local, final.gfx942+gfx950 or github:OWNER/REPO#TARGET
     #[arg(required_unless_present = "from", value_name = "TARGET")]
     pub targets: Vec<String>,
 }
@@ -21,6 +22,11 @@ pub struct StepOfTarget {
 impl StepOfTarget {
     pub fn targets(&self) -> &[String] {
         std::slice::from_ref(&self.target)
+    }
+
+    /// The step may be one of the target's checks.
+    pub fn goal(&self) -> Goal {
+        if self.step.is_some() { Goal::TargetsAndChecks } else { Goal::Targets }
     }
 }
 

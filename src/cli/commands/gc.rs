@@ -17,7 +17,7 @@ pub struct Arguments {
     /// With --cache: remove what no run has pushed for this long, such as 30d or 12h
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     max_age: Option<Duration>,
-    /// With --cache: remove the oldest entries until the rest fit in this, such as 50G
+    /// Remove what was used longest ago until the store, or the cache, fits in this, such as 50G
     #[arg(long, value_name = "SIZE")]
     max_size: Option<ByteSize>,
     /// With --cache: stop sparing the frozen release of this name
@@ -28,14 +28,26 @@ pub struct Arguments {
 pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
     let retention = Retention { age: arguments.max_age, size: arguments.max_size };
     let collected = match &[&options.caches[..], &options.push].concat()[..] {
-        [] if retention.age.is_some() || retention.size.is_some() => {
-            return Err(Failure::bad_input("`--max-age` and `--max-size` are for a cache")
-                .hint("name it with `--cache URL`"));
+        [] if retention.age.is_some() => {
+            return Err(
+                Failure::bad_input("`--max-age` is for a cache").hint("name it with `--cache URL`")
+            );
         }
         [] if arguments.forget.is_some() => {
             return Err(
                 Failure::bad_input("`--forget` is for a cache").hint("name it with `--cache URL`")
             );
+        }
+        [] if let Some(max_size) = retention.size => {
+            let store = Store::open_for_gc(&store_folder(options)?)?;
+            let (collected, left) = store.gc().shrink(max_size.0, arguments.dry_run)?;
+            if left > max_size.0 {
+                let left = ByteSize(left);
+                ui.warn(&format!(
+                    "{left} stay: linked results, saved work, and what running builds use"
+                ));
+            }
+            collected
         }
         [] => Store::open_for_gc(&store_folder(options)?)?.gc().collect(arguments.dry_run)?,
         [address] => {

@@ -7,7 +7,7 @@ use crate::app::{Failure, Workspace, host};
 use crate::cli::ui::Ui;
 use crate::import::{Finding, Import, Output, Severity};
 use crate::model::{Reporter, counted};
-use crate::recipe::{Project, Recipes, Settings, Track, shipped};
+use crate::recipe::{Project, Refresh, Settings, Track, shipped};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -100,7 +100,7 @@ fn targets_of_all_tracks(workspace: &Workspace<'_>) -> Result<BTreeSet<String>, 
     let mut targets = BTreeSet::new();
     for name in Track::names(&workspace.project) {
         let settings = Settings::new(Track::load(&workspace.project, Some(&name))?, &[]);
-        let recipes = Recipes::load(workspace.project.clone(), settings, Vec::new(), workspace.ui)?;
+        let recipes = workspace.recipes_with(settings, Refresh::None)?;
         targets.extend(recipes.targets().keys().cloned());
     }
     Ok(targets)

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::app::thaw::{Thawed, thaw};
 use crate::app::{Failure, Options};
@@ -13,7 +13,7 @@ pub struct Arguments {
 }
 
 pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
-    let (mut files, next) = match &options.from {
+    let (files, next) = match &options.from {
         Some(_) => {
             let Thawed { files, command } = thaw(options, ui, &arguments.folder)?;
             (files, format!("in it, this gives what was frozen: {command}"))
@@ -23,13 +23,18 @@ pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Fail
             (files, "start with derivations/main.star, and `rdrv list`".to_owned())
         }
     };
-    if shipped::ignore_outputs(&arguments.folder)? {
+    finish(ui, &arguments.folder, files, &next)
+}
+
+/// Adds a `.gitignore` to the new project, and lists its files.
+pub fn finish(ui: &Ui, folder: &Path, mut files: Vec<String>, next: &str) -> Result<(), Failure> {
+    if shipped::ignore_outputs(folder)? {
         files.push(".gitignore".to_owned());
     }
     if ui.is_json {
         ui.say_json(&serde_json::json!({"files": files}));
     } else {
-        files.iter().for_each(|file| ui.say(arguments.folder.join(file).display().to_string()));
+        files.iter().for_each(|file| ui.say(folder.join(file).display().to_string()));
     }
     ui.terminal.status("Created", format!("a project; {next}"));
     Ok(())

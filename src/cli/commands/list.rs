@@ -10,12 +10,12 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui) -> Result<(), Failure> {
     let settings = recipes.settings();
     settings.check(ui).map_err(crate::recipe::RecipeError::from)?;
     let (arches, tracks, listed) =
-        (recipes.served_arches()?, Track::names(&workspace.project), settings.list());
+        (recipes.served_arches()?, Track::names(recipes.project()), settings.list());
     if ui.is_json {
         let targets = recipes
             .targets()
             .iter()
-            .map(|(name, takes_arch)| json!({"name": name, "takes_arch": takes_arch}));
+            .map(|(name, takes_arch)| json!({"name": name, "takes_arch": takes_arch, "description": recipes.description(name)}));
         ui.say_json(&json!({
             "track": settings.track.name,
             "tracks": tracks,
@@ -32,8 +32,11 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui) -> Result<(), Failure> {
         ui.say(format!("All tracks: {}", tracks.join(", ")));
     }
     ui.say("\nTargets:");
-    for (name, &takes_arch) in recipes.targets() {
-        ui.say(format!("  {name}{}", if takes_arch { ".<arch>" } else { "" }));
+    let typed = |(name, &takes_arch)| format!("{name}{}", if takes_arch { ".<arch>" } else { "" });
+    let width = recipes.targets().iter().map(|it| typed(it).len()).max().unwrap_or(0);
+    for target in recipes.targets() {
+        let description = recipes.description(target.0).unwrap_or_default();
+        ui.say(format!("  {:width$}  {description}", typed(target)).trim_end());
     }
     ui.say(format!(
         "\nArches:\n  {}",

@@ -1,13 +1,16 @@
 //! A file per command.
 
 mod arguments;
+mod check;
 mod checkout;
 mod ci;
 mod completions;
+mod develop;
 mod doctor;
 mod export;
 mod freeze;
 mod gc;
+mod graph;
 mod import;
 mod init;
 mod inspect;
@@ -15,6 +18,7 @@ mod job;
 mod keygen;
 mod list;
 mod log;
+mod new;
 mod plan;
 mod push;
 mod realise;
@@ -32,6 +36,7 @@ use self::arguments::{StepOfTarget, Targets};
 use super::flags::Flags;
 use super::ui::Ui;
 use crate::app::{Failure, Options, Workspace};
+use crate::recipe::Goal;
 
 /// Builds AMD's ROCm stack into one container image per GPU, hermetically and without root.
 #[derive(clap::Parser)]
@@ -48,20 +53,26 @@ pub enum Command {
     /// Make targets, and link each as result/<TARGET>
     #[command(visible_aliases = ["realize", "build"])]
     Realise(realise::Arguments),
+    /// Run the checks of targets, and fail if one does
+    Check(check::Arguments),
     /// Show what `realise` would download and build
     Plan(Targets),
     /// Explain why steps are made again
     Why(StepOfTarget),
+    /// Show the steps that targets are made from
+    Graph(graph::Arguments),
     /// Show the targets, tracks and settings
     List,
     /// Print a step's log
-    Log(StepOfTarget),
+    Log(log::Arguments),
     /// Ask the lock's questions again, and show what moved
     Update(update::Arguments),
     /// Run a program in an image, with the GPU
     Run(run::Arguments),
     /// Enter a step's sandbox, or run one of its phases
     Shell(shell::Arguments),
+    /// Work on your own folder with a step's toolchain, and a build folder that lasts
+    Develop(develop::Arguments),
     /// Write a target's sources as git checkouts, with each patch a commit
     Checkout(checkout::Arguments),
     /// Write the commits of a checkout back as the project's patches
@@ -87,6 +98,8 @@ pub enum Command {
     Gc(gc::Arguments),
     /// Check that this machine can build images and use its GPU
     Doctor,
+    /// Start a project that builds on rdrv's recipes
+    New(new::Arguments),
     /// Write out the shipped recipes, or a bundle's, to edit them
     Init(init::Arguments),
     /// Turn another tool's files into recipes
@@ -118,18 +131,26 @@ impl Command {
         let workspace = || Workspace::find(options, ui);
         match self {
             Self::Realise(arguments) => realise::run(options, ui, arguments),
+            Self::Check(arguments) => check::run(options, ui, arguments),
+            Self::Graph(arguments) => graph::run(&workspace()?, ui, arguments),
+            Self::Develop(arguments) => develop::run(workspace()?, ui, arguments),
+            Self::New(arguments) => new::run(ui, arguments),
             Self::Plan(arguments) => plan::run(&workspace()?, ui, arguments),
-            Self::Why(arguments) => why::run(&workspace()?, ui, arguments),
+            Self::Why(arguments) => {
+                why::run(&workspace()?.aiming_at(arguments.goal()), ui, arguments)
+            }
             Self::List => list::run(&workspace()?, ui),
-            Self::Log(arguments) => log::run(&workspace()?, ui, arguments),
+            Self::Log(arguments) => log::run(workspace()?, ui, arguments),
             Self::Update(arguments) => update::run(&workspace()?, ui, arguments),
             Self::Run(arguments) => run::run(&workspace()?, ui, arguments),
-            Self::Shell(arguments) => shell::run(&workspace()?, ui, arguments),
+            Self::Shell(arguments) => shell::run(workspace()?, ui, arguments),
             Self::Checkout(arguments) => checkout::run(&workspace()?, ui, arguments),
             Self::SavePatches(arguments) => save_patches::run(&workspace()?, ui, arguments),
             Self::Inspect(arguments) => inspect::run(&workspace()?, ui, arguments),
             Self::Export(arguments) => export::run(&workspace()?, ui, arguments),
-            Self::Push(arguments) => push::run(&workspace()?, ui, arguments),
+            Self::Push(arguments) => {
+                push::run(&workspace()?.aiming_at(Goal::TargetsAndChecks), ui, arguments)
+            }
             Self::Freeze(arguments) => freeze::run(workspace()?, ui, arguments),
             Self::Ci(command) => ci::run(&workspace()?, ui, command),
             Self::Job(arguments) => job::run(options, ui, arguments),

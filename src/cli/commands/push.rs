@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::arguments::Private;
+use crate::app::checks::Checks;
 use crate::app::{Failure, Work, Workspace, provenance};
 use crate::cli::flags::SecretParser;
 use crate::cli::ui::Ui;
@@ -30,7 +31,13 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<
         private.check_targets(work)?;
         let images = tagged_images(work, extra_tags)?;
         let reports = images.iter().filter_map(|image| image.report);
-        let results = work.attempt(&Vec::from_iter(work.roots().into_iter().chain(reports)))?;
+        let Checks { runnable, skipped } = Checks::of(work)?;
+        for &id in &skipped {
+            let name = &work.context.graph[id].name;
+            ui.warn(&format!("skipping the check `{name}`, since this machine has no GPU for it"));
+        }
+        let wanted = [work.roots(), runnable.clone()].concat();
+        let results = work.attempt(&Vec::from_iter(wanted.iter().copied().chain(reports)))?;
         let registry =
             Registry::new(work.context.sources.net, repository.clone(), OnTimeout::Retry)
                 .for_pushing();
@@ -38,6 +45,15 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<
         for TaggedImage { target, step, report, tags } in images {
             // The other arches are pushed even if one has failed.
             let Some(tree) = results[&step].tree else { continue };
+            if let Some(id) =
+                Checks::belonging_to(work, step, &runnable).find(|it| results[it].tree.is_none())
+            {
+                let name = &work.context.graph[id].name;
+                ui.warn(&format!(
+                    "`{target}` is not pushed, since its check `{name}` has not passed"
+                ));
+                continue;
+            }
             let layout = Layout::open(work.store(), tree)?;
             let task = ui.begin(Activity::Push, &format!("{target} to {repository}"));
             let sent = publish(work.store(), &layout, &registry, &tags, &*task)?;
@@ -64,7 +80,7 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<
         if ui.is_json {
             ui.say_json(&json!({"images": pushed}));
         }
-        work.check(&work.roots(), &results)
+        work.check(&wanted, &results)
     })
 }
 

@@ -10,6 +10,7 @@ use crate::cli::summary;
 use crate::cli::ui::{Ui, duration};
 use crate::model::{Action, Compiles, Key, Outcome, Reporter, TreeHash};
 use crate::realise::{self, Context, StepResults};
+use crate::recipe::ProjectAddress;
 use crate::store::ReceiptFiles;
 
 #[derive(clap::Args)]
@@ -71,6 +72,12 @@ struct StepReport {
     /// In this run, for a step with a compiler cache.
     #[serde(skip_serializing_if = "Option::is_none")]
     compiles: Option<Compiles>,
+    /// How long it took to make, in whichever run, and on whichever machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    milliseconds: Option<u64>,
+    /// The most bytes that its processes held together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peak_memory: Option<u64>,
     /// Why it was not pushed.
     #[serde(skip_serializing_if = "Option::is_none")]
     held_back: Option<String>,
@@ -108,8 +115,13 @@ impl Report {
             && arguments.cluster.on.is_none()
             && options.from.is_none()
             && options.push.is_empty()
-            && options.edited.is_empty();
-        if may_reuse_answer && let Some((report, summary)) = repeat::earlier_answer(workspace) {
+            && options.edited.is_empty()
+            && ProjectAddress::split(&arguments.wanted.targets)?.is_none();
+        let keys_of =
+            |(report, _): &(Self, _)| report.steps.iter().filter_map(|it| it.key).collect();
+        if may_reuse_answer
+            && let Some((report, summary)) = repeat::earlier_answer(workspace, keys_of)
+        {
             self.repeat(report, summary);
             return Ok(());
         }
@@ -182,6 +194,8 @@ impl Report {
             key,
             outcome,
             compiles: work.builder.compiles(work.context.graph, id),
+            milliseconds: None,
+            peak_memory: None,
             held_back: None,
         });
         result.map_err(|error| work.explain(id, error))?;
@@ -197,6 +211,8 @@ impl Report {
             key: result.key,
             outcome: result.outcome,
             compiles: work.builder.compiles(work.context.graph, id),
+            milliseconds: result.cost.map(|it| it.milliseconds),
+            peak_memory: result.cost.and_then(|it| it.peak_memory),
             held_back: work.context.held_back(id).map(|origin| origin.to_string()),
         }));
     }

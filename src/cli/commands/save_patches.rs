@@ -17,7 +17,7 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<
     let project = &workspace.project;
     if Project::around(&host::working_folder()?).is_none() {
         return Err(Failure::bad_input("there is no project here to keep the patches")
-            .hint("run this in your project, or make one with `rdrv init`"));
+            .hint("run this in your project, or make one with `rdrv new`"));
     }
     let saved = checkout::save(&arguments.folder, project.root())?;
     let SavedPatches { written, removed, recipe_needs, has_uncommitted_changes, ignored } = &saved;

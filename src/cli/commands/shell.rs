@@ -20,9 +20,9 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
+pub fn run(workspace: Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
     let Arguments { step, stopped, phase, command } = arguments;
-    workspace.with_work(step.targets(), |work| {
+    workspace.aiming_at(step.goal()).with_work(step.targets(), |work| {
         let (id, derivation) = work.derivation(step.step.as_deref())?;
         let phase = phase.as_ref().map(|name| phase_of(derivation, name)).transpose()?;
         let graph = work.context.graph;

@@ -1,20 +1,21 @@
 use crate::app::{Failure, Workspace};
 use crate::cli::ui::Ui;
-use crate::recipe::PinChange;
+use crate::recipe::{PinChange, Refresh};
 use crate::source::local::Reading;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A source's name or address, a choice, or a target [default: everything]
+    /// An input, a source's name or address, a choice, or a target [default: everything]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
 }
 
 pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
-    let changes =
-        workspace.with_resolver(&workspace.recipes()?, Reading::HashOnly, |resolver| {
-            Ok(resolver.update(&arguments.names)?)
-        })?;
+    let recipes =
+        workspace.recipes_with(workspace.settings()?, Refresh::Named(&arguments.names))?;
+    let changes = workspace.with_resolver(&recipes, Reading::HashOnly, |resolver| {
+        Ok(resolver.update(&arguments.names)?)
+    })?;
     if ui.is_json {
         ui.say_json(&serde_json::json!({"moved": changes}));
         return Ok(());

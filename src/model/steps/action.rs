@@ -59,6 +59,9 @@ pub struct Derivation<T> {
     /// output may then differ from that of a clean build.
     #[serde(rename = "incremental", default, skip_serializing_if = "std::ops::Not::not")]
     pub is_incremental: bool,
+    /// Whether its sandbox has the machine's GPU.
+    #[serde(rename = "gpu", default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_gpu: bool,
     #[serde(skip)]
     pub patch_patterns: Vec<PatchPattern>,
     #[serde(skip)]
@@ -202,6 +205,7 @@ impl<T> Action<T> {
                     other => other.as_ref().map(|_| CompilerCacheArgument { toolchain: None }),
                 },
                 is_incremental: build.is_incremental,
+                needs_gpu: build.needs_gpu,
                 patch_patterns: build.patch_patterns.clone(),
                 memory_per_job: build.memory_per_job,
                 disk: build.disk,

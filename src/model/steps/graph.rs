@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
 
 use petgraph::Direction;
+use petgraph::dot::{Config, Dot};
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, Reversed, Walker};
 
-use crate::model::{Action, Key, Privacy, PrivateOrigin};
+use crate::model::{Action, Key, Logins, Privacy, PrivateOrigin};
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -18,6 +19,8 @@ pub struct Step {
     pub action: Action<StepId>,
     /// Ignores the inputs. Ask the graph whether the output may leave the machine.
     pub privacy: Privacy,
+    /// For a source.
+    pub logins: Logins,
 }
 
 /// A step's index in its graph.
@@ -132,6 +135,15 @@ impl Graph {
         lengths
     }
 
+    /// `roots` and their dependencies in Graphviz's language, with an edge from each input to its user.
+    pub fn to_dot(&self, roots: impl IntoIterator<Item = StepId>) -> String {
+        let shown = BTreeSet::from_iter(self.closure(roots));
+        let name =
+            |node: NodeIndex, step: &Step| shown.contains(&node.into()).then(|| step.name.clone());
+        let named = self.steps.filter_map(name, |_, ()| Some(""));
+        Dot::with_config(&named, &[Config::EdgeNoLabel]).to_string()
+    }
+
     /// Why a step's output may not leave the machine.
     pub fn private_output(&self, id: StepId) -> Option<PrivateOrigin<'_>> {
         self.private_work(id).filter(|_| !self[id].privacy.is_public)
@@ -179,8 +191,9 @@ mod tests {
     fn diamond() -> (Graph, [StepId; 5]) {
         let mut graph = Graph::default();
         let mut add = |trees: &[StepId]| {
-            let (name, stem, privacy) = Default::default();
-            graph.add(Step { name, stem, action: Action::Stack { trees: trees.into() }, privacy })
+            let (name, stem, privacy, logins) = Default::default();
+            let action = Action::Stack { trees: trees.into() };
+            graph.add(Step { name, stem, action, privacy, logins })
         };
         let base = add(&[]);
         let (left, right, other) = (add(&[base]), add(&[base]), add(&[base]));

@@ -9,7 +9,7 @@ use crate::model::{BlobHash, TreePath};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "Keyed", into = "Keyed")]
 pub struct Patch {
-    /// Relative to the project.
+    /// Relative to the project, or below `@NAME/` for a file of an input.
     pub file: String,
     /// The folder of the source that its paths start from, such as a submodule.
     pub within: TreePath,
@@ -38,6 +38,10 @@ enum Keyed {
 impl Patch {
     pub fn new(file: String, within: TreePath, text: Vec<u8>) -> Self {
         Self { file, within, blake3: BlobHash::of(&text), text: text.into() }
+    }
+
+    pub fn is_of_input(&self) -> bool {
+        self.file.starts_with('@')
     }
 }
 

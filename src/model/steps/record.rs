@@ -29,6 +29,11 @@ impl Record {
         Self { name, key: document.key(), tree, document, cost, revision: Self::REVISION }
     }
 
+    /// Whether it holds recipes that some rdrv has shipped, which nothing could fetch again.
+    pub fn is_irreplaceable(&self) -> bool {
+        self.document.json()["kind"] == "recipes"
+    }
+
     /// Whether this record should replace `other`, which has the same key.
     pub fn supersedes(&self, other: &Self) -> bool {
         self.revision > other.revision && self.document.json()["kind"] == "git"

@@ -58,6 +58,20 @@ pub enum Source {
         #[serde(skip_serializing_if = "Vec::is_empty")]
         extras: Vec<WheelExtra>,
     },
+    /// The unpacked source archive of a Python project.
+    Sdist {
+        archive: WheelFile,
+        #[serde(skip)]
+        file: String,
+        #[serde(skip)]
+        version: String,
+    },
+    /// The recipes that some version of rdrv has shipped, as `@rdrv`.
+    Recipes {
+        tree: TreeHash,
+        #[serde(skip)]
+        version: String,
+    },
     /// A source of any kind, as a bundle holds it: with the key that it had, and its files.
     #[serde(skip)]
     Bundled {
@@ -175,7 +189,8 @@ impl Source {
     pub fn downloads(&self) -> Option<Vec<(Sha256, Option<u64>)>> {
         let of_pin = |pin: &DebPin| (pin.sha256, Some(pin.size));
         Some(match self {
-            Self::Local { .. } | Self::Bundled { .. } => Vec::new(),
+            Self::Local { .. } | Self::Recipes { .. } | Self::Bundled { .. } => Vec::new(),
+            Self::Sdist { archive, .. } => vec![(archive.sha256, archive.size)],
             Self::Url { sha256, .. } => vec![(*sha256, None)],
             Self::Debs { packages } => packages.values().map(of_pin).collect(),
             Self::DebianTarball { tarball, .. } => vec![of_pin(tarball)],

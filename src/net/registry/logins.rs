@@ -35,6 +35,9 @@ struct Entry {
 }
 
 pub fn find(net: &Net, name: &RepositoryName) -> Result<Option<Login>, NetError> {
+    if !net.may_log_in(&name.host) {
+        return Ok(None);
+    }
     let files = &net.config().credentials;
     for path in &files.registry_configs {
         let config = Config::read(path)?;

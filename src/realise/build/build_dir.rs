@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::root::Root;
 use crate::image::SYSTEM_PATH;
 use crate::model::{Cost, Derivation, Entry, FIXED_TIME, PATCHED_TIME, TreeHash};
+use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::sandbox::{Isolation, Mount, Program, Sandbox, Spec};
 use crate::source::patch;
@@ -22,6 +23,9 @@ pub const JOB_VARIABLES: [&str; 3] = ["CARGO_BUILD_JOBS", "CMAKE_BUILD_PARALLEL_
 
 /// The folder that an incremental build's `/src` lies over.
 pub const MIRROR: &str = "mirror";
+
+/// The driver's devices, and where ROCm's runtime reads which GPUs there are.
+const GPU_PATHS: [&str; 3] = ["/dev/kfd", "/dev/dri", "/sys"];
 
 /// A sandbox that is ready to run, with its folders.
 pub struct Attempt {
@@ -62,12 +66,15 @@ pub struct BuildDir {
 
 impl BuildDir {
     pub fn prepare(
-        store: &Store,
+        context: &Context<'_>,
         base: Root,
         derivation: &Derivation<TreeHash>,
         jobs: usize,
     ) -> Result<Self, StepError> {
-        let mut checkouts = BTreeMap::new();
+        if !context.has_gpu_for(derivation) {
+            return Err(StepError::NoGpu(derivation.arch.clone()));
+        }
+        let (store, mut checkouts) = (context.sources.store, BTreeMap::new());
         let mut checkout = |tree: TreeHash| {
             let checkout = checkouts.remove(&tree).map_or_else(|| store.checkouts.get(tree), Ok)?;
             Ok::<_, StoreError>(OsString::from(&checkouts.entry(tree).or_insert(checkout).folder))
@@ -102,6 +109,8 @@ impl BuildDir {
         if derivation.capture.is_none() {
             mounts.push(Mount::writable(own_folder("out", 0o755)?, "/out"));
         }
+        let for_gpu = GPU_PATHS.iter().filter(|it| derivation.needs_gpu && Path::new(it).exists());
+        mounts.extend(for_gpu.map(|path| Mount::read_only(path, path)));
         let programs = derivation.run.iter().filter_map(|phase| {
             Program::from_words(&["/bin/sh", "-eu", &format!("{SCRIPTS}/{}", phase.name)])
         });

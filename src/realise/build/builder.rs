@@ -108,7 +108,7 @@ impl Builder {
     ) -> Result<Built, StepError> {
         let (store, name) = (context.sources.store, &context.graph[job.id].name);
         let prepare = |resumed: Option<Resumed>| {
-            let mut build_dir = BuildDir::prepare(store, root, derivation, share.jobs.len())?;
+            let mut build_dir = BuildDir::prepare(context, root, derivation, share.jobs.len())?;
             services.jobserver.inspect(|it| it.install(&mut build_dir));
             services.compiler_cache.inspect(|it| it.install(&mut build_dir));
             let programs = &mut build_dir.spec.programs;

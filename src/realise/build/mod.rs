@@ -3,7 +3,9 @@
 mod build_dir;
 mod builder;
 mod bytecode;
+mod compile_commands;
 mod compiler_cache;
+mod develop;
 mod jobserver;
 mod log;
 mod machine;
@@ -15,6 +17,7 @@ mod shell;
 
 pub use build_dir::{Attempt, MIRROR, Progress, Resumed, SCRIPTS};
 pub use builder::{Builder, Built};
+pub use develop::Develop;
 pub use machine::Memory;
 pub use memory::MemoryTracker;
 pub use monitor::StopReason;

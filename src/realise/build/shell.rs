@@ -11,7 +11,7 @@ use crate::realise::error::StepError;
 use crate::realise::resume::{ALL_FOLDERS, KeptDirs};
 use crate::sandbox::{Program, Sandbox};
 
-const SHELL: [&str; 3] = ["/bin/sh", "-c", "[ -x /bin/bash ] && exec /bin/bash; exec /bin/sh"];
+pub const SHELL: [&str; 3] = ["/bin/sh", "-c", "[ -x /bin/bash ] && exec /bin/bash; exec /bin/sh"];
 
 pub struct ShellRequest<'a> {
     /// Whether to enter the folders that its last attempt left.
@@ -42,8 +42,7 @@ pub fn enter_shell(
     }
 
     let root = builder.roots.get(context.sources.store, derivation)?;
-    let mut build_dir =
-        BuildDir::prepare(context.sources.store, root, derivation, context.limits.jobs.get())?;
+    let mut build_dir = BuildDir::prepare(context, root, derivation, context.limits.jobs.get())?;
     // The shell can read the compiler cache, but what it adds is not kept.
     let compiler_cache =
         CompilerCache::open(context, id, derivation, root.tree, !context.is_fresh)?;

@@ -41,7 +41,11 @@ impl<'a> KeptDirs<'a> {
     pub fn of(context: &Context<'a>, id: StepId, derivation: &'a Derivation<TreeHash>) -> Self {
         let step = &context.graph[id].name;
         let name = format!("{} {step} {}", context.track, derivation.is_incremental);
-        Self { store: context.sources.store, derivation, name }
+        Self::named(context.sources.store, name, derivation)
+    }
+
+    pub fn named(store: &'a Store, name: String, derivation: &'a Derivation<TreeHash>) -> Self {
+        Self { store, derivation, name }
     }
 
     /// Folders that were built from other inputs are removed. All input files have the same date, so

@@ -120,7 +120,7 @@ pub fn make(
     };
     let (task, started) =
         (context.reporter.begin(activity, &context.graph[job.id].name), Instant::now());
-    let tree = make_without_sandbox(context, &job.action, &*task)?;
+    let tree = make_without_sandbox(context, job, &*task)?;
     task.done();
     let milliseconds = started.elapsed().as_millis() as u64;
     Ok(Built::Output(tree, Cost { milliseconds, ..Cost::default() }))
@@ -128,13 +128,16 @@ pub fn make(
 
 fn make_without_sandbox(
     context: &Context<'_>,
-    action: &Action<TreeHash>,
+    job: &Job,
     task: &dyn Task,
 ) -> Result<TreeHash, StepError> {
     let store = context.sources.store;
-    Ok(match action {
+    Ok(match &job.action {
         Action::Derivation(_) => unreachable!("a derivation is always granted jobs"),
-        Action::Source(source) => crate::source::fetch(context.sources, source, task)?,
+        Action::Source(source) => {
+            let logins = &context.graph[job.id].logins;
+            context.sources.with_logins(logins, |it| crate::source::fetch(it, source, task))?
+        }
         Action::UnpackDebs { debs } => debian::unpack(store, *debs, task)?,
         Action::Stack { trees } => stack(store, trees)?,
         Action::Select { tree, selection } => {

@@ -219,7 +219,7 @@ impl<'env> Run<'_, 'env> {
             return self.withdraw(scheduler, job);
         }
         self.recorder.add_to_history(job.id, record.clone());
-        scheduler.end(job.id, outcome, Some(record.tree));
+        scheduler.end(job.id, outcome, Some(&record));
         self.upload(scheduler, job, record, true);
     }
 

@@ -13,7 +13,7 @@ use super::budget::{Budget, Grant, Lane, Part};
 use super::estimate::MINUTE;
 use super::preflight;
 use super::walk::Walk;
-use crate::model::{Action, Graph, Key, Outcome, StepId, TreeHash};
+use crate::model::{Action, Cost, Graph, Key, Outcome, Record, StepId, TreeHash};
 use crate::realise::job::Job;
 use crate::realise::resources::{Demand, Limits, Share};
 
@@ -30,6 +30,8 @@ pub struct StepResult {
     /// Set only if the tree is in the store.
     pub tree: Option<TreeHash>,
     pub outcome: Outcome,
+    /// From its record.
+    pub cost: Option<Cost>,
 }
 
 /// For each step that was asked for or needed, inputs first.
@@ -249,9 +251,10 @@ impl<'a> Scheduler<'a> {
         Some(share)
     }
 
-    /// Pass a tree only if its files are in the store.
-    pub fn end(&mut self, id: StepId, outcome: Outcome, tree: Option<TreeHash>) {
-        self.set(id, State::Ended(StepResult { key: self.walk.key(id), tree, outcome }));
+    /// Pass a record only if its files are in the store.
+    pub fn end(&mut self, id: StepId, outcome: Outcome, record: Option<&Record>) {
+        let (tree, cost) = record.map(|it| (it.tree, it.cost)).unzip();
+        self.set(id, State::Ended(StepResult { key: self.walk.key(id), tree, outcome, cost }));
         if let Some(tree) = tree {
             self.set_tree(id, tree);
             self.walk.dependents(id).into_iter().for_each(|it| self.deliver(id, it));
@@ -269,7 +272,12 @@ impl<'a> Scheduler<'a> {
     pub fn into_results(self) -> StepResults {
         let result = |id, node: Node| match node.state {
             State::Ended(result) => result,
-            _ => StepResult { key: self.walk.key(id), tree: None, outcome: Outcome::Skipped },
+            _ => StepResult {
+                key: self.walk.key(id),
+                tree: None,
+                outcome: Outcome::Skipped,
+                cost: None,
+            },
         };
         self.nodes.into_iter().map(|(id, node)| (id, result(id, node))).collect()
     }

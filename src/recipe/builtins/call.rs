@@ -1,9 +1,12 @@
 //! One call of a built-in function: its location, and its access to the evaluation's state.
 
 use starlark::eval::Evaluator;
+use url::Url;
 
+use super::callers::Callers;
 use super::values::{Context, TreeValue};
-use crate::model::{Action, ArchSet, Location, Patterns, Privacy, Secret};
+use crate::model::{Action, ArchSet, Location, Logins, Patterns, Privacy, Secret};
+use crate::recipe::arguments;
 use crate::recipe::error::InputError;
 use crate::recipe::lock::{Lookup, Persistence, Query};
 use crate::recipe::pending::{Kind, LocalPath, PendingId, PendingStep};
@@ -13,6 +16,7 @@ const MAX_STACKED: usize = 10_000;
 
 pub struct Call<'a> {
     pub context: &'a Context,
+    pub callers: Callers<'a>,
     location: Option<Location>,
 }
 
@@ -20,13 +24,38 @@ impl<'a> Call<'a> {
     pub fn of(eval: &Evaluator<'_, 'a, '_>) -> anyhow::Result<Self> {
         let context = eval.extra.and_then(|extra| extra.downcast_ref::<Context>());
         let context = context.ok_or_else(|| anyhow::anyhow!("a recipe ran without its context"))?;
-        Ok(Self { context, location: eval.call_stack_top_location().as_ref().map(location_of) })
+        let location = eval.call_stack_top_location().as_ref().map(location_of);
+        Ok(Self { context, callers: Callers::of(context, eval), location })
+    }
+
+    /// The address of an index or a repository that the caller may reach.
+    pub fn base_url(&self, text: &str) -> Result<Url, InputError> {
+        arguments::url(text).and_then(|url| self.callers.check_reach(url.as_str()).map(|()| url))
+    }
+
+    /// The same for one file or page.
+    pub fn url(&self, text: &str) -> Result<Url, InputError> {
+        let url = arguments::url_with_query(text)?;
+        self.callers.check_reach(url.as_str()).map(|()| url)
+    }
+
+    /// The same for git. Returns the stem of its steps.
+    pub fn repository(&self, address: &str) -> Result<String, InputError> {
+        arguments::repository(address).and_then(|it| self.callers.check_reach(address).map(|()| it))
+    }
+
+    /// The default index and Debian's mirror are the user's own choice, whoever uses them.
+    fn logins(&self, has_own_address: bool) -> Logins {
+        if has_own_address { self.callers.logins() } else { Logins::AnyHost }
     }
 
     /// A question that the recipe asks directly. `name` has the form `git:NAME`.
     pub fn lookup(&self, query: Query, name: String) -> Result<Lookup, InputError> {
+        let is_default =
+            matches!(query, Query::Tarball { .. } | Query::Versions { index: None, .. });
         let lookup = Lookup::new(query, name, self.location.clone(), self.persistence()?);
-        Ok(Lookup { is_secret: self.after_reading().is_some(), ..lookup })
+        let (is_secret, logins) = (self.after_reading().is_some(), self.logins(!is_default));
+        Ok(Lookup { is_secret, logins, ..lookup })
     }
 
     /// Set once the recipe has read a private source: any text that it passes may quote that source.
@@ -69,7 +98,9 @@ impl<'a> Call<'a> {
     ) -> TreeValue {
         let (follows_private_read, location) =
             (self.after_reading().is_some(), self.location.clone());
-        let step = PendingStep { stem, arch, kind, privacy, follows_private_read, location };
+        let logins = self.logins(kind.has_own_address());
+        let step =
+            PendingStep { stem, arch, kind, privacy, follows_private_read, logins, location };
         self.context.marks.borrow_mut().record(&self.context.project, &step);
         TreeValue::new(self.context.pending.borrow_mut().add(step))
     }
@@ -111,6 +142,18 @@ impl<'a> Call<'a> {
         );
         let privacy = Privacy { secret: self.after_reading().filter(|_| holds_text), is_public };
         self.add_as(stem, arch, Kind::Action(Box::new(action)), privacy)
+    }
+
+    /// A changed copy of a step that had this `privacy`.
+    pub fn remake(
+        &self,
+        stem: String,
+        arch: Option<ArchSet>,
+        action: Action<PendingId>,
+        privacy: Privacy,
+    ) -> TreeValue {
+        let secret = privacy.secret.or(self.after_reading());
+        self.add_as(stem, arch, Kind::Action(action.into()), Privacy { secret, ..privacy })
     }
 
     /// A step that is named after the tree that it is made from.

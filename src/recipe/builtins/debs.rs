@@ -76,7 +76,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         let components = components.into_option().map_or_else(usual, |it| it.items);
         let mut repositories = call.context.repositories.borrow_mut();
         repositories
-            .push((Repository { url: arguments::url(url)?, suite, components, unsigned }, key));
+            .push((Repository { url: call.base_url(url)?, suite, components, unsigned }, key));
         Ok(RepositoryValue(repositories.len() - 1))
     }
 

@@ -2,7 +2,7 @@
 
 use starlark::environment::{Globals, GlobalsBuilder, LibraryExtension};
 
-use super::{debs, images, questions, settings, sources, steps, utilities, wheels};
+use super::{debs, images, overrides, questions, settings, sources, steps, utilities, wheels};
 
 pub fn globals() -> Globals {
     use LibraryExtension::{Filter, Json, Map, Partial, Print, StructType};
@@ -14,6 +14,7 @@ pub fn globals() -> Globals {
         .with(questions::functions)
         .with(utilities::functions)
         .with(steps::functions)
+        .with(overrides::functions)
         .with(images::functions)
         .build()
 }

@@ -3,9 +3,11 @@
 #![allow(clippy::too_many_arguments, reason = "these are Starlark's named arguments")]
 
 mod call;
+mod callers;
 mod debs;
 mod globals;
 mod images;
+mod overrides;
 mod patches;
 mod questions;
 mod settings;

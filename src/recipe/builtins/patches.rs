@@ -1,7 +1,15 @@
 //! Reading the patch files that a recipe names, one by one or by a pattern.
 
+use std::cell::LazyCell;
+
+use starlark::values::UnpackValue;
+use starlark::values::type_repr::StarlarkTypeRepr;
+
+use super::call::Call;
+use super::values::{Dict, List};
 use crate::model::{Diagnostic, Patch, PatchPattern, TreePath};
 use crate::recipe::error::InputError;
+use crate::recipe::inputs::Owner;
 use crate::recipe::project::{FileKind, Project};
 use crate::recipe::{arguments, text};
 use crate::source::patch;
@@ -12,9 +20,47 @@ pub struct Patches {
     pub patterns: Vec<PatchPattern>,
 }
 
+/// A `patches` argument.
+#[derive(StarlarkTypeRepr, UnpackValue)]
+pub enum PatchPaths<'v> {
+    AtRoot(List<&'v str>),
+    ByFolder(Dict<List<&'v str>>),
+}
+
+impl PatchPaths<'_> {
+    pub fn read(self, call: &Call<'_>) -> Result<Patches, InputError> {
+        let lists = match self {
+            Self::AtRoot(paths) => vec![(String::new(), paths)],
+            Self::ByFolder(lists) => lists.entries,
+        };
+        let (mut patches, owners) =
+            (Patches::default(), LazyCell::new(|| call.callers.patch_owners()));
+        for (within, paths) in lists {
+            for path in paths.items {
+                let place = path.split_once("/*").map_or(path, |(folder, _)| folder);
+                let has_it = |it: &&Owner| call.context.project_of(**it).find(place).is_ok();
+                let owner = *owners.iter().find(has_it).unwrap_or(&owners[0]);
+                let (project, mut added) = (call.context.project_of(owner), Patches::default());
+                added.add(project, &within, path)?;
+                if owner != Owner::Top {
+                    // An input's folders are no place to save new patches in.
+                    added.patterns.clear();
+                    added
+                        .files
+                        .iter_mut()
+                        .for_each(|it| it.file = project.shown(&project.root().join(&it.file)));
+                }
+                patches.files.extend(added.files);
+                patches.patterns.extend(added.patterns);
+            }
+        }
+        Ok(patches)
+    }
+}
+
 impl Patches {
     /// `within` is the folder of the source that the patches apply to.
-    pub fn add(&mut self, project: &Project, within: &str, path: &str) -> Result<(), InputError> {
+    fn add(&mut self, project: &Project, within: &str, path: &str) -> Result<(), InputError> {
         let within = arguments::tree_path(within)?;
         if !path.contains('*') || project.find(path).is_ok() {
             self.files.push(read(project, within, path)?);

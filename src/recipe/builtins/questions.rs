@@ -7,7 +7,7 @@ use starlark::values::Value;
 use starlark::values::tuple::UnpackTuple;
 
 use super::call::Call;
-use super::values::{Context, TreeValue, Words};
+use super::values::{TreeValue, Words};
 use crate::model::{Commit, Secret, Source, redact_credentials};
 use crate::recipe::arguments;
 use crate::recipe::error::InputError;
@@ -21,7 +21,8 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         r#ref: &str,
         eval: &mut Evaluator<'_, '_, '_>,
     ) -> anyhow::Result<serde_json::Value> {
-        let (call, stem) = (Call::of(eval)?, arguments::repository(url)?);
+        let call = Call::of(eval)?;
+        let stem = call.repository(url)?;
         if let Ok(commit) = r#ref.parse::<Commit>() {
             return Ok(commit.to_string().into());
         }
@@ -65,7 +66,8 @@ pub fn functions(builder: &mut GlobalsBuilder) {
     }
 
     fn links(url: &str, eval: &mut Evaluator<'_, '_, '_>) -> anyhow::Result<serde_json::Value> {
-        let (call, url) = (Call::of(eval)?, arguments::url_with_query(url)?);
+        let call = Call::of(eval)?;
+        let url = call.url(url)?;
         let name = format!("links:{}", arguments::file_name(&url));
         let lookup = call.lookup(Query::Links { url: url.clone() }.redacted(), name)?;
         call.answer(&Lookup { address: Some(url), ..lookup })
@@ -109,8 +111,7 @@ fn read_source(
     let query = source.as_ref().and_then(query);
     let query =
         query.ok_or_else(|| InputError::new("this is not an image", "pass what `oci` returned"))?;
-    let Context { marks, project, private_read, .. } = call.context;
-    let secret = marks.borrow().secret_of(project, &pending[id], source.as_ref());
+    let secret = call.context.secret_of(&pending[id], source.as_ref());
     let is_private = secret.is_some_and(|it| !matches!(it, Secret::AfterReading(_)));
     if is_private && usual == Persistence::ForChoice {
         let message = format!(
@@ -121,11 +122,12 @@ fn read_source(
     }
     let is_local = matches!(source, Some(Source::Local { .. }));
     let persistence = if is_local || is_private { Persistence::Never } else { usual };
-    let lookup =
-        Lookup { about: Some(id), persistence, ..call.lookup(query, pending[id].stem.clone())? };
+    let (lookup, logins) =
+        (call.lookup(query, pending[id].stem.clone())?, pending[id].logins.clone());
+    let lookup = Lookup { about: Some(id), persistence, logins, ..lookup };
     let answer = call.answer(&lookup)?;
     if is_private {
-        let mut read = private_read.borrow_mut();
+        let mut read = call.context.private_read.borrow_mut();
         let read = read.get_or_insert_default();
         read.source.clone_from(&pending[id].stem);
         read.answers.update(answer.to_string().as_bytes());

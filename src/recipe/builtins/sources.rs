@@ -10,6 +10,7 @@ use super::values::{List, TreeValue};
 use crate::model::{Secret, UrlLayout};
 use crate::recipe::arguments;
 use crate::recipe::error::InputError;
+use crate::recipe::inputs::Owner;
 use crate::recipe::pending::{Kind, LocalPath};
 use crate::source::oci::Reference;
 use crate::source::own_outputs::CONFIG;
@@ -24,7 +25,9 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'_, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
         let call = Call::of(eval)?;
-        let path = call.context.project.find(path)?;
+        let (owner, project) =
+            (call.callers.owner(), call.context.project_of(call.callers.owner()));
+        let path = project.find(path)?;
         if path.name() == CONFIG.as_bytes() {
             let message = format!("`{path}` cannot be a source, since it may hold passwords");
             return Err(InputError::new(
@@ -38,7 +41,12 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             stem,
             None,
             Kind::Local {
-                place: LocalPath::Project(path),
+                place: match owner {
+                    Owner::Top => LocalPath::Project(path),
+                    Owner::Input(index) => {
+                        LocalPath::Input(index, project.root().display().to_string(), path)
+                    }
+                },
                 exclude: arguments::patterns(exclude.items)?,
                 gitignore,
             },
@@ -52,6 +60,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'_, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
         let call = Call::of(eval)?;
+        call.callers.check_reach(path)?;
         let path = arguments::host_folder(&call.context.project, path)?;
         Ok(call.host_folder(path, arguments::patterns(exclude.items)?, Secret::Marked))
     }
@@ -71,12 +80,12 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             )
             .into());
         }
-        let (url, sha256) =
-            (arguments::url_with_query(url)?, arguments::sha256(sha256.into_option())?);
+        let call = Call::of(eval)?;
+        let (url, sha256) = (call.url(url)?, arguments::sha256(sha256.into_option())?);
         let name = arguments::file_name(&url);
         let stem = format!("url:{name}");
         let layout = if unpack { UrlLayout::Unpacked { strip } } else { UrlLayout::File { name } };
-        Ok(Call::of(eval)?.add(stem, None, Kind::Url { url, sha256, layout }, private))
+        Ok(call.add(stem, None, Kind::Url { url, sha256, layout }, private))
     }
 
     fn git(
@@ -88,9 +97,10 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named, default = false)] private: bool,
         eval: &mut Evaluator<'_, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
-        let (stem, git_ref) = (arguments::repository(url)?, arguments::git_ref(r#ref)?);
+        let call = Call::of(eval)?;
+        let (stem, git_ref) = (call.repository(url)?, arguments::git_ref(r#ref)?);
         let paths = paths.into_option().map(|it| arguments::git_paths(&it.items)).transpose()?;
-        Ok(Call::of(eval)?.add(
+        Ok(call.add(
             stem,
             None,
             Kind::Git { url: url.to_owned(), git_ref, paths, submodules, lfs },

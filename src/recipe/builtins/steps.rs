@@ -10,16 +10,15 @@ use starlark::values::tuple::UnpackTuple;
 use starlark::values::type_repr::StarlarkTypeRepr;
 
 use super::call::Call;
-use super::patches::Patches;
+use super::patches::{PatchPaths, Patches};
 use super::values::{Dict, List, TreeValue, Words};
 use crate::model::{Action, CompilerCacheArgument, Derivation, Patterns, Phase, Secret, Selection};
 use crate::recipe::arguments;
 use crate::recipe::error::InputError;
 use crate::recipe::pending::PendingId;
-use crate::recipe::project::Project;
 
 #[derive(StarlarkTypeRepr, UnpackValue)]
-enum Trees<'v> {
+pub enum Trees<'v> {
     One(&'v TreeValue),
     Several(List<&'v TreeValue>),
 }
@@ -28,12 +27,6 @@ enum Trees<'v> {
 enum Run {
     Script(String),
     Phases(Dict<String>),
-}
-
-#[derive(StarlarkTypeRepr, UnpackValue)]
-enum PatchPaths<'v> {
-    AtRoot(List<&'v str>),
-    ByFolder(Dict<List<&'v str>>),
 }
 
 #[starlark_module]
@@ -55,6 +48,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named, default = NoneOr::None)] compiler_cache: NoneOr<
             Either<bool, &'v TreeValue>,
         >,
+        #[starlark(require = named, default = false)] gpu: bool,
         #[starlark(require = named, default = false)] public: bool,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
@@ -71,7 +65,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
                     call.host_folder(edited.folder.clone(), Patterns::default(), Secret::Edited);
                 (Some(folder.id()), Patches::default(), true)
             }
-            (src, _) => (src.map(TreeValue::id), patches.read(&call.context.project)?, false),
+            (src, _) => (src.map(TreeValue::id), patches.read(&call)?, false),
         };
         let derivation = Derivation {
             base: call.flattened(base.ids())?,
@@ -79,6 +73,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             patches: patches.files,
             patch_patterns: patches.patterns,
             is_incremental,
+            needs_gpu: gpu,
             inputs: inputs.collect::<Result<_, InputError>>()?,
             arch: arch.clone(),
             flags: arguments::flags(flags.entries)?,
@@ -100,6 +95,16 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             Action::Derivation(derivation),
             public,
         ))
+    }
+
+    fn checked<'v>(
+        tree: &'v TreeValue,
+        checks: Trees<'v>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> anyhow::Result<TreeValue> {
+        let mut pending = Call::of(eval)?.context.pending.borrow_mut();
+        pending.checks.entry(tree.id()).or_default().extend(checks.ids());
+        Ok(TreeValue::new(tree.id()))
     }
 
     fn stack<'v>(
@@ -172,25 +177,11 @@ pub fn functions(builder: &mut GlobalsBuilder) {
 }
 
 impl Trees<'_> {
-    fn ids(&self) -> Vec<PendingId> {
+    pub fn ids(&self) -> Vec<PendingId> {
         match self {
             Self::One(tree) => vec![tree.id()],
             Self::Several(trees) => trees.items.iter().map(|tree| tree.id()).collect(),
         }
-    }
-}
-
-impl PatchPaths<'_> {
-    fn read(self, project: &Project) -> Result<Patches, InputError> {
-        let lists = match self {
-            Self::AtRoot(paths) => vec![(String::new(), paths)],
-            Self::ByFolder(lists) => lists.entries,
-        };
-        let mut patches = Patches::default();
-        for (within, paths) in lists {
-            paths.items.iter().try_for_each(|path| patches.add(project, &within, path))?;
-        }
-        Ok(patches)
     }
 }
 

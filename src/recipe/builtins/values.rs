@@ -15,10 +15,13 @@ use starlark::values::{
     NoSerialize, ProvidesStaticType, StarlarkPagable, StarlarkValue, UnpackValue, starlark_value,
 };
 
+use crate::model::{Secret, Source};
+use crate::recipe::inputs::{Inputs, Owner};
 use crate::recipe::lock::{Answers, Persistence};
-use crate::recipe::pending::{PendingId, PendingSteps};
+use crate::recipe::pending::{PendingId, PendingStep, PendingSteps};
 use crate::recipe::privacy::Marks;
 use crate::recipe::project::{EditedSource, Project, Settings};
+use crate::recipe::target::Goal;
 use crate::source::debian::Repository;
 
 pub type List<T> = UnpackListOrTuple<T>;
@@ -28,7 +31,9 @@ pub type Dict<T> = UnpackDictEntries<String, T>;
 #[derive(ProvidesStaticType)]
 pub struct Context {
     pub project: Project,
+    pub inputs: Inputs,
     pub settings: Settings,
+    pub goal: Cell<Goal>,
     pub edited: Vec<EditedSource>,
     pub pending: RefCell<PendingSteps>,
     /// The apt repositories, each with the source of its signing keys.
@@ -53,23 +58,41 @@ pub struct PrivateRead {
 }
 
 impl Context {
-    pub fn new(project: Project, settings: Settings, edited: Vec<EditedSource>) -> Self {
-        let (pending, repositories, answers, persistence, marks, private_read, printed) =
-            Default::default();
-        let started = Cell::new(Instant::now());
+    pub fn new(
+        project: Project,
+        mut inputs: Inputs,
+        settings: Settings,
+        edited: Vec<EditedSource>,
+    ) -> Self {
+        let (pending, repositories, persistence, private_read, printed) = Default::default();
+        let mut marks = Marks::default();
+        marks.declare_inputs(&inputs);
+        let mut fresh = std::mem::take(&mut inputs.shipped_lock.answers);
+        fresh.extend(inputs.pins.clone());
         Self {
             project,
+            inputs,
             settings,
+            goal: Cell::new(Goal::TargetsAndChecks),
             edited,
             pending,
             repositories,
-            answers,
+            answers: RefCell::new(Answers { fresh, ..Answers::default() }),
             persistence,
-            marks,
+            marks: RefCell::new(marks),
             private_read,
             printed,
-            started,
+            started: Cell::new(Instant::now()),
         }
+    }
+
+    pub fn project_of(&self, owner: Owner) -> &Project {
+        self.inputs.project(owner, &self.project)
+    }
+
+    /// Why `step` is private. `source` is its pin, if known.
+    pub fn secret_of(&self, step: &PendingStep, source: Option<&Source>) -> Option<Secret> {
+        self.marks.borrow().secret_of((&self.project, &self.inputs), step, source)
     }
 }
 

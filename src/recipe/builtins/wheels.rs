@@ -1,9 +1,9 @@
-//! `wheels` and `wheel_versions`.
+//! `wheels`, `wheel_versions` and `pypi_source`.
 
 use std::str::FromStr;
 
-use pep508_rs::Requirement;
 use pep508_rs::pep440_rs::VersionSpecifiers;
+use pep508_rs::{PackageName, Requirement};
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
@@ -66,11 +66,12 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         if let Some(glibc) = glibc.into_option() {
             question.platform.glibc = parsed(glibc, SERIES)?;
         }
-        question.index = index.into_option().map(arguments::url).transpose()?.or(question.index);
+        question.index =
+            index.into_option().map(|it| call.base_url(it)).transpose()?.or(question.index);
         question.requirements =
             requirements.items.iter().filter_map(|it| requirement(it)).collect::<Result<_, _>>()?;
         for (names, index) in indexes.entries {
-            question.indexes.insert(pattern(&names)?, arguments::url(index)?);
+            question.indexes.insert(pattern(&names)?, call.base_url(index)?);
         }
         for (names, versions) in overrides.entries {
             let versions: VersionSpecifiers =
@@ -103,7 +104,8 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(default = false)] sdist: bool,
         eval: &mut Evaluator<'_, '_, '_>,
     ) -> anyhow::Result<serde_json::Value> {
-        let (call, index) = (Call::of(eval)?, index.into_option().map(arguments::url).transpose()?);
+        let call = Call::of(eval)?;
+        let index = index.into_option().map(|it| call.base_url(it)).transpose()?;
         let query = Query::Versions {
             name: parsed(name, "a project's name")?,
             index,
@@ -111,6 +113,21 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             sdist,
         };
         call.answer(&call.lookup(query, format!("versions:{name}"))?)
+    }
+
+    fn pypi_source(
+        name: &str,
+        version: &str,
+        #[starlark(require = named, default = NoneOr::None)] index: NoneOr<&str>,
+        #[starlark(require = named, default = false)] private: bool,
+        eval: &mut Evaluator<'_, '_, '_>,
+    ) -> anyhow::Result<TreeValue> {
+        let call = Call::of(eval)?;
+        let name: PackageName = parsed(name, "a project's name")?;
+        let (stem, version) =
+            (format!("sdist:{name}"), parsed(version, "one version, such as \"1.2\"")?);
+        let index = index.into_option().map(|it| call.base_url(it)).transpose()?;
+        Ok(call.add(stem, None, Kind::Sdist { name, version, index }, private))
     }
 }
 

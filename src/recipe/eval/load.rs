@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use starlark::environment::{FrozenModule, Globals, Module};
 use starlark::eval::FileLoader;
@@ -15,14 +15,23 @@ use super::nesting;
 use crate::model::{Location, Reporter};
 use crate::recipe::builtins::{self, Context};
 use crate::recipe::error::{InputError, RecipeError};
-use crate::recipe::project::MAIN;
+use crate::recipe::inputs::Owner;
+use crate::recipe::project::{MAIN, RECIPES, beside};
 use crate::recipe::watchdog::{Position, Watch};
 
 const DIALECT: Dialect = Dialect { enable_f_strings: true, ..Dialect::Extended };
 
+/// Starlark's own `partial` has no place in any file, so a function that an input has made with it
+/// would be taken for its caller's. This one is evaluated as a file of the input.
+const PARTIAL: &str = "def partial(function, *bound, **named):
+    return lambda *rest, **more: function(*(bound + rest), **(named | more))";
+
+/// A recipe, by its project and its path in that project.
+type File = (Owner, PathBuf);
+
 pub struct Loaded {
     pub main: FrozenModule,
-    /// Relative to the project.
+    /// Those of the top project, relative to it.
     pub files: Vec<PathBuf>,
     pub targets_location: Option<Location>,
 }
@@ -33,8 +42,14 @@ pub fn load(context: &Context, reporter: &dyn Reporter) -> Result<Loaded, InputE
     let globals = builtins::globals();
     let loader = Loader { context, reporter, globals, loaded, loading, targets_location };
     Ok(Loaded {
-        main: loader.module(Path::new(MAIN))?,
-        files: loader.loaded.into_inner().into_keys().collect(),
+        main: loader.module((Owner::Top, MAIN.into()))?,
+        files: loader
+            .loaded
+            .take()
+            .into_keys()
+            .filter(|it| it.0 == Owner::Top)
+            .map(|it| it.1)
+            .collect(),
         targets_location: loader.targets_location.into_inner(),
     })
 }
@@ -43,34 +58,57 @@ struct Loader<'a> {
     context: &'a Context,
     reporter: &'a dyn Reporter,
     globals: Globals,
-    loaded: RefCell<HashMap<PathBuf, FrozenModule>>,
+    loaded: RefCell<HashMap<File, FrozenModule>>,
     /// The files being evaluated, each loaded by the file before it.
-    loading: RefCell<Vec<PathBuf>>,
+    loading: RefCell<Vec<File>>,
     targets_location: RefCell<Option<Location>>,
 }
 
 impl Loader<'_> {
-    fn module(&self, path: &Path) -> Result<FrozenModule, InputError> {
-        if let Some(module) = self.loaded.borrow().get(path) {
+    fn module(&self, file: File) -> Result<FrozenModule, InputError> {
+        if let Some(module) = self.loaded.borrow().get(&file) {
             return Ok(module.clone());
         }
-        if let Some(start) = self.loading.borrow().iter().position(|it| it == path) {
-            let cycle: Vec<_> =
-                self.loading.borrow()[start..].iter().map(|it| it.display().to_string()).collect();
-            let message =
-                format!("recipes load each other: {} -> {}", cycle.join(" -> "), path.display());
+        if let Some(start) = self.loading.borrow().iter().position(|it| *it == file) {
+            let loading = self.loading.borrow();
+            let cycle =
+                Vec::from_iter(loading[start..].iter().chain([&file]).map(|it| self.shown(it)));
+            let message = format!("recipes load each other: {}", cycle.join(" -> "));
             return Err(InputError::new(message, "move what they share into a file of its own"));
         }
-        let ast = self.parse(path)?;
-        self.loading.borrow_mut().push(path.to_owned());
-        let module = Position::in_file(ast, |ast| self.evaluate(ast))?;
+        let ast = self.parse(&file)?;
+        let prelude = (file.0 != Owner::Top).then(|| self.prelude(file.0)).transpose()?;
+        self.loading.borrow_mut().push(file.clone());
+        let module = Position::in_file(ast, |ast| self.evaluate(ast, prelude.as_ref()))?;
         self.loading.borrow_mut().pop();
-        self.loaded.borrow_mut().insert(path.to_owned(), module.clone());
+        self.loaded.borrow_mut().insert(file, module.clone());
         Ok(module)
     }
 
-    fn evaluate(&self, ast: AstModule) -> Result<FrozenModule, InputError> {
+    fn shown(&self, (owner, path): &File) -> String {
+        let label = self.context.inputs.get(*owner).map(|it| format!("@{}/", it.label));
+        format!("{}{}", label.unwrap_or_default(), path.display())
+    }
+
+    /// What the files of an input start with.
+    fn prelude(&self, owner: Owner) -> Result<FrozenModule, InputError> {
+        let file = (owner, PathBuf::from("<partial>"));
+        if let Some(module) = self.loaded.borrow().get(&file) {
+            return Ok(module.clone());
+        }
+        let ast = AstModule::parse(&self.shown(&file), PARTIAL.to_owned(), &DIALECT);
+        let module = self.evaluate(ast.map_err(explain)?, None)?;
+        self.loaded.borrow_mut().insert(file, module.clone());
+        Ok(module)
+    }
+
+    fn evaluate(
+        &self,
+        ast: AstModule,
+        prelude: Option<&FrozenModule>,
+    ) -> Result<FrozenModule, InputError> {
         Module::with_temp_heap(|module| {
+            prelude.inspect(|it| module.import_public_symbols(it));
             let printer = Printer(self.reporter, self.context);
             let mut eval = evaluator(&module, self.context, &printer)?;
             eval.set_loader(self);
@@ -80,8 +118,20 @@ impl Loader<'_> {
         })
     }
 
-    fn parse(&self, path: &Path) -> Result<AstModule, InputError> {
-        let project = &self.context.project;
+    /// A plain path is relative to the file that loads it, and `@NAME//PATH` to that input's recipes.
+    fn resolve(&self, name: &str) -> Result<File, InputError> {
+        let (owner, from) =
+            self.loading.borrow().last().cloned().unwrap_or((Owner::Top, MAIN.into()));
+        let Some(name) = name.strip_prefix('@') else { return Ok((owner, beside(&from, name))) };
+        let (input, path) = name.split_once("//").ok_or_else(|| {
+            let hint = format!("write `@NAME//FILE`, for a file in that input's {RECIPES}/");
+            InputError::new(format!("cannot load `@{name}`"), hint)
+        })?;
+        Ok((self.context.inputs.named(owner, input)?, beside(Path::new(MAIN), path)))
+    }
+
+    fn parse(&self, (owner, path): &File) -> Result<AstModule, InputError> {
+        let project = self.context.project_of(*owner);
         let file = match project.read(project.find(&path.to_string_lossy())?.as_path()) {
             Ok(Some(file)) => file,
             Err(RecipeError::Input(error)) => return Err(error),
@@ -97,7 +147,7 @@ impl Loader<'_> {
             .map_err(|error| file.unfinished_merge("").unwrap_or_else(|| explain(error)))?;
         ast.statement().visit_expr(|expression| self.declare_settings(&ast, expression));
         self.context.marks.borrow_mut().declare(project, &ast);
-        if path == Path::new(MAIN) {
+        if (*owner, &**path) == (Owner::Top, Path::new(MAIN)) {
             let mut at = 0;
             let mut visit = |statement: &starlark_syntax::syntax::ast::AstStmt| {
                 if matches!(&statement.node, StmtP::Assign(assign) if ast.codemap().source_span(assign.lhs.span) == "targets")
@@ -136,22 +186,7 @@ impl Loader<'_> {
 }
 
 impl FileLoader for Loader<'_> {
-    /// A path is relative to the file that loads it.
     fn load(&self, name: &str) -> starlark::Result<FrozenModule> {
-        let mut path = self
-            .loading
-            .borrow()
-            .last()
-            .and_then(|file| file.parent())
-            .map(Path::to_owned)
-            .unwrap_or_default();
-        for part in Path::new(name).components() {
-            match part {
-                Component::CurDir => {}
-                Component::ParentDir if path.file_name().is_some() => drop(path.pop()),
-                part => path.push(part),
-            }
-        }
-        self.module(&path).map_err(starlark::Error::new_native)
+        self.resolve(name).and_then(|file| self.module(file)).map_err(starlark::Error::new_native)
     }
 }

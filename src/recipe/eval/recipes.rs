@@ -16,6 +16,7 @@ use crate::model::{Arch, Location, Reporter};
 use crate::recipe::arguments;
 use crate::recipe::builtins::{Context, TreeValue};
 use crate::recipe::error::{InputError, RecipeError};
+use crate::recipe::inputs::Inputs;
 use crate::recipe::lock::{Blocked, Lock, LockFile, Persistence};
 use crate::recipe::pending::PendingId;
 use crate::recipe::project::{EditedSource, MAIN, Project, Settings};
@@ -39,11 +40,12 @@ pub struct Recipes<'r> {
 impl<'r> Recipes<'r> {
     pub fn load(
         project: Project,
+        inputs: Inputs,
         settings: Settings,
         edited: Vec<EditedSource>,
         reporter: &'r dyn Reporter,
     ) -> Result<Self, RecipeError> {
-        let context = Context::new(project, settings, edited);
+        let context = Context::new(project, inputs, settings, edited);
         let Loaded { main, files, targets_location } = load(&context, reporter)?;
         let top_level_steps = context.pending.borrow().iter().count();
         let targets = targets_of(&main, &context.project)
@@ -62,6 +64,27 @@ impl<'r> Recipes<'r> {
     /// Each target's name, and whether it takes an arch.
     pub fn targets(&self) -> &BTreeMap<String, bool> {
         &self.targets
+    }
+
+    /// What `descriptions` says of a target, or else the first line of its function's docstring.
+    pub fn description(&self, target: &str) -> Option<String> {
+        let with_entry = |dict: &str, describe: fn(Value<'_>) -> Option<String>| {
+            let dict = self.main.get_option(dict).ok()??;
+            describe(DictRef::from_value(dict.value())?.get_str(target)?)
+        };
+        let text =
+            with_entry("descriptions", |it| it.unpack_str().map(str::to_owned)).or_else(|| {
+                with_entry("targets", |it| it.documentation().get_doc_summary().map(str::to_owned))
+            });
+        text?.lines().next().map(str::to_owned)
+    }
+
+    /// Each target but the optional ones, for each served arch.
+    pub fn usual_targets(&self) -> Result<Vec<Target>, RecipeError> {
+        let optional = self.settings().optional_targets()?;
+        let mut targets = self.every_target(&Lock::default())?;
+        targets.retain(|it| !optional.contains(&it.name));
+        Ok(targets)
     }
 
     /// The targets that `typed` stands for, without duplicates. Refuses an arch that the track does

@@ -7,12 +7,12 @@ use url::Url;
 
 use super::contents::{DAMAGED_HINT, Lock};
 use super::query::{Answer, DebsKey, Query, Tarball, digest_of};
-use crate::model::{DebPin, Location, Source, TreePath};
+use crate::model::{DebPin, Location, Logins, Source, TreePath, WheelFile};
 use crate::recipe::error::InputError;
 use crate::recipe::pending::{Kind, PendingDebs, PendingId, PendingSteps};
 use crate::source::debian::Packages;
 use crate::source::git::GitError;
-use crate::source::wheels::Pin;
+use crate::source::wheels::{Pin, SdistPin};
 
 /// A request for an answer, with who asks it and whether the lock keeps it.
 #[derive(Clone, Debug)]
@@ -29,6 +29,7 @@ pub struct Lookup {
     pub persistence: Persistence,
     /// Whether the recipe had read a private source before, which `query` may therefore quote.
     pub is_secret: bool,
+    pub logins: Logins,
 }
 
 /// Whether an answer is written to the lock.
@@ -80,6 +81,7 @@ impl Lookup {
             location,
             persistence,
             is_secret: false,
+            logins: Logins::default(),
         }
     }
 
@@ -90,7 +92,8 @@ impl Lookup {
             pending[id].location.clone(),
             Persistence::InLock,
         );
-        Self { about: Some(id), is_secret: pending[id].follows_private_read, ..lookup }
+        let (is_secret, logins) = (pending[id].follows_private_read, pending[id].logins.clone());
+        Self { about: Some(id), is_secret, logins, ..lookup }
     }
 
     fn damaged(&self) -> Blocked {
@@ -152,9 +155,11 @@ impl Answers {
     }
 
     /// Forgets which answers were used, and by whom, before the recipes are evaluated again.
-    pub fn forget_uses(&mut self) {
-        self.used.clear();
-        self.public.clear();
+    /// The pins of `inputs` are always in use.
+    pub fn forget_uses<'a>(&mut self, inputs: impl Iterator<Item = &'a Query>) {
+        let name = |query: &Query| query.input().map(|it| format!("input:{it}"));
+        self.used = inputs.map(|it| (it.clone(), BTreeSet::from_iter(name(it)))).collect();
+        self.public = self.used.keys().cloned().collect();
     }
 
     fn known(&self, query: &Query) -> Option<&Answer> {
@@ -186,6 +191,7 @@ impl Answers {
                             location,
                             persistence: Persistence::Never,
                             is_secret: false,
+                            logins: Logins::default(),
                         }
                         .into(),
                     )
@@ -235,6 +241,17 @@ impl Answers {
             Kind::Oci(reference) => {
                 let digest = self.fact(&lookup(Query::Digest { image: reference.to_string() }))?;
                 Source::Oci { digest, repository: reference.repository.clone() }
+            }
+            Kind::Sdist { name, version, index } => {
+                let (project, index) = (name.to_string(), index.clone());
+                let query = Query::Sdist {
+                    name: name.clone(),
+                    version: version.clone(),
+                    index: index.clone(),
+                };
+                let SdistPin { file, sha256 } = self.fact(&lookup(query))?;
+                let archive = WheelFile { sha256, size: None, project, index };
+                Source::Sdist { archive, file, version: version.to_string() }
             }
             Kind::Wheels { question, .. } => question.source(self.wheels(pending, id)?),
         }))

@@ -17,7 +17,7 @@ use crate::source::debian::{Packages, Question};
 
 const FORMAT: u32 = 1;
 const HEADING: &str = "# Written by rdrv. `rdrv update` asks these questions again.\n\n";
-pub(super) const DAMAGED_HINT: &str =
+pub const DAMAGED_HINT: &str =
     "restore it from version control, or delete it to lock everything anew";
 const MERGE_HINT: &str = " by taking one side whole; the next run adds what it lacks";
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::contents::Lock;
 use super::query::Query;
 use crate::model::redact;
-use crate::recipe::error::RecipeError;
+use crate::recipe::error::{InputError, RecipeError};
 use crate::recipe::project::{Project, TRACKS};
 use crate::runtime::{check_cancelled, lock_exclusive};
 use crate::store::fs::{self, At};
@@ -26,6 +26,13 @@ impl LockFile<'_> {
             file => file,
         };
         Ok(file.as_ref().map(Lock::parse).transpose()?.unwrap_or_default())
+    }
+
+    /// The error for a question of the source `name` that `--locked` forbids asking.
+    pub fn lacks(&self, name: &str) -> InputError {
+        let lock = self.project.shown(self.path);
+        let message = format!("`{lock}` has no answer for `{name}`, and `--locked` forbids asking");
+        InputError::new(message, "run once without `--locked`, and keep the lock")
     }
 
     pub fn write(&self, lock: &Lock) -> Result<(), RecipeError> {

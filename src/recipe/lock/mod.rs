@@ -8,6 +8,6 @@ mod query;
 mod sealed;
 
 pub use answers::{Answers, Blocked, Lookup, Persistence};
-pub use contents::Lock;
+pub use contents::{DAMAGED_HINT, Lock};
 pub use file::LockFile;
 pub use query::{Answer, Query, Tarball, brief};

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use pep508_rs::PackageName;
+use pep508_rs::pep440_rs::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
 use crate::model::{BlobHash, Key, Sha256, redact_with_digest};
+use crate::recipe::project::SHIPPED;
 use crate::source::debian::{self, Packages};
 use crate::source::wheels::{self, Platform};
 
@@ -27,6 +29,19 @@ pub enum Query {
     Commit {
         url: String,
         r#ref: String,
+    },
+    /// The commit of an input.
+    Input {
+        name: String,
+        url: String,
+        r#ref: String,
+    },
+    /// The version and the tree of `@rdrv`.
+    Recipes,
+    Sdist {
+        name: PackageName,
+        version: Version,
+        index: Option<Url>,
     },
     Digest {
         image: String,
@@ -91,6 +106,12 @@ pub enum Answer {
     Fact(Value),
 }
 
+impl Answer {
+    pub fn fact(value: impl Serialize) -> Self {
+        Self::Fact(serde_json::to_value(value).expect("an answer has only text as map keys"))
+    }
+}
+
 /// A tarball's pin, as an answer holds it.
 #[derive(Serialize, Deserialize)]
 pub struct Tarball {
@@ -125,6 +146,15 @@ impl Query {
         matches!(self, Self::Environment { .. } | Self::Text { .. } | Self::Paths { .. })
     }
 
+    /// The name of the input that this pins, if any.
+    pub fn input(&self) -> Option<&str> {
+        match self {
+            Self::Input { name, .. } => Some(name),
+            Self::Recipes => Some(SHIPPED),
+            _ => None,
+        }
+    }
+
     pub fn address(&self) -> Option<&str> {
         match self {
             Self::Checksum(url) | Self::Links { url } => Some(url.as_str()),
@@ -153,6 +183,12 @@ impl Query {
             }
             (Self::Choice { name, .. } | Self::Digest { image: name }, _) => one(name, brief(fact)),
             (Self::Commit { url, r#ref }, _) => one(&format!("{url} {ref}"), brief(fact)),
+            (Self::Input { name, .. }, _) => one(&format!("@{name}"), brief(fact)),
+            (Self::Recipes, _) => {
+                let (version, tree) = (brief(&fact["version"]), brief(&fact["tree"]));
+                one(&format!("@{SHIPPED}"), format!("{version} ({tree:.12})"))
+            }
+            (Self::Sdist { .. }, _) => one(&brief(&fact["file"]), brief(&fact["sha256"])),
             (Self::Tarball { package, component, .. }, _) => {
                 let suffix = component.iter().map(|it| format!("-{it}")).collect::<String>();
                 one(&format!("{package}{suffix}"), brief(&fact["version"]))

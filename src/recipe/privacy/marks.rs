@@ -9,8 +9,10 @@ use url::Url;
 use super::stated;
 use super::stated::{Candidates, StatedMark};
 use crate::model::{Action, Location, Patterns, Secret, Source, TreePath};
+use crate::recipe::inputs::{Input, Inputs};
 use crate::recipe::pending::{Kind, PendingStep, PendingSteps};
 use crate::recipe::project::Project;
+use crate::recipe::text::path_of;
 
 #[derive(Default)]
 pub struct Marks {
@@ -46,6 +48,31 @@ impl Marks {
                 }),
             }
         }
+    }
+
+    /// Records the inputs that `inputs.toml` marks private.
+    pub fn declare_inputs(&mut self, inputs: &Inputs) {
+        for Input { project, .. } in inputs.all.iter().filter(|it| it.is_private) {
+            self.add_path(project, project.root(), &Patterns::default());
+        }
+    }
+
+    /// Why the files of a fetched input are private. They are shared only as a whole.
+    pub fn secret_of_input(
+        &self,
+        Input { project, source, is_private, .. }: &Input,
+    ) -> Option<Secret> {
+        let Some(Source::Git { remote, .. }) = source else { return None };
+        let address = Url::parse(remote).map_or(remote.clone(), String::from);
+        let held = std::iter::once(project.root().to_owned()).chain(path_of(remote));
+        let held = held.filter_map(|it| self.overlap(project, &it)).next();
+        let may_be_on_it = |mark: &&ComputedMark| {
+            mark.is_open && (mark.candidates.include(None) || mark.candidates.include(Some(remote)))
+        };
+        (*is_private || self.addresses.contains(&address))
+            .then_some(Secret::Marked)
+            .or(held.map(|it| Secret::Holds(project.shown(&it))))
+            .or(self.computed.iter().find(may_be_on_it).map(|it| Secret::MayHold(it.line.clone())))
     }
 
     /// Records the mark of a source that evaluation has reached.
@@ -116,11 +143,16 @@ impl Marks {
     /// Why `step` is private, by its own mark or another source's. `source` is its pin, if known.
     pub fn secret_of(
         &self,
-        project: &Project,
+        (project, inputs): (&Project, &Inputs),
         step: &PendingStep,
         source: Option<&Source>,
     ) -> Option<Secret> {
-        let holds = |path: &Path| Secret::Holds(project.shown(path));
+        let holds = |path: &Path| {
+            let mut inputs = inputs.all.iter().map(|it| &it.project);
+            Secret::Holds(
+                inputs.rfind(|it| path.starts_with(it.root())).unwrap_or(project).shown(path),
+            )
+        };
         let by_others = || match (&step.kind, source) {
             (Kind::Local { place, .. }, Some(Source::Local { snapshot, .. })) => {
                 let path = place.path(project);
@@ -133,7 +165,7 @@ impl Marks {
                 found.map(|it| holds(&it))
             }
             (Kind::Action(action), _) if let Action::Derivation(build) = &**action => {
-                let files = build.patches.iter().map(|patch| project.root().join(&patch.file));
+                let files = build.patches.iter().map(|patch| inputs.path_of(&patch.file, project));
                 files.filter(|it| self.covers_file(project, it)).map(|it| holds(&it)).next()
             }
             (kind, _) => {
@@ -181,15 +213,8 @@ fn address_of(kind: &Kind) -> Option<String> {
         | Kind::Debs(_)
         | Kind::Tarball { .. }
         | Kind::Wheels { .. }
+        | Kind::Sdist { .. }
         | Kind::Action(_) => None,
-    }
-}
-
-/// The path on this machine that an address names.
-fn path_of(address: &str) -> Option<PathBuf> {
-    match Url::parse(address) {
-        Ok(url) => url.to_file_path().ok().filter(|_| url.scheme() == "file"),
-        Err(_) => Some(PathBuf::from(address)).filter(|it| it.is_absolute()),
     }
 }
 

@@ -10,7 +10,7 @@ use crate::net::Mirrors;
 use crate::recipe::error::RecipeError;
 use crate::source::debian::AptConfig;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
     /// The track to use when `--track` is not given.
@@ -45,6 +45,8 @@ impl Config {
             })
         };
         let own = read(&project.root().join("rdrv.toml"))?;
+        // Another project may choose its track, but not what the user trusts or where they log in.
+        let own = if project.is_own() { own } else { Self { track: own.track, ..Self::default() } };
         let users = users_file.map(read).transpose()?.unwrap_or_default();
         Ok(Self {
             track: own.track.or(users.track),

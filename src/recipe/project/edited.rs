@@ -1,4 +1,4 @@
-//! `--source NAME=DIR`: a folder that replaces a step's source and patches.
+//! `NAME=DIR`: a folder that replaces a step's source and patches, or an input.
 
 use std::str::FromStr;
 
@@ -7,7 +7,7 @@ use crate::recipe::error::InputError;
 
 #[derive(Clone, Debug)]
 pub struct EditedSource {
-    /// The step's name, without its arch.
+    /// An input's name, or a step's without its arch.
     pub name: String,
     /// A canonical path.
     pub folder: String,

@@ -25,7 +25,7 @@ enum Access {
     Kind(PathBuf),
     Names(PathBuf),
     RealPath(PathBuf),
-    Tree { place: PathBuf, exclude: Vec<String>, gitignore: bool },
+    Tree { layout: Layout, place: PathBuf, exclude: Vec<String>, gitignore: bool },
 }
 
 /// Each access, with the hash of its result or of its error. A file that changed between two
@@ -51,7 +51,7 @@ impl Disk {
     }
 
     /// Whether each access in `earlier` would give the same result now.
-    pub fn replays(earlier: &ReadSet, layout: Layout<'_>, store: &Store) -> bool {
+    pub fn replays(earlier: &ReadSet, store: &Store) -> bool {
         earlier.0.iter().all(|recorded| {
             let again = Self::default();
             match &recorded.0 {
@@ -59,7 +59,7 @@ impl Disk {
                 Access::Kind(path) => _ = again.kind(path),
                 Access::Names(path) => _ = again.names(path),
                 Access::RealPath(path) => _ = again.real_path(path),
-                Access::Tree { place, exclude, gitignore } => {
+                Access::Tree { layout, place, exclude, gitignore } => {
                     let scan =
                         |it| again.scan(layout, store, place, &it, *gitignore, Reading::HashOnly);
                     _ = Patterns::new(exclude.clone()).map(scan)
@@ -101,7 +101,7 @@ impl Disk {
     /// A folder or file as a `local` source.
     pub fn scan(
         &self,
-        layout: Layout<'_>,
+        layout: &Layout,
         store: &Store,
         place: &Path,
         exclude: &Patterns,
@@ -109,7 +109,7 @@ impl Disk {
         reading: Reading,
     ) -> Result<Source, SourceError> {
         let is_filtered = gitignore && place.is_dir();
-        let mut ignored = is_filtered.then(|| Ignored::below(layout.root, place)).transpose()?;
+        let mut ignored = is_filtered.then(|| Ignored::below(&layout.root, place)).transpose()?;
         let snapshot = Arc::new(local::resolve(store, place, reading, |path, place, metadata| {
             if exclude.matches(path) || layout.is_output(place) {
                 return Ok(true);
@@ -118,7 +118,7 @@ impl Disk {
         })?);
         let (tree, exclude) = (snapshot.tree.hash(), exclude.texts().to_vec());
         self.record(
-            Access::Tree { place: place.into(), exclude, gitignore },
+            Access::Tree { layout: layout.clone(), place: place.into(), exclude, gitignore },
             Ok::<_, Infallible>(tree.to_string()),
         );
         Ok(Source::Local { tree, snapshot })

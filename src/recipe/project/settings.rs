@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::str::FromStr;
 
 use toml::Value;
@@ -10,6 +11,7 @@ use super::track::{ARCHES, SELECTED_BY, Track, VARIABLES};
 use crate::gpu;
 use crate::model::{Arch, ByteSize, Location, Reporter, nearest};
 use crate::recipe::error::InputError;
+use crate::recipe::text::path_of;
 
 /// The settings that rdrv reads itself.
 const DESCRIPTION: &str = "description";
@@ -60,6 +62,19 @@ impl Settings {
 
     pub fn assignments(&self) -> impl Iterator<Item = &Assignment> {
         self.assigned.values()
+    }
+
+    /// Whether the user's own settings name `path` or a folder above it. The track counts only if
+    /// `is_track_own`.
+    pub(in crate::recipe) fn give_path(&self, path: &Path, is_track_own: bool) -> bool {
+        let own =
+            self.track.values.iter().filter(|(name, _)| is_track_own && self.track.sets(name));
+        let of_track = own.filter_map(|(_, (value, _))| value.as_str());
+        let given = self.assigned.values().map(|it| it.value.as_str()).chain(of_track);
+        let Ok(path) = path.canonicalize() else { return false };
+        let mut given = given.filter_map(|it| path_of(it)?.canonicalize().ok());
+        // A prefix of `/` is not meant as a folder to read.
+        given.any(|given| given.parent().is_some() && path.starts_with(given))
     }
 
     /// Records a call of `setting`, whether or not it runs. `None` for a name that is computed.
@@ -176,7 +191,8 @@ impl Settings {
             .track
             .values
             .iter()
-            .filter(|(name, _)| !is_read(name) && !self.has_computed_names.get());
+            .filter(|(name, _)| self.track.sets(name) && !is_read(name))
+            .filter(|_| !self.has_computed_names.get());
         for (name, (_, location)) in unread {
             let unset = declared.keys().map(String::as_str).chain([ARCHES]);
             match nearest(name, unset.filter(|name| !self.track.values.contains_key(*name))) {

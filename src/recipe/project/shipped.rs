@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use super::layout::{MAIN, SHIPPED};
+use crate::model::{Blob, BlobHash, Cost, Mode, Record, Source, Tree};
 use crate::recipe::error::{InputError, RecipeError};
+use crate::source::own_outputs::CONFIG;
 use crate::store::fs::At;
-use crate::store::{StoreError, TempFile};
+use crate::store::{Store, StoreError, TempFile};
 
 macro_rules! embed {
     ($($path:literal),* $(,)?) => { &[$(($path, include_str!(concat!("../../../", $path)))),*] };
@@ -126,18 +129,63 @@ const FILES: &[(&str, &str)] = embed![
     "rdrv.toml",
 ];
 
+/// The `main.star` of `rdrv new`.
+const NEW_MAIN: &str =
+    "load(\"@rdrv//main.star\", shipped = \"targets\")\n\ntargets = dict(shipped)\n";
+
 /// Writes the recipes into `folder` for editing, and returns their paths. Overwrites nothing.
 pub fn init(folder: &Path) -> Result<Vec<&'static str>, RecipeError> {
-    if let Some((path, _)) =
-        FILES.iter().rev().find(|(path, _)| folder.join(path).symlink_metadata().is_ok())
-    {
-        let message = format!("`{}` exists already", folder.join(path).display());
-        return Err(
-            InputError::new(message, "name another folder, as in `rdrv init my-stack`").into()
-        );
+    create(folder, FILES, "init")
+}
+
+/// The same for a project that offers the targets of `@rdrv`.
+pub fn new(folder: &Path) -> Result<Vec<&'static str>, RecipeError> {
+    create(folder, &[(MAIN, NEW_MAIN), (CONFIG, file(CONFIG).unwrap_or_default())], "new")
+}
+
+fn create(
+    folder: &Path,
+    files: &[(&'static str, &str)],
+    command: &str,
+) -> Result<Vec<&'static str>, RecipeError> {
+    let mut paths = files.iter().rev().map(|(path, _)| folder.join(path));
+    if let Some(taken) = paths.find(|it| it.symlink_metadata().is_ok()) {
+        let message = format!("`{}` exists already", taken.display());
+        let hint = format!("name another folder, as in `rdrv {command} my-stack`");
+        return Err(InputError::new(message, hint).into());
     }
-    write_all(folder)?;
-    Ok(FILES.iter().map(|(path, _)| *path).collect())
+    write_all(folder, files)?;
+    Ok(files.iter().map(|(path, _)| *path).collect())
+}
+
+pub(super) fn file(path: &str) -> Option<&'static str> {
+    FILES.iter().find(|(it, _)| *it == path).map(|(_, text)| *text)
+}
+
+/// The names of the files in one folder.
+pub(super) fn names(folder: &str) -> impl Iterator<Item = &'static str> {
+    FILES.iter().filter_map(move |(path, _)| path.strip_prefix(folder)?.strip_prefix('/'))
+}
+
+pub(in crate::recipe) fn tree() -> Tree {
+    let mut tree = Tree::default();
+    for (path, text) in FILES {
+        let (hash, size) = (BlobHash::of(text.as_bytes()), text.len() as u64);
+        tree.add_file(path, Blob { hash, size, mode: Mode::FILE }).expect("the paths are valid");
+    }
+    tree
+}
+
+/// Records [`tree`] as the result of `source`, unless the store has it.
+pub(in crate::recipe) fn add_to(store: &Store, source: &Source) -> Result<(), StoreError> {
+    let document = source.document();
+    if store.records.get(document.key())?.is_some() {
+        return Ok(());
+    }
+    let staging = store.stage()?;
+    FILES.iter().try_for_each(|(_, it)| staging.add_bytes(it.as_bytes(), Mode::FILE).map(drop))?;
+    let (name, tree) = (format!("input:{SHIPPED}"), staging.commit(&tree())?);
+    store.records.add([&Record::new(name, document, tree, Cost::default())])
 }
 
 /// Writes a new project's `.gitignore`. False if the file exists already.
@@ -158,12 +206,12 @@ pub(super) fn unpack(cache: &Path) -> Result<PathBuf, StoreError> {
         hasher.update(path.as_bytes()).update(text.as_bytes());
     }
     let folder = cache.join("recipes").join(&hasher.finalize().to_hex()[..16]);
-    write_all(&folder)?;
+    write_all(&folder, FILES)?;
     folder.canonicalize().at("open", &folder)
 }
 
-fn write_all(folder: &Path) -> Result<(), StoreError> {
-    for (path, text) in FILES {
+fn write_all(folder: &Path, files: &[(&str, &str)]) -> Result<(), StoreError> {
+    for (path, text) in files {
         let path = folder.join(path);
         if std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
             continue;

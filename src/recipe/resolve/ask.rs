@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
-
 use super::round::Round;
 use crate::model::{Activity, Patterns, Reporter, Source, Task, Tree, TreePath};
 use crate::net::Link;
 use crate::recipe::error::RecipeError;
 use crate::recipe::eval::Recipes;
+use crate::recipe::inputs::Owner;
 use crate::recipe::lock::{Answer, Answers, Blocked, Lookup, Persistence, Query, Tarball};
 use crate::recipe::pending::{Kind, LocalPath, PendingId, PendingStep, PendingSteps};
 use crate::recipe::target::Target;
@@ -78,7 +77,8 @@ impl Asker<'_> {
         let (sources, reporter) = (self.sources, self.recipes.reporter);
         let results = parallel_map(&requests, |request| {
             let task = reporter.begin(Activity::Lock, &request.lookup.name);
-            request.ask(sources, &*task, reporter).inspect(|_| task.done())
+            let ask = |sources: &Sources<'_>| request.ask(sources, &*task, reporter);
+            sources.with_logins(&request.lookup.logins, ask).inspect(|_| task.done())
         });
         let mut outcome = Ok(());
         for (Request { lookup, query, .. }, result) in requests.into_iter().zip(results) {
@@ -102,7 +102,9 @@ impl Asker<'_> {
         exclude: &Patterns,
         gitignore: bool,
     ) -> Result<Source, SourceError> {
-        let project = self.recipes.project();
+        let owner =
+            if let LocalPath::Input(index, ..) = place { Owner::Input(*index) } else { Owner::Top };
+        let project = self.recipes.context.project_of(owner);
         project.scan(self.sources.store, &place.path(project), exclude, gitignore, self.reading)
     }
 }
@@ -139,7 +141,11 @@ impl<'a> Request<'a> {
         let provide = |pinned: &Option<(&PendingStep, Source)>| {
             pinned
                 .as_ref()
-                .map(|(step, source)| crate::source::fetch_now(sources, source, &step.stem, task))
+                .map(|(step, source)| {
+                    sources.with_logins(&step.logins, |it| {
+                        source::fetch_now(it, source, &step.stem, task)
+                    })
+                })
                 .transpose()
         };
         let tree = || {
@@ -171,57 +177,63 @@ impl<'a> Request<'a> {
                     task,
                     reporter,
                 )?;
-                fact(pin.map(|it| Tarball {
+                Answer::fact(pin.map(|it| Tarball {
                     path: it.path.to_string(),
                     version: it.version,
                     size: it.size,
                     sha256: it.sha256,
                 }))
             }
-            Query::Commit { url, r#ref } => fact(git::resolve(sources, url, r#ref, task)?),
+            Query::Commit { url, r#ref } => Answer::fact(git::resolve(sources, url, r#ref, task)?),
             Query::Digest { image } => {
                 let reference = oci::Reference::parse(image).ok_or(oci::OciError::Absent)?;
-                fact(oci::resolve(sources, &reference)?)
+                Answer::fact(oci::resolve(sources, &reference)?)
             }
             Query::Environment { .. } => match &self.source {
                 Some((_, Source::Oci { digest, repository })) => {
-                    fact(oci::defaults(sources, repository, *digest)?.env)
+                    Answer::fact(oci::defaults(sources, repository, *digest)?.env)
                 }
-                _ => fact(()),
+                _ => Answer::fact(()),
             },
-            Query::Text { path, .. } => fact(read(sources, &tree()?, path)?),
+            Query::Text { path, .. } => Answer::fact(read(sources, &tree()?, path)?),
             Query::Paths { patterns, .. } => {
                 let (tree, patterns) =
                     (tree()?, arguments::patterns(patterns.clone()).unwrap_or_default());
                 let found = tree
                     .iter()
                     .filter(|(path, entry)| !entry.is_folder() && patterns.matches(path));
-                fact(BTreeSet::from_iter(found.map(|(path, _)| path.to_string())))
+                Answer::fact(BTreeSet::from_iter(found.map(|(path, _)| path.to_string())))
             }
             Query::Links { url } => {
                 let mut url = address(url).clone();
                 // Some servers' own caches ignore every header, and serve a listing that is days old.
                 url.query_pairs_mut()
                     .append_pair("t", &jiff::Timestamp::now().as_second().to_string());
-                fact(BTreeSet::from_iter(
+                Answer::fact(BTreeSet::from_iter(
                     crate::net::get_links(sources.net, &url)?.iter().map(Link::name),
                 ))
             }
-            Query::Versions { name, index, platform, sdist } => {
-                fact(wheels::versions(sources, index.as_ref(), name, (*platform, *sdist), task)?)
-            }
+            Query::Versions { name, index, platform, sdist } => Answer::fact(wheels::versions(
+                sources,
+                index.as_ref(),
+                name,
+                (*platform, *sdist),
+                task,
+            )?),
             Query::Wheels { question, .. } => {
-                fact(wheels::resolve(sources, question, &self.wheels_below, task)?)
+                Answer::fact(wheels::resolve(sources, question, &self.wheels_below, task)?)
+            }
+            Query::Sdist { name, version, index } => {
+                Answer::fact(wheels::resolve_sdist(sources, index.as_ref(), (name, version), task)?)
+            }
+            Query::Input { .. } | Query::Recipes => {
+                unreachable!("inputs are pinned before loading")
             }
             Query::Choice { .. } | Query::Combination { .. } | Query::Sealed { .. } => {
                 unreachable!("these ask nothing of the world")
             }
         })
     }
-}
-
-fn fact(value: impl Serialize) -> Answer {
-    Answer::Fact(serde_json::to_value(value).expect("an answer has only text as map keys"))
 }
 
 fn read(sources: &Sources<'_>, tree: &Tree, path: &str) -> Result<Option<String>, SourceError> {

@@ -6,6 +6,7 @@ use super::ask::Asker;
 use crate::recipe::builtins::Context;
 use crate::recipe::error::RecipeError;
 use crate::recipe::eval::Recipes;
+use crate::recipe::inputs::Input;
 use crate::recipe::lock::Blocked;
 
 /// Whether a mark that is still unknown could be on one of the sources so far.
@@ -31,8 +32,9 @@ pub fn gather(asker: &Asker<'_>) -> Result<(), RecipeError> {
 
 /// The names of the private sources, as their lookups give them.
 pub fn private_sources(recipes: &Recipes<'_>) -> BTreeSet<String> {
-    let Context { marks, pending, project, .. } = &recipes.context;
-    let (marks, pending) = (marks.borrow(), pending.borrow());
-    let private = pending.iter().filter(|it| marks.secret_of(project, it, None).is_some());
-    private.map(|step| step.stem.clone()).collect()
+    let Context { marks, pending, inputs, .. } = &recipes.context;
+    let pending = pending.borrow();
+    let private = pending.iter().filter(|it| recipes.context.secret_of(it, None).is_some());
+    let inputs = inputs.all.iter().filter(|it| marks.borrow().secret_of_input(it).is_some());
+    private.map(|step| step.stem.clone()).chain(inputs.map(Input::stem)).collect()
 }

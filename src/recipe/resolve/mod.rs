@@ -8,5 +8,6 @@ mod resolver;
 mod round;
 mod update;
 
-pub use resolver::{Evaluated, Resolver};
+pub use graph::Evaluated;
+pub use resolver::Resolver;
 pub use update::PinChange;

@@ -1,27 +1,20 @@
 //! From targets to a graph, with the lock read before and written after.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 
 use super::ask::{Asker, unanswered_about};
+use super::graph::Evaluated;
 use super::round::{Outcome, Round};
 use super::update::PinChange;
 use super::{graph, marks, own_files, update};
-use crate::model::{Graph, Source, StepId, Task, TreeHash};
+use crate::model::{Source, Task, TreeHash};
 use crate::recipe::error::{InputError, RecipeError};
 use crate::recipe::eval::Recipes;
-use crate::recipe::lock::{Lock, Lookup, Persistence};
-use crate::recipe::target::Target;
+use crate::recipe::lock::{Lock, Persistence};
+use crate::recipe::target::{Goal, Target};
 use crate::recipe::text::TextFile;
 use crate::source::Sources;
 use crate::source::local::Reading;
-
-pub struct Evaluated {
-    pub graph: Graph,
-    pub targets: Vec<(Target, StepId)>,
-    /// What each `choose` gave.
-    pub choices: BTreeMap<String, serde_json::Value>,
-}
 
 /// Resolves targets to a graph whose sources are pinned, and keeps the lock up to date.
 pub struct Resolver<'a> {
@@ -35,8 +28,9 @@ pub struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    pub fn evaluate(&self, targets: Vec<Target>) -> Result<Evaluated, RecipeError> {
+    pub fn evaluate(&self, targets: Vec<Target>, goal: Goal) -> Result<Evaluated, RecipeError> {
         let answers = &self.recipes.context.answers;
+        self.recipes.context.goal.set(goal);
         answers.borrow_mut().lock = self.known_answers()?;
         let has_gathered = marks::may_be_incomplete(self.recipes);
         if has_gathered {
@@ -49,12 +43,10 @@ impl Resolver<'_> {
             graph = self.resolve(&targets, &mut reservation);
         }
         // The answers that were fetched before a failure are kept.
-        if !self.is_locked {
+        if !self.is_locked && !self.recipes.context.inputs.is_overridden {
             self.save_new_answers(&targets, reservation)?;
         }
-        let (graph, roots) = graph?;
-        let choices = answers.borrow().choices();
-        Ok(Evaluated { graph, targets: targets.into_iter().zip(roots).collect(), choices })
+        graph
     }
 
     /// Asks the questions of the sources or targets in `names` again, or all if there are no names,
@@ -63,6 +55,10 @@ impl Resolver<'_> {
         if self.is_locked {
             let message = "`update` changes the lock, and `--locked` forbids that";
             return Err(InputError::new(message, "leave `--locked` out").into());
+        }
+        if self.recipes.context.inputs.is_overridden {
+            let message = "`update` changes the lock, and `--override-input` leaves it alone";
+            return Err(InputError::new(message, "leave `--override-input` out").into());
         }
         update::run(&self.asker(), names)
     }
@@ -101,22 +97,31 @@ impl Resolver<'_> {
         &self,
         targets: &[Target],
         reservation: &mut Option<File>,
-    ) -> Result<(Graph, Vec<StepId>), RecipeError> {
+    ) -> Result<Evaluated, RecipeError> {
         let asker = self.asker();
         loop {
             let round = Round::run(self.recipes, targets);
             let (mut roots, mut open) = (Vec::new(), Vec::new());
-            for outcome in &round.outcomes {
+            let outcomes = || targets.iter().zip(&round.outcomes);
+            let has_other_arch = |target: &Target| {
+                outcomes().any(|(it, outcome)| it.name == target.name && !outcome.has_failed())
+            };
+            let may_refuse_arch = self.recipes.context.goal.get() == Goal::AllChecks;
+            for (target, outcome) in outcomes() {
                 match outcome {
-                    Outcome::Ready(root) => roots.push(*root),
+                    Outcome::Ready(wanted) => roots.push((target, wanted.clone())),
                     Outcome::Waiting(lookups) => open.extend_from_slice(lookups),
+                    Outcome::Failed(_) if may_refuse_arch && has_other_arch(target) => {}
                     Outcome::Failed(error) => return Err(error.clone().into()),
                 }
             }
             self.recipes.settings().check(self.recipes.reporter)?;
             match open.iter().find(|lookup| lookup.persistence != Persistence::Never) {
                 _ if open.is_empty() => return graph::build(&asker, &roots, round),
-                Some(lookup) if self.is_locked => return Err(self.not_locked(lookup).into()),
+                Some(lookup) if self.is_locked => {
+                    let error = self.recipes.lock_file().lacks(&lookup.name);
+                    return Err(error.at(lookup.location.clone()).into());
+                }
                 // Another run may have answered the question meanwhile.
                 Some(_) if reservation.is_none() => {
                     *reservation = Some(self.recipes.lock_file().reserve()?);
@@ -165,13 +170,5 @@ impl Resolver<'_> {
             lock.merge(Lock::parse(&TextFile::decode("the release's lock".to_owned(), text)?)?);
         }
         Ok(lock)
-    }
-
-    fn not_locked(&self, lookup: &Lookup) -> InputError {
-        let lock = self.recipes.project().shown(self.recipes.lock_file().path);
-        let message =
-            format!("`{lock}` has no answer for `{}`, and `--locked` forbids asking", lookup.name);
-        InputError::new(message, "run once without `--locked`, and keep the lock")
-            .at(lookup.location.clone())
     }
 }

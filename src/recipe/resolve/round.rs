@@ -1,13 +1,13 @@
 //! One evaluation of some targets, with the answers that are known so far.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::model::Source;
 use crate::recipe::error::InputError;
 use crate::recipe::eval::Recipes;
 use crate::recipe::lock::{Blocked, Lookup};
-use crate::recipe::pending::{Kind, PendingId};
-use crate::recipe::target::Target;
+use crate::recipe::pending::{Kind, PendingId, PendingSteps};
+use crate::recipe::target::{Goal, Target};
 
 pub struct Round {
     /// In the order of the targets.
@@ -18,22 +18,42 @@ pub struct Round {
 
 /// How far a target has got.
 pub enum Outcome {
-    /// The target's step. Every remote source that it reaches is pinned.
-    Ready(PendingId),
+    /// Every remote source that these steps reach is pinned.
+    Ready(Wanted),
     Waiting(Vec<Lookup>),
     Failed(InputError),
+}
+
+/// The steps of one target that the command needs.
+#[derive(Clone)]
+pub struct Wanted {
+    pub root: Option<PendingId>,
+    pub checks: BTreeSet<PendingId>,
+}
+
+impl Wanted {
+    fn of(goal: Goal, pending: &PendingSteps, root: PendingId) -> Self {
+        let checks = if goal == Goal::Targets { BTreeSet::new() } else { pending.checks_of(root) };
+        Self { root: goal.wants_targets().then_some(root), checks }
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = PendingId> {
+        self.root.iter().chain(&self.checks).copied()
+    }
 }
 
 impl Round {
     /// Also records in the context which answers the targets used.
     pub fn run(recipes: &Recipes<'_>, targets: &[Target]) -> Self {
         let context = &recipes.context;
-        context.answers.borrow_mut().forget_uses();
+        context.answers.borrow_mut().forget_uses(context.inputs.pins.keys());
         let results = recipes.evaluate(targets);
         let (pending, mut answers) = (context.pending.borrow(), context.answers.borrow_mut());
         let mut pins = HashMap::new();
         let outcome_of = |result: Result<PendingId, Blocked>| {
-            let steps = pending.steps_of(result.iter().copied());
+            let wanted =
+                result.as_ref().map(|&root| Wanted::of(context.goal.get(), &pending, root));
+            let steps = pending.steps_of(wanted.iter().flat_map(Wanted::steps));
             // A local source is read last, when no question is open, so that it is as fresh as can be.
             let remote =
                 steps.into_iter().filter(|&id| !matches!(pending[id].kind, Kind::Local { .. }));
@@ -47,8 +67,8 @@ impl Round {
                     Blocked::Invalid(error) => return Outcome::Failed(error),
                 }
             }
-            match result {
-                Ok(root) if open.is_empty() => Outcome::Ready(root),
+            match wanted {
+                Ok(wanted) if open.is_empty() => Outcome::Ready(wanted),
                 _ => Outcome::Waiting(open),
             }
         };

@@ -37,17 +37,29 @@ pub fn run(asker: &Asker<'_>, names: &[String]) -> Result<Vec<PinChange>, Recipe
     let recipes = asker.recipes;
     let (file, answers) = (recipes.lock_file(), &recipes.context.answers);
     let _reservation = file.reserve()?;
-    answers.borrow_mut().lock = file.read()?;
+    let (inputs, on_disk) = (&recipes.context.inputs, file.read()?);
+    answers.borrow_mut().lock = on_disk.clone();
+    answers.borrow_mut().lock.answers.extend(inputs.pins.clone());
     let targets = recipes.every_target(&answers.borrow().lock)?;
     let before = asker.evaluate_locked(&targets)?;
     // Taken after evaluating, which has decrypted the sealed answers.
-    let old = answers.borrow().lock.clone();
+    let mut old = answers.borrow().lock.clone();
+    old.answers.retain(|query, _| query.input().is_none());
+    let is_first = old.answers.is_empty();
+    old.answers.extend(on_disk.answers.into_iter().filter(|(query, _)| query.input().is_some()));
     recipes.settings().check(recipes.reporter)?;
-    let scopes = scopes(recipes.settings(), &targets, &before, names, old.answers.is_empty())?;
-    let mut chosen = queries_named(recipes, names, &targets, &before)?
-        .unwrap_or_else(|| old.answers.keys().cloned().collect());
-    chosen.retain(|query| !query.is_immutable());
+
+    // The inputs have moved already, before the recipes were loaded.
+    let (of_inputs, others): (Vec<_>, Vec<_>) =
+        names.iter().cloned().partition(|it| inputs.has(it));
+    let scopes = scopes(recipes.settings(), &targets, &before, &others, is_first)?;
+    let mut chosen = match names {
+        [] => old.answers.keys().cloned().collect(),
+        _ => queries_named(recipes, &others, &targets, &before)?,
+    };
+    chosen.retain(|query| !query.is_immutable() && query.input().is_none());
     answers.borrow_mut().lock.answers.retain(|query, _| !chosen.contains(query));
+    answers.borrow_mut().fresh.retain(|query, _| !chosen.contains(query));
 
     loop {
         let wanted = wanted(&targets, &scopes, &Round::run(recipes, &targets), &chosen)?;
@@ -57,6 +69,13 @@ pub fn run(asker: &Asker<'_>, names: &[String]) -> Result<Vec<PinChange>, Recipe
         asker.ask(&wanted)?;
     }
     let mut new = answers.borrow().lock_of_used();
+    // A moved input may stop a target at a new question, and hide that it still needs the later answers.
+    if !of_inputs.is_empty() && Round::run(recipes, &targets).open_lookups().next().is_some() {
+        let mut kept = answers.borrow().lock.clone();
+        kept.answers.retain(|query, _| query.input().is_none() && !new.answers.contains_key(query));
+        new.sealed.extend(kept.sealed.into_iter().filter(|it| kept.answers.contains_key(it)));
+        new.answers.extend(kept.answers);
+    }
     new.note_combinations(&targets);
     if new != old || file.holds_token(&answers.borrow().lock) {
         file.write(&new)?;
@@ -89,13 +108,13 @@ fn scopes(
     Ok(outcomes().map(scope).collect())
 }
 
-/// A name is a source's (`debs:rocm`, `rocm`, an address), or else a target's. `None` for no names.
+/// A name is a source's (`debs:rocm`, `rocm`, an address), or else a target's.
 fn queries_named(
     recipes: &Recipes<'_>,
     names: &[String],
     targets: &[Target],
     before: &Round,
-) -> Result<Option<BTreeSet<Query>>, RecipeError> {
+) -> Result<BTreeSet<Query>, RecipeError> {
     let answers = &recipes.context.answers;
     let used = answers.borrow().used.clone();
     let answered =
@@ -126,7 +145,7 @@ fn queries_named(
             }
         }
     }
-    Ok((!names.is_empty()).then_some(chosen))
+    Ok(chosen)
 }
 
 /// The open questions that this update is to ask.

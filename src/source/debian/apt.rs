@@ -70,6 +70,16 @@ pub(super) fn run_apt(
     tick: Tick<'_>,
 ) -> Result<Output, SourceError> {
     if Path::new(APT_HELPER).exists() {
+        let mut servers =
+            addresses.iter().filter_map(|it| Url::parse(it).ok()).filter(Url::has_host);
+        if !servers.all(|it| sources.net.may_log_in(crate::net::authority(&it))) {
+            command.args([
+                "-o",
+                "Dir::Etc::netrc=/dev/null",
+                "-o",
+                "Dir::Etc::netrcparts=/dev/null",
+            ]);
+        }
         return Tools::run(command, b"", tick);
     }
     let folders = addresses.iter().filter_map(|it| {

@@ -131,10 +131,14 @@ fn locate(
     if server.scheme() == "file" {
         return Ok(pointers.iter().filter_map(|it| on_disk(&server, it.oid)).collect());
     }
+    let may_log_in = |url: &Url| remote.sources.net.may_log_in(crate::net::authority(url));
+    if server.scheme() == "ssh" && !may_log_in(&server) {
+        return Err(GitError::BadLfsServer(shown(&server)).into());
+    }
     let api = batch_api(remote, (&address, server), named.is_some())?;
     let url = &api.href;
     let mut objects = match request_batch(remote, url, pointers, &api.headers()) {
-        Err(error) if error.status() == Some(StatusCode::UNAUTHORIZED) => {
+        Err(error) if error.status() == Some(StatusCode::UNAUTHORIZED) && may_log_in(url) => {
             request_batch(remote, url, pointers, &credentials(remote, url)?)
         }
         answer => answer,

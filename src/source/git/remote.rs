@@ -8,7 +8,7 @@ use super::address::as_url;
 use super::error::GitError;
 use super::redirect::{self, ADDRESS_VARIABLE, REDIRECTS_VARIABLE};
 use crate::model::Task;
-use crate::net::{redacted, shown};
+use crate::net::{authority, redacted, shown};
 use crate::runtime::{CancelToken, backoff, retry};
 use crate::source::tool::{Output, Tools, indented};
 use crate::source::{SourceError, Sources};
@@ -26,6 +26,19 @@ const LEAKING_VARIABLES: [&str; 6] = [
     "GIT_NAMESPACE",
     "GIT_OBJECT_DIRECTORY",
     "GIT_WORK_TREE",
+];
+
+/// Each may lead git to a credential.
+const CREDENTIAL_VARIABLES: [&str; 9] = [
+    "GIT_ASKPASS",
+    "GIT_CONFIG_COUNT",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_PARAMETERS",
+    "GIT_SSL_CERT",
+    "GIT_SSL_KEY",
+    "NETRC",
+    "SSH_ASKPASS",
+    "XDG_CONFIG_HOME",
 ];
 
 #[derive(Clone, Copy)]
@@ -67,7 +80,16 @@ impl Remote<'_> {
         {
             git.args(["-c", setting]);
         }
+        if !self.may_log_in() {
+            make_anonymous(&mut git, folder);
+        }
         git
+    }
+
+    pub fn may_log_in(&self) -> bool {
+        as_url(&self.mirrored()).is_none_or(|url| {
+            url.scheme() == "file" || self.sources.net.may_log_in(authority(&url))
+        })
     }
 
     /// For a local command. A status other than 0 is no `Err`.
@@ -114,6 +136,13 @@ impl Remote<'_> {
         let stderr = redacted(&output.stderr, &self.mirrored());
         Err(GitError::Failed { remote: self.shown(), stderr: indented(stderr.lines()) })
     }
+}
+
+/// Hides the user's configuration, netrc, keys and helpers. SSH has no anonymous form.
+fn make_anonymous(git: &mut Command, empty_home: &Path) {
+    CREDENTIAL_VARIABLES.iter().for_each(|name| _ = git.env_remove(name));
+    git.env("HOME", empty_home).env("GIT_CONFIG_NOSYSTEM", "1");
+    git.env("GIT_ALLOW_PROTOCOL", "git:http:https");
 }
 
 pub fn is_transient(output: &Output) -> bool {

@@ -10,6 +10,8 @@ pub enum WheelError {
     Metadata { file: String, problem: String },
     #[error("the locked `{file}` has no extra `{extra}`, so the set lacks what that would bring")]
     NoExtra { file: String, extra: String },
+    #[error("the index has no source archive of `{0}`")]
+    NoSdist(String),
     #[error("pip does not say which index it uses")]
     NoIndex,
 }
@@ -28,12 +30,13 @@ impl Diagnostic for WheelError {
                 "use a cache or a bundle that has it, or lock the current ones with `rdrv update`"
             }
             Self::Metadata { .. } => "ask for another version",
+            Self::NoSdist(_) => "check the name and the version; some projects publish only wheels",
             Self::NoIndex => "name one in PIP_INDEX_URL",
         };
         Some(hint.to_owned())
     }
 
     fn is_bad_input(&self) -> bool {
-        matches!(self, Self::Unsatisfiable(_))
+        matches!(self, Self::Unsatisfiable(_) | Self::NoSdist(_))
     }
 }

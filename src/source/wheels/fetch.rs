@@ -31,7 +31,7 @@ pub fn fetch(
 }
 
 /// Downloads one wheel. The lock holds no addresses, so the index is asked for the file's address.
-fn download(
+pub(super) fn download(
     sources: &Sources<'_>,
     staging: &Staging<'_>,
     name: &str,

@@ -156,24 +156,28 @@ fn read_name(
     project: &PackageName,
     platform: Platform,
 ) -> Option<(Version, Option<super::platform::Fit>)> {
-    let version_after = |name: &str, version: &str| {
-        let is_ours = name.parse::<PackageName>().ok()? == *project && !file.contains('/');
-        version.parse::<Version>().ok().filter(|_| is_ours)
-    };
     let Some(stem) = file.strip_suffix(".whl") else {
-        let stem = SDIST_ENDINGS.iter().find_map(|ending| file.strip_suffix(ending))?;
-        // In an old name both parts may hold dashes, as in `my-tool-1.0-beta`.
-        let mut dashes = stem.match_indices('-').map(|(at, _)| at);
-        return Some((dashes.find_map(|at| version_after(&stem[..at], &stem[at + 1..]))?, None));
+        return Some((sdist_version(file, project)?, None));
     };
     match stem.split('-').collect::<Vec<_>>()[..] {
         [name, version, ref build @ .., pythons, abis, systems]
-            if build.is_empty() || build_number(file).is_some() =>
+            if !file.contains('/') && (build.is_empty() || build_number(file).is_some()) =>
         {
-            Some((version_after(name, version)?, Some(platform.fit(pythons, abis, systems)?)))
+            Some((version_of(project, name, version)?, Some(platform.fit(pythons, abis, systems)?)))
         }
         _ => None,
     }
+}
+
+/// The version in the name of a source archive of `project`.
+pub(super) fn sdist_version(file: &str, project: &PackageName) -> Option<Version> {
+    let stem = SDIST_ENDINGS.iter().find_map(|ending| file.strip_suffix(ending))?;
+    // In an old name both parts may hold dashes, as in `my-tool-1.0-beta`.
+    stem.match_indices('-').find_map(|(at, _)| version_of(project, &stem[..at], &stem[at + 1..]))
+}
+
+fn version_of(project: &PackageName, name: &str, version: &str) -> Option<Version> {
+    version.parse().ok().filter(|_| name.parse().is_ok_and(|it: PackageName| it == *project))
 }
 
 /// A rebuilt wheel has a build tag after its version.

@@ -11,6 +11,7 @@ mod metadata;
 mod platform;
 mod question;
 mod resolve;
+mod sdist;
 mod state;
 
 pub use error::WheelError;
@@ -19,4 +20,5 @@ pub use index::versions;
 pub use platform::Platform;
 pub use question::{Pin, Question};
 pub use resolve::resolve;
+pub use sdist::{SdistPin, fetch_sdist, resolve_sdist};
 pub use state::Indexes;

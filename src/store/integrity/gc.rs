@@ -1,12 +1,13 @@
 //! Garbage collection: removing what no `result/` link and no running process needs.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use super::removal::remove_all;
-use crate::model::{Key, TreeHash};
+use crate::model::{Key, Record, TreeHash};
 use crate::store::dir::StoreDir;
 use crate::store::error::StoreError;
 use crate::store::folders::audit::tree_of_audit_file;
@@ -19,11 +20,22 @@ use crate::store::state::clones::Clones;
 use crate::store::state::history::History;
 use crate::store::state::results::Results;
 use crate::store::state::saved_work::SavedWork;
+use crate::store::state::usage::Usage;
 
 #[derive(Debug, serde::Serialize)]
 pub struct Collected {
     pub steps: usize,
     pub bytes: u64,
+}
+
+const BLOCK_SIZE: u64 = 4096;
+
+/// What a `result/` link keeps.
+#[derive(Clone, Copy, PartialEq)]
+enum Links {
+    /// Also the steps that its result was made from, and the results of other tracks.
+    KeepAll,
+    KeepTrees,
 }
 
 #[derive(Default)]
@@ -45,12 +57,62 @@ pub struct Collector<'s> {
     pub(in crate::store) results: &'s Results,
     pub(in crate::store) saved_work: &'s SavedWork,
     pub(in crate::store) clones: &'s Clones,
+    pub(in crate::store) usage: &'s Usage,
 }
 
 impl Collector<'_> {
     pub fn collect(&self, dry_run: bool) -> Result<Collected, StoreError> {
         let gc_lock = GcLock::exclusive(&self.dir.root)?;
-        let garbage = self.garbage(&self.needed([])?)?;
+        self.remove(&self.needed([], Links::KeepAll)?, dry_run, gc_lock)
+    }
+
+    /// Removes the steps that were used longest ago, until the store takes at most `max_size`. The
+    /// files that a link leads to stay in any case. Also returns the size that is left.
+    pub fn shrink(&self, max_size: u64, dry_run: bool) -> Result<(Collected, u64), StoreError> {
+        let gc_lock = GcLock::exclusive(&self.dir.root)?;
+        let (least, before) = (
+            self.needed([], Links::KeepTrees)?,
+            space_freed_by(std::slice::from_ref(&self.dir.root))?,
+        );
+        let mut size = before.saturating_sub(space_freed_by(&self.garbage(&least)?)?);
+        let (mut blobs, mut kept) = (self.blobs_of(&least.trees)?, Vec::new());
+        let keys = self.dir.list(Area::Records)?.into_iter().filter_map(|it| it.parse().ok());
+        let mut keys = Vec::from_iter(keys.filter(|it| !least.keys.contains(it)));
+        keys.sort_by_cached_key(|&key| Reverse(self.usage.last(key)));
+        for key in keys {
+            let Some(Record { tree, .. }) = self.dir.read_record(Area::Records, key)? else {
+                continue;
+            };
+            let own = [
+                (Area::Records, key.to_string()),
+                (Area::Logs, key.to_string()),
+                (Area::Trees, tree.to_string()),
+            ];
+            let files = self.blobs_of([&tree])?.into_iter().filter(|it| blobs.insert(it.clone()));
+            let files = files.chain(own.map(|(area, name)| self.dir.path(area, name)));
+            // The block is for its history.
+            size += BLOCK_SIZE
+                + files
+                    .filter_map(|it| it.metadata().ok())
+                    .map(|it| it.blocks() * 512)
+                    .sum::<u64>();
+            if size > max_size {
+                break;
+            }
+            kept.push(key);
+        }
+        let collected = self.remove(&self.needed(kept, Links::KeepTrees)?, dry_run, gc_lock)?;
+        let left = before.saturating_sub(collected.bytes);
+        Ok((collected, left))
+    }
+
+    fn remove(
+        &self,
+        needed: &Needed,
+        dry_run: bool,
+        gc_lock: GcLock,
+    ) -> Result<Collected, StoreError> {
+        let garbage = self.garbage(needed)?;
         let steps =
             garbage.iter().filter(|path| path.starts_with(self.dir.area(Area::Records))).count();
         let collected = Collected { steps, bytes: space_freed_by(&garbage)? };
@@ -84,11 +146,16 @@ impl Collector<'_> {
         let gc_lock = GcLock::exclusive(&self.dir.root)?;
         let recorded =
             [self.dir.list(Area::Records)?, self.dir.list(Area::RemoteRecords)?].concat();
-        let needed = self.needed(recorded.iter().filter_map(|name| name.parse().ok()))?;
+        let needed =
+            self.needed(recorded.iter().filter_map(|name| name.parse().ok()), Links::KeepAll)?;
         remove_all(self.dir, &self.garbage(&needed)?, gc_lock)
     }
 
-    fn needed(&self, also: impl IntoIterator<Item = Key>) -> Result<Needed, StoreError> {
+    fn needed(
+        &self,
+        also: impl IntoIterator<Item = Key>,
+        links: Links,
+    ) -> Result<Needed, StoreError> {
         let mut needed = Needed { keys: also.into_iter().collect(), ..Needed::default() };
         for lease in session::all_leases(&self.dir.area(Area::Sessions))? {
             match lease {
@@ -104,12 +171,17 @@ impl Collector<'_> {
         for name in self.dir.list(Area::Roots)? {
             if let Some(root) = self.results.live_root(&name)? {
                 needed.linked.insert(root.latest.tree);
-                for kept in root.other_tracks.into_values().chain([root.latest]) {
+                let all = root.other_tracks.into_values().chain([root.latest]);
+                for kept in all.filter(|_| links == Links::KeepAll) {
                     needed.keys.extend(kept.keys);
                     needed.trees.insert(kept.tree);
                 }
                 needed.roots.insert(name);
             }
+        }
+        for key in self.dir.list(Area::Records)?.iter().filter_map(|name| name.parse().ok()) {
+            let record = self.dir.read_record(Area::Records, key)?;
+            needed.keys.extend(record.filter(Record::is_irreplaceable).map(|_| key));
         }
         let saved = self.saved_work.live()?;
         needed.keys.extend(self.saved_work.dependencies_of(&saved)?);
@@ -133,6 +205,7 @@ impl Collector<'_> {
         garbage.extend(self.unneeded(Area::RemoteRecords, |key| keys.contains(key))?);
         garbage.extend(self.unneeded(Area::Saved, |key| saved.contains(key))?);
         garbage.extend(self.unneeded(Area::Logs, |key| keys.contains(key))?);
+        garbage.extend(self.unneeded(Area::Used, |key| keys.contains(key))?);
         garbage.extend(self.unneeded(Area::History, |name: &String| {
             let history = self.dir.read_json::<History>(Area::History, name).ok().flatten();
             history
@@ -146,11 +219,7 @@ impl Collector<'_> {
         })?);
         garbage.extend(self.unneeded(Area::Trees, |tree| trees.contains(tree))?);
 
-        let mut blobs = HashSet::new();
-        for &tree in trees.iter().filter(|&&tree| self.trees.contains(tree)) {
-            blobs.extend(self.trees.get(tree)?.files().map(|(_, blob)| self.dir.blob_path(blob)));
-        }
-        let mut kept_inodes = HashSet::new();
+        let (blobs, mut kept_inodes) = (self.blobs_of(trees)?, HashSet::new());
         fs::walk(&self.dir.area(Area::Blobs), |_, place, metadata| {
             if blobs.contains(place) {
                 kept_inodes.insert(metadata.ino());
@@ -167,6 +236,17 @@ impl Collector<'_> {
         garbage.extend(self.unneeded(Area::BuildDirs, |_: &String| false)?);
         garbage.extend(self.unneeded(Area::Receipts, |_: &String| false)?);
         Ok(garbage)
+    }
+
+    fn blobs_of<'a>(
+        &self,
+        trees: impl IntoIterator<Item = &'a TreeHash>,
+    ) -> Result<HashSet<PathBuf>, StoreError> {
+        let mut blobs = HashSet::new();
+        for &tree in trees.into_iter().filter(|&&tree| self.trees.contains(tree)) {
+            blobs.extend(self.trees.get(tree)?.files().map(|(_, blob)| self.dir.blob_path(blob)));
+        }
+        Ok(blobs)
     }
 
     fn unneeded<T: FromStr>(

@@ -9,3 +9,4 @@ pub mod remote_records;
 pub mod results;
 pub mod saved_work;
 pub mod scans;
+pub mod usage;

@@ -92,9 +92,22 @@ impl Results {
         self.link_for_track("", link, tree, keys, hard_link)
     }
 
-    /// Points `link` at a copy of `tree`, which is written again if it has been edited. `keys` are
-    /// the steps that the tree was made from. With `hard_link`, the copy's files are hard links
-    /// into the store.
+    /// A folder with the files of `tree`, which is written again if it has been edited. With
+    /// `hard_link`, its files are hard links into the store.
+    pub fn copy_of(&self, tree: TreeHash, hard_link: bool) -> Result<PathBuf, StoreError> {
+        let copy = self.dir.path(Area::Results, tree);
+        let manifest = self.trees.get(tree)?;
+        if !self.auditor.matches(&copy, &manifest) {
+            if copy.exists() {
+                self.dir.discard(&copy)?;
+            }
+            let sharing = if hard_link { Sharing::HardLink } else { Sharing::Copy };
+            self.writer.write(&manifest, &copy, sharing)?;
+        }
+        Ok(copy)
+    }
+
+    /// Points `link` at [a copy](Self::copy_of) of `tree`. `keys` are the steps that it was made from.
     pub fn link_for_track(
         &self,
         track: &str,
@@ -106,15 +119,7 @@ impl Results {
         if link.symlink_metadata().is_ok_and(|metadata| !metadata.is_symlink()) {
             return Err(StoreError::ResultInTheWay(link.to_owned()));
         }
-        let copy = self.dir.path(Area::Results, tree);
-        let manifest = self.trees.get(tree)?;
-        if !self.auditor.matches(&copy, &manifest) {
-            if copy.exists() {
-                self.dir.discard(&copy)?;
-            }
-            let sharing = if hard_link { Sharing::HardLink } else { Sharing::Copy };
-            self.writer.write(&manifest, &copy, sharing)?;
-        }
+        let copy = self.copy_of(tree, hard_link)?;
 
         let named = link.to_owned();
         let folder = link.parent().unwrap_or(link);

@@ -123,7 +123,8 @@ fn cargo_gets_a_finished_steps_cores() {
     project.sh("chmod +x rootfs/bin/rustc");
     project.write("crates/Cargo.toml", "[workspace]\nmembers = ['c*']\nresolver = '2'\n");
     for name in (0..8).map(|number| format!("c{number}")) {
-        project.write(&format!("crates/{name}/Cargo.toml"), format!("[package]\nname = '{name}'\n"));
+        project
+            .write(&format!("crates/{name}/Cargo.toml"), format!("[package]\nname = '{name}'\n"));
         project.write(&format!("crates/{name}/src/lib.rs"), "");
     }
     let rdrv = project.spawn("realise long short --jobs 4");

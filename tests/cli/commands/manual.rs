@@ -68,7 +68,8 @@ fn every_link_in_the_manual_leads_somewhere_and_every_page_is_listed() {
         (repository("README.md"), regex::Regex::new(r"\]\(([\w./-]*)(?:#([^)]*))?\)").unwrap());
     let mut broken = Vec::new();
     for page in pages.iter().chain([&readme]) {
-        for link in links.captures_iter(&read(page)) {
+        let prose = String::from_iter(read(page).split("```").step_by(2));
+        for link in links.captures_iter(&prose) {
             let target =
                 if link[1].is_empty() { page.clone() } else { page.with_file_name(&link[1]) };
             let has_section = |name: regex::Match<'_>| {

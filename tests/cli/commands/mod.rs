@@ -2,7 +2,10 @@
 
 mod basics;
 mod cancellation;
+mod check;
+mod develop;
 mod installing;
+mod looking;
 mod machines;
 mod manual;
 mod patch_loop;

@@ -46,6 +46,7 @@ fn a_derivations_key() {
         "base = b",
         "base = [a, b]",
         "base = [b, a]",
+        "gpu = True",
         "src = a",
         "src = b",
         "patches = ['1.patch']",

@@ -310,3 +310,38 @@ fn metadata_that_does_not_match_its_hash_is_ignored() {
     );
     assert_eq!(it.gives("it"), ["app-1", "lib-1"]);
 }
+
+#[test]
+fn a_source_archive_is_locked_by_name_and_version_and_unpacked() {
+    let indexes = Indexes::new(
+        "targets = {'it': pypi_source('My_Tool', setting('version', '1.0')), 'vendor': pypi_source('my-tool', '1.0', index = VENDOR)}",
+    );
+    let project = &indexes.project;
+    let publish = |index: &str, text: &str| {
+        project.write("../my_tool-1.0/setup.py", text);
+        project.sh(&format!("mkdir -p ../indexes/{index}/my-tool; tar -C .. -czf ../indexes/{index}/my-tool/my_tool-1.0.tar.gz my_tool-1.0"));
+        project.write(
+            &format!("../indexes/{index}/my-tool/index.html"),
+            "<a href='my_tool-1.0.tar.gz'>a</a>",
+        );
+    };
+    publish("public", "public");
+    publish("vendor", "vendor");
+    indexes.pure("public", "my_tool-2.0", &[]);
+    project.realise("it vendor");
+    assert_eq!(
+        ["it", "vendor"].map(|it| project.read(&format!("result/{it}/setup.py"))),
+        ["public", "vendor"]
+    );
+    assert!(!project.read(LOCK).contains("127.0.0.1"));
+    project
+        .rdrv("realise it --set version=2.0")
+        .exits(2)
+        .says(&["no source archive of `my-tool 2.0`", "main.star:2"]);
+
+    publish("public", "replaced");
+    project.rdrv("realise it --store ../other --locked").exits(1).says(&["wrong checksum"]);
+    project.rdrv("update my-tool").succeeds().says(&["updated my_tool-1.0.tar.gz"]);
+    project.realise("it");
+    assert_eq!(project.read("result/it/setup.py"), "replaced");
+}

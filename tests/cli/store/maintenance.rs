@@ -211,3 +211,31 @@ fn gc_keeps_a_download_while_a_linked_tree_holds_the_file() {
     project.rdrv("gc").succeeds();
     assert_eq!(project.listing("store/downloads"), [""; 0]);
 }
+
+#[test]
+fn gc_to_a_size_drops_what_was_used_longest_ago_and_spares_linked_results() {
+    let project = project!(
+        "targets = {it: derivation(name = it, base = BASE, flags = {'IT': it}, run = 'head -c 10000000 /dev/urandom > /out/file') for it in 'a b c d'.split()}"
+    );
+    // The second run of `a` is answered from its receipt.
+    for target in ["a", "b", "c", "d", "a"] {
+        project.realise(target);
+    }
+    project.sh("rm result/a result/c result/d");
+    let present = || {
+        let plan = project.rdrv("plan a b c d --json").json();
+        let steps =
+            plan["steps"].as_array().unwrap().iter().skip(1).filter(|it| it["status"] == "present");
+        String::from_iter(steps.map(|it| it["name"].as_str().unwrap()))
+    };
+    project.rdrv("gc --max-size 1G").succeeds().warns(0);
+    project.rdrv("gc --max-size 1K --dry-run").succeeds();
+    assert_eq!(present(), "abcd");
+    // The linked `b` takes its size twice: in the store, and as a copy.
+    project.rdrv("gc --max-size 38M").succeeds().warns(0);
+    assert_eq!(present(), "a");
+    assert!(project.sh("du -sm store | cut -f 1").trim().parse::<u32>().unwrap() <= 38);
+    project.rdrv("gc --max-size 1K").succeeds().says(&["stay: linked results"]);
+    assert_eq!(project.sh("wc -c < result/b/file"), "10000000\n");
+    project.rdrv("verify").succeeds();
+}

@@ -75,6 +75,13 @@ impl Project {
         ));
     }
 
+    /// Copies Debian's CMake into `rootfs`, with the program that runs its builds.
+    pub fn install_cmake(&self, generator: &str) {
+        self.install(Path::new("/usr/bin/cmake"), "/usr/bin/cmake");
+        self.install(&find_tool(generator).unwrap(), &format!("/usr/bin/{generator}"));
+        self.sh("cp -r --parents /usr/share/cmake-*/Modules /usr/share/cmake-*/Templates rootfs");
+    }
+
     /// From here on rdrv runs as a user without privileges or sub-uids, also if the tests are root.
     pub fn drop_privileges(&mut self) {
         if is_root() {

@@ -1,0 +1,57 @@
+use serde_json::json;
+
+use crate::app::checks::Checks;
+use crate::app::{Failure, Options, Workspace};
+use crate::cli::ui::Ui;
+use crate::model::{Outcome, StepId, counted};
+use crate::recipe::Goal;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The targets whose checks to run [default: all, for all arches]
+    #[arg(value_name = "TARGET")]
+    targets: Vec<String>,
+}
+
+pub fn run(options: &Options, ui: &Ui, Arguments { targets }: &Arguments) -> Result<(), Failure> {
+    if options.from.is_some() {
+        return Err(Failure::bad_input("a bundle holds no checks")
+            .hint("`rdrv init --from` writes out its project, which has them"));
+    }
+    // One failed check must not hide another.
+    let options = Options { keep_going: true, ..options.clone() };
+    let goal = if targets.is_empty() { Goal::AllChecks } else { Goal::Checks };
+    Workspace::find(&options, ui)?.aiming_at(goal).with_work(targets, |work| {
+        let Checks { runnable, skipped } = Checks::of(work)?;
+        let results = work.attempt(&runnable)?;
+        let verdict = |id: &StepId| match results.get(id).map(|it| (it.outcome, it.tree)) {
+            None => ("skipped", false),
+            Some((Outcome::Failed, _)) => ("failed", false),
+            Some((outcome, Some(_))) => ("passed", outcome != Outcome::Built),
+            Some((_, None)) => ("not run", false),
+        };
+        let (mut rows, graph) = (Vec::new(), work.context.graph);
+        for id in runnable.iter().chain(&skipped) {
+            let ((status, is_cached), name) = (verdict(id), &graph[*id].name);
+            rows.push(json!({"name": name, "status": status, "cached": is_cached}));
+            let remark = match is_cached {
+                _ if skipped.contains(id) => ", since this machine has no GPU for it",
+                true => " (cached)",
+                false => "",
+            };
+            if !ui.is_json {
+                ui.say(format!("{status:<9}{name}{remark}"));
+            }
+        }
+        if ui.is_json {
+            ui.say_json(&json!({"checks": rows}));
+        }
+        work.check(&runnable, &results)?;
+        let summary = match rows.len() {
+            0 => "nothing: there are no checks; `checked` adds one to a step".to_owned(),
+            _ => format!("{}, and skipped {}", counted(runnable.len(), "step"), skipped.len()),
+        };
+        ui.terminal.status("Checked", summary);
+        Ok(())
+    })
+}
