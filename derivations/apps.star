@@ -141,11 +141,27 @@ def with_packages(packages, name = "more-packages"):
     """For the `base` of `override`: a function that adds the OS's `packages` to a shipped step's base."""
     return lambda base: base + added_to_base(name, base, _listed("packages", packages))
 
-def app_image(name, arch, apps = [], wheels = [], requirements = [], packages = [], env = {}, components = {}, **more):
-    """The SDK's runtime with the trees `apps`, and with `requirements` and `wheels` in /opt/venv.
+def app_image(
+        name,
+        arch,
+        apps = [],
+        wheels = [],
+        requirements = [],
+        packages = [],
+        env = {},
+        components = {},
+        base = None,
+        slim = False,
+        keep = [],
+        **more):
+    """The SDK's runtime, or the image `base`, with the trees `apps`, and with `requirements` and `wheels` in /opt/venv.
 
-    Other arguments go to `image`.
+    `slim` leaves out all that these do not need to run, except the paths of `keep`. Other arguments go to `image`.
     """
+    if base and (slim or packages):
+        fail("an image keeps the layers of its `base` as they are, so it cannot be `slim` or have `packages`")
+    if keep and not slim:
+        fail("`keep` has no meaning without `slim = True`")
     kit = sdk(arch, packages, name)
     apps, wheels, requirements = _listed("apps", apps), _listed("wheels", wheels), _listed("requirements", requirements)
     inputs, phases, variables = {}, {"loader": "ldconfig && rm -f /var/cache/ldconfig/aux-cache"}, _merged(kit.env, env)
@@ -157,10 +173,10 @@ def app_image(name, arch, apps = [], wheels = [], requirements = [], packages = 
         inputs |= venv.inputs
         phases |= {"venv": venv.script, "check-requirements": _CHECK_REQUIREMENTS}
         variables = _merged({"VIRTUAL_ENV": _IMAGE_VENV} | variables, {"PATH": _IMAGE_VENV + "/bin"})
-    layers = kit.runtime + apps
+    system = [base] if base else kit.runtime
     assembly = derivation(
         name = name + "-assembly",
-        base = layers,
+        base = system + apps,
         inputs = inputs,
         arch = arch,
         capture = "/",
@@ -168,13 +184,25 @@ def app_image(name, arch, apps = [], wheels = [], requirements = [], packages = 
         run = phases,
         public = more.get("public", False),
     )
+    layers = apps + [assembly]
+    if slim:
+        # What a container starts is needed too, even if it is one of the system's programs.
+        started = (more.get("entrypoint") or more.get("cmd") or [])[:1]
+        programs = [it for it in started if it.startswith("/") or "/" not in it]
+        needed = runtime_closure(stack(system), stack(layers), keep = _listed("keep", keep), programs = programs, env = variables)
+        layers = [thin(it, arch) for it in [needed] + layers]
+    elif not base:
+        layers = system + layers
+    has_shell = not (base or slim or more.get("entrypoint"))
     return image(
         name = name,
         arch = arch,
-        layers = layers + [assembly],
-        env = variables,
+        base = base,
+        layers = layers,
+        # A base has its own variables, and only a new environment needs a new PATH.
+        env = env if base and not (wheels or requirements) else variables,
         components = {"HIP": "gpu"} | components,
-        **({"cmd": ["/bin/bash"], "tags": [arch.replace(";", "-")]} | more)
+        **({"cmd": ["/bin/bash"] if has_shell else [] if slim else None, "tags": [arch.replace(";", "-")]} | more)
     )
 
 def _build(name, arch, src, kit, uses, patches, flags, more, phases):

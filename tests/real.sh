@@ -25,6 +25,7 @@ remove_tree() { "$checkout/tests/remove-tree" "$@"; }
 finish() {
     local status=$?
     [[ -z $registry_pid ]] || kill "$registry_pid" || true
+    [[ -z ${server_pid-} ]] || { kill "$server_pid" && wait "$server_pid"; } || true
     cd "$checkout"
     remove_tree "$work"
     ((status || !passed)) || echo "$passed passed, 0 failed"

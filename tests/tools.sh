@@ -41,3 +41,19 @@ install_python_tool() {
     local tools=target/tools/python
     [[ -x $tools/bin/$1 ]] || { python3 -m venv "$tools" && "$tools/bin/pip" install --quiet "$2"; }
 }
+
+# Puts Debian's Docker and Podman into target/tools. Installing Docker's package would start its daemon.
+unpack_engines() {
+    local tools=target/tools/engines
+    [[ -x $tools/usr/bin/podman ]] && return
+    mkdir -p "$tools"
+    (
+        cd "$tools" || exit
+        # Only the libraries that this machine lacks.
+        mapfile -t libraries < <(apt-get install --simulate --no-install-recommends docker.io podman | awk '/^Inst lib/ { print $2 }')
+        apt-get download --quiet=2 conmon containerd docker.io podman runc "${libraries[@]}" || exit
+        # Since Debian 13 the client is a package of its own.
+        apt-get download --quiet=2 docker-cli 2> /dev/null || true
+        for package in *.deb; do dpkg-deb --extract "$package" . || exit; done
+    )
+}

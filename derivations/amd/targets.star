@@ -1,5 +1,6 @@
 """The targets of the tracks that take ROCm from AMD."""
 
+load("../components/llama_cpp.star", "llama_cpp")
 load("../jax.star", "jax", "jax_wheels")
 load("../python_base.star", "python_base_image")
 load("../rocm_base.star", "rocm_base_image")
@@ -26,5 +27,6 @@ def amd_targets():
         "final": final,
         "jax-wheels": jax_wheels,
         "jax": jax,
+        "llama-cpp": llama_cpp,
         "superbench": superbench,
     }

@@ -1,5 +1,6 @@
 """The targets of the tracks that take ROCm from Debian."""
 
+load("../components/llama_cpp.star", "llama_cpp")
 load("base.star", "base")
 load("companions.star", "torchaudio_wheel", "torchvision_wheel")
 load("cpu_image.star", "cpu_image")
@@ -23,7 +24,7 @@ def debian_targets():
     if setting("pytorch_version", ""):
         wheels = {"ort": ort_wheel, "pytorch": torch_wheel, "torchvision": torchvision_wheel, "torchaudio": torchaudio_wheel}
         return targets | wheels | {"final": gpu_image}
-    targets |= {"final": cpu_image, "superbench": superbench}
+    targets |= {"final": cpu_image, "llama-cpp": llama_cpp, "superbench": superbench}
     if setting("rocblas_arches", []):
         targets |= {"rocblas": rocblas, "rocrand": rocrand}
     return targets

@@ -9,7 +9,9 @@ use super::workspace::Workspace;
 use crate::gpu::{self, Binary};
 use crate::image::{ARCH_LABEL, GPU_LABEL};
 use crate::inspect::{Files, Folder, PACKAGES, Question, Stored};
-use crate::model::{Action, Activity, ArchSet, Requirement, Source, Tree, TreeHash, TreePath};
+use crate::model::{
+    Action, Activity, ArchSet, OciPart, Requirement, Source, Tree, TreeHash, TreePath,
+};
 use crate::source::oci::{self, Defaults, Reference};
 use crate::source::{Sources, unpack_file};
 use crate::store::StoreError;
@@ -142,8 +144,8 @@ impl<'a> Opened<'a> {
             let (digest, repository) =
                 (oci::resolve(sources, &reference)?, reference.repository.clone());
             let defaults = oci::defaults(sources, &repository, digest)?;
-            crate::source::fetch_now(sources, &Source::Oci { digest, repository }, text, &*task)
-                .map(|tree| (tree, defaults))
+            let source = Source::Oci { digest, part: OciPart::Root, repository };
+            crate::source::fetch_now(sources, &source, text, &*task).map(|tree| (tree, defaults))
         };
         let (tree, defaults) = fetch().map_err(|error| {
             Failure::from(error)
@@ -190,7 +192,7 @@ impl<'a> Opened<'a> {
             let opened = Self::new(Stored(sources.store, sources.store.trees.get(tree)?));
             Ok(Self {
                 is_root: opened.is_root || image.is_some(),
-                env: image.map(|it| it.env.clone()).unwrap_or_default(),
+                env: image.map(|it| work.configuration(it)).transpose()?.unwrap_or_default().env,
                 claims: Question::about(target.arch.as_ref(), required),
                 ..opened
             })

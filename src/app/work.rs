@@ -8,7 +8,8 @@ use super::options::Options;
 use super::outcome::{RunOutcome, has_advanced};
 use crate::bundle::Bundle;
 use crate::cluster::StepFailure;
-use crate::model::{Action, Derivation, Image, Key, StepId, TreeHash, did_you_mean};
+use crate::image::Base;
+use crate::model::{Action, Derivation, Image, ImageConfig, Key, StepId, TreeHash, did_you_mean};
 use crate::realise::{self, Builder, Context, StepError, StepResults};
 use crate::recipe::{Evaluated, Project, Resolver, Target};
 use crate::store::Store;
@@ -80,6 +81,12 @@ impl Work<'_> {
             _ => Err(Failure::bad_input(format!("`{target}` is not an image"))
                 .hint(format!("`rdrv realise {}` puts its files in result/", self.typed(target)))),
         }
+    }
+
+    /// An image's configuration with its base's. That of a registry's image has to be fetched.
+    pub fn configuration(&self, image: &Image<StepId>) -> Result<ImageConfig, Failure> {
+        let base = Base::open(self.store(), image.base.map(|it| self.make_one(it)).transpose()?)?;
+        Ok(image.config.clone().on_top_of(base.config))
     }
 
     /// The step of this name in the one target's graph, or else the target's own.

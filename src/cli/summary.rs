@@ -16,6 +16,8 @@ fn docker_run() -> String {
     format!("docker run --rm -it {gpu} --shm-size 8g")
 }
 
+const MAX_PORTS: usize = 4;
+
 /// The repository under which Docker loads a target's image. No registry can answer for this one,
 /// so a forgotten `docker load` cannot run a stranger's image.
 pub fn repository(target: &Target) -> String {
@@ -34,7 +36,7 @@ pub fn describe(
 ) -> Result<Vec<String>, Failure> {
     let mut lines = vec![format!("{target}: {link}")];
     if let Action::Image(image) = &work.context.graph[step].action {
-        let rows = image_rows(work, (target, step), image, &Layout::open(work.store(), tree)?)?;
+        let rows = image_rows(work, (target, step), image, &Layout::open(work.store(), tree)?);
         lines.extend(rows.iter().map(|(label, text)| format!("  {label:<13}{text}")));
         lines.extend(image.notes.iter().map(|note| format!("  {note}")));
     }
@@ -59,8 +61,8 @@ fn image_rows(
     (target, step): (&Target, StepId),
     image: &Image<StepId>,
     layout: &Layout,
-) -> Result<Vec<(&'static str, String)>, Failure> {
-    let labels = layout.labels(work.store())?;
+) -> Vec<(&'static str, String)> {
+    let labels = &layout.labels;
     let size = ByteSize(layout.layer_sizes().sum());
     let mut rows = vec![
         (
@@ -73,6 +75,12 @@ fn image_rows(
         ),
         ("digest", layout.digest()),
     ];
+    for (number, part) in layout.large_parts().iter().enumerate() {
+        let files = if part.path.ends_with('/') { "small files below " } else { "" };
+        let text =
+            format!("{} unpacked in {files}{}", ByteSize(part.size), part.path.escape_debug());
+        rows.push((if number == 0 { "largest" } else { "" }, text));
+    }
     for (title, label) in [("GPU code", GPU_LABEL), ("no GPU code", NO_GPU_LABEL)] {
         rows.extend(
             labels
@@ -82,7 +90,15 @@ fn image_rows(
         );
     }
     let name = work.typed(target);
-    let program = labels.get(SELFTEST_LABEL);
+    // With an entrypoint, a program's name would be taken for its argument.
+    let program = labels
+        .get(SELFTEST_LABEL)
+        .filter(|_| image.config.entrypoint.as_ref().is_none_or(Vec::is_empty));
+    let ports = image.config.ports.iter().take(MAX_PORTS).filter_map(|it| it.split_once('/'));
+    let ports = String::from_iter(ports.map(|(port, kind)| match kind {
+        "tcp" => format!(" -p 127.0.0.1:{port}:{port}"),
+        _ => format!(" -p 127.0.0.1:{port}:{port}/{kind}"),
+    }));
     let with_program = |line: String, separator: &str| {
         program.map_or(line.clone(), |program| format!("{line}{separator}{program}"))
     };
@@ -91,7 +107,13 @@ fn image_rows(
     rows.extend([
         ("run it", with_program(work.options.command_line(&["run", &name]), " -- ")),
         ("or in Docker", format!("{} | docker load", work.options.command_line(&export))),
-        ("", with_program(format!("{} {}:{}", docker_run(), repository(target), image.tag()), " ")),
+        (
+            "",
+            with_program(
+                format!("{}{ports} {}:{}", docker_run(), repository(target), image.tag()),
+                " ",
+            ),
+        ),
     ]);
-    Ok(rows)
+    rows
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::json::canonical_json;
 use super::layout::{Layout, blob_path};
 use super::tarball::Tarball;
-use crate::model::{Task, TreePath};
+use crate::model::{Attributes, Task, TreePath};
 use crate::store::Store;
 
 /// Writes the OCI layout, and beside it the `manifest.json` that Docker's classic image store
@@ -35,11 +35,8 @@ pub fn write_archive(
     let index = json!({"schemaVersion": 2, "manifests": [descriptor]});
 
     let mut tarball = Tarball::new(to);
-    tarball.add_tree(
-        store,
-        &layout.tree.filter(|path, _| path.as_bytes() != b"index.json"),
-        task,
-    )?;
+    let files = layout.tree.filter(|path, _| path.as_bytes() != b"index.json");
+    tarball.add_tree(store, (&files, &Attributes::default()), task)?;
     for (path, json) in [("index.json", index), ("manifest.json", docker)] {
         tarball
             .add_file(&TreePath::parse(path).map_err(io::Error::other)?, &canonical_json(&json))?;

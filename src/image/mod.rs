@@ -2,21 +2,30 @@
 
 mod archive;
 mod attach;
+mod base;
 mod error;
 mod gzip;
 mod json;
 mod labels;
 mod layer;
 mod layout;
+mod plan;
 mod publish;
 mod sbom;
+mod sizes;
 mod tarball;
+mod thin;
+mod user;
 
 pub use archive::write_archive;
 pub use attach::{Attachment, attach};
+pub use base::Base;
 pub use error::ImageError;
-pub use labels::{ARCH_LABEL, GPU_LABEL, NO_GPU_LABEL, SELFTEST_LABEL};
+pub use labels::{ARCH_LABEL, GPU_LABEL, NO_GPU_LABEL, PACKAGES_LABEL, SELFTEST_LABEL};
 pub use layer::pack_layer;
 pub use layout::{Layout, SYSTEM_PATH, assemble};
+pub use plan::plan_layer;
 pub use publish::publish;
 pub use sbom::sbom;
+pub use thin::thin;
+pub use user::User;

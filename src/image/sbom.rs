@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::Layout;
+use super::{Layout, PACKAGES_LABEL};
 use crate::model::{Action, BlobHash, FIXED_TIME, Graph, Source, StepId};
 
 const IMAGE: &str = "SPDXRef-Image";
@@ -54,12 +54,19 @@ pub fn sbom(
         .and_modify(|it| it["primaryPackagePurpose"] = "CONTAINER".into());
     let mut relationships =
         BTreeSet::from([("SPDXRef-DOCUMENT".to_owned(), "DESCRIBES", IMAGE.to_owned())]);
-    let contained = contained(graph, image);
+    let (whole, in_part) = (contained(graph, image, false), contained(graph, image, true));
+    let slim = BTreeSet::from_iter(
+        layout.labels.get(PACKAGES_LABEL).into_iter().flat_map(|it| it.split(',')),
+    );
+    let is_contained = |id, package: &Package| {
+        let is_deb = package.purl.as_ref().is_some_and(|it| it.starts_with("pkg:deb/"));
+        whole.contains(&id) || in_part.contains(&id) && (!is_deb || slim.contains(&*package.name))
+    };
     let packages_of = |id| packages_of(graph, id, is_shown);
     for id in graph.closure([image]) {
         for package in packages_of(id) {
             let reference = package.reference();
-            relationships.insert(match contained.contains(&id) {
+            relationships.insert(match is_contained(id, &package) {
                 true => (IMAGE.to_owned(), "CONTAINS", reference.clone()),
                 false => (reference.clone(), "BUILD_DEPENDENCY_OF", IMAGE.to_owned()),
             });
@@ -93,7 +100,8 @@ pub fn sbom(
 }
 
 /// The steps whose files are in the image. A capture is taken to install its inputs.
-fn contained(graph: &Graph, image: StepId) -> BTreeSet<StepId> {
+/// `with_slimmed` includes the systems of which a slim image has only a part.
+fn contained(graph: &Graph, image: StepId, with_slimmed: bool) -> BTreeSet<StepId> {
     let (mut reached, mut pending) = (BTreeSet::new(), vec![image]);
     while let Some(id) = pending.pop() {
         match &graph[id].action {
@@ -101,6 +109,8 @@ fn contained(graph: &Graph, image: StepId) -> BTreeSet<StepId> {
             Action::Derivation(build) => {
                 pending.extend(build.inputs.values().filter(|_| build.capture.is_some()))
             }
+            Action::Image(image) => pending.push(image.rootfs),
+            Action::Closure(closure) => pending.extend(with_slimmed.then_some(closure.system)),
             _ => pending.extend(graph.inputs(id)),
         }
     }

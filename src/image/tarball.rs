@@ -1,10 +1,13 @@
 //! A tree as a tar stream with nothing in it that varies between machines.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use tar::{EntryType, Header};
 
-use crate::model::{Entry, FIXED_TIME, Mode, Task, Tree, TreePath};
+use crate::model::{
+    Attributes, CAPABILITY_XATTR, Entry, FIXED_TIME, FileAttributes, Mode, Task, Tree, TreePath,
+};
 use crate::store::Store;
 
 pub struct Tarball<W: Write>(tar::Builder<W>);
@@ -15,24 +18,49 @@ impl<W: Write> Tarball<W> {
     }
 
     /// Each file is checked against its hash as it is read.
-    pub fn add_tree(&mut self, store: &Store, tree: &Tree, task: &dyn Task) -> io::Result<()> {
-        let (mut done, total) = (0, tree.size());
+    pub fn add_tree(
+        &mut self,
+        store: &Store,
+        (tree, attributes): (&Tree, &Attributes),
+        task: &dyn Task,
+    ) -> io::Result<()> {
+        let (mut done, total, plain) = (0, tree.size(), FileAttributes::default());
+        let mut first_names = HashMap::new();
         for (path, entry) in tree.iter() {
             task.check_cancelled()?;
+            let own = attributes.get(path).unwrap_or(&plain);
+            let header = |kind, mode, size| with_attributes(header(kind, mode, size), mode, own);
             match entry {
                 Entry::Folder(mode) => {
                     self.add(header(EntryType::Directory, *mode, 0), path, io::empty())?
                 }
                 Entry::File(blob) => {
-                    self.add(
-                        header(EntryType::Regular, blob.mode, blob.size),
-                        path,
-                        store.blobs.open(blob)?,
-                    )?;
+                    if !own.capability.is_empty() {
+                        let key = format!("SCHILY.xattr.{CAPABILITY_XATTR}");
+                        self.0.append_pax_extensions([(&*key, &*own.capability)])?;
+                    }
+                    let first = own.link.map(|_| *first_names.entry((own, blob)).or_insert(path));
+                    match first.filter(|&first| first != path) {
+                        Some(first) => self.add_link(
+                            header(EntryType::Link, blob.mode, 0),
+                            path,
+                            first.as_bytes(),
+                        )?,
+                        None => {
+                            let content = store.blobs.open(blob)?;
+                            self.add(
+                                header(EntryType::Regular, blob.mode, blob.size),
+                                path,
+                                content,
+                            )?
+                        }
+                    }
                     done += blob.size;
                     task.bytes(done, Some(total));
                 }
-                Entry::Symlink(target) => self.add_symlink(path, target)?,
+                Entry::Symlink(target) => {
+                    self.add_link(header(EntryType::Symlink, Mode::new(0o777), 0), path, target)?
+                }
             }
         }
         Ok(())
@@ -56,8 +84,7 @@ impl<W: Write> Tarball<W> {
     }
 
     /// The crate's own method tidies the target, turning `a/./b` into `a/b`.
-    fn add_symlink(&mut self, path: &TreePath, target: &[u8]) -> io::Result<()> {
-        let mut link = header(EntryType::Symlink, Mode::new(0o777), 0);
+    fn add_link(&mut self, mut link: Header, path: &TreePath, target: &[u8]) -> io::Result<()> {
         if link.set_link_name_literal(target).is_err() {
             let mut long = header(EntryType::GNULongLink, Mode::FILE, target.len() as u64 + 1);
             let name = b"././@LongLink";
@@ -69,6 +96,13 @@ impl<W: Write> Tarball<W> {
         }
         self.add(link, path, io::empty())
     }
+}
+
+fn with_attributes(mut header: Header, mode: Mode, attributes: &FileAttributes) -> Header {
+    header.set_mode(mode.bits() | attributes.set_id);
+    header.set_uid(attributes.uid.unwrap_or(0).into());
+    header.set_gid(attributes.gid.unwrap_or(0).into());
+    header
 }
 
 fn header(kind: EntryType, mode: Mode, size: u64) -> Header {

@@ -12,7 +12,7 @@ use crate::gpu::{self, Binary, HostCode};
 use crate::model::TreePath;
 use crate::runtime::Memo;
 
-const INTERPRETER: &str = "lib64/ld-linux-x86-64.so.2";
+pub const INTERPRETER: &str = "lib64/ld-linux-x86-64.so.2";
 /// The default search path of Debian's loader.
 const MULTIARCH_FOLDERS: [&str; 4] =
     ["lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu", "lib", "usr/lib"];
@@ -45,6 +45,15 @@ pub struct MissingLibrary {
     pub library: String,
     /// Why the library that was found is unusable. `None` if no library was found.
     pub rejection: Option<String>,
+}
+
+impl MissingLibrary {
+    pub fn cause(&self) -> String {
+        match &self.rejection {
+            Some(rejection) => format!("it needs {}, and {rejection}", self.library),
+            None => format!("it needs {}, which the loader will not find", self.library),
+        }
+    }
 }
 
 impl<'a> Loader<'a> {
@@ -87,7 +96,7 @@ impl<'a> Loader<'a> {
     }
 
     /// Breadth first. A name that has been loaded is not looked for again.
-    fn load(&self, first: &Arc<Scanned>) -> Process {
+    pub fn load(&self, first: &Arc<Scanned>) -> Process {
         let mut process = Process { files: vec![Arc::clone(first)], missing_libraries: Vec::new() };
         let mut inherited: Vec<Vec<String>> = vec![self.rpath_of_python(first)];
         let mut loaded: HashMap<String, Option<Arc<Scanned>>> = HashMap::new();
@@ -173,6 +182,12 @@ impl<'a> Loader<'a> {
     pub fn finds_by_name(&self, file: &Scanned) -> bool {
         let name = file.host().and_then(|it| it.soname.clone()).unwrap_or_else(|| file.name());
         self.search(file, &HostCode::default(), &[], &name).is_some_and(|it| it.path == file.path)
+    }
+
+    /// What `dlopen` of `name` would find, when `file` calls it.
+    pub fn open_from(&self, file: &Scanned, name: &str) -> Option<Arc<Scanned>> {
+        let host = file.host()?;
+        self.search(file, host, &folders(file, host.rpath.as_ref()), name)
     }
 
     /// The C library, which every process has even if `file` does not link to it.

@@ -3,6 +3,7 @@
 
 mod catalogue;
 mod check;
+mod closure;
 mod components;
 mod files;
 mod finding;
@@ -16,6 +17,7 @@ mod scan;
 mod subject;
 
 pub use check::{CheckFailed, check, read_report};
+pub use closure::{ClosureError, PACKAGE_RECORDS, runtime_closure};
 pub use components::Code;
 pub use files::{Files, Folder, MOUNT, Mounted, PACKAGES, Stored};
 pub use finding::Finding;

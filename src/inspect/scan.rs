@@ -101,10 +101,13 @@ impl<'a> Scan<'a> {
 
     /// The start of a small file. `None` if it is absent or cannot be read.
     pub fn content(&self, path: &[u8]) -> Option<Vec<u8>> {
-        const MAX_SIZE: u64 = 4 << 20;
+        self.start_of(path, 4 << 20)
+    }
+
+    pub fn start_of(&self, path: &[u8], most: u64) -> Option<Vec<u8>> {
         let (path, Node::File { .. }) = self.all().find(path)? else { return None };
         let mut bytes = Vec::new();
-        self.all().open(&path).ok()?.take(MAX_SIZE).read_to_end(&mut bytes).ok().map(|_| bytes)
+        self.all().open(&path).ok()?.take(most).read_to_end(&mut bytes).ok().map(|_| bytes)
     }
 
     pub fn finding(&self, path: &TreePath, cause: impl ToString) -> Finding {

@@ -64,6 +64,10 @@ impl ArchSet {
         self.0.iter().copied()
     }
 
+    pub fn includes(&self, other: &Self) -> bool {
+        other.iter().all(|wanted| self.iter().any(|it| it == wanted))
+    }
+
     /// The form that recipes and `$ARCH` get, which CMake reads as a list.
     pub fn as_cmake_list(&self) -> String {
         self.joined(";")

@@ -8,6 +8,7 @@ mod progress;
 mod redact;
 #[cfg(test)]
 mod seeded;
+mod signal;
 mod size;
 mod steps;
 mod text;
@@ -20,18 +21,23 @@ pub use progress::{Activity, Reporter, Task};
 pub use redact::{is_credential, redact, redact_credentials, redact_with_digest};
 #[cfg(test)]
 pub use seeded::seeded;
+pub use signal::signal_number;
 pub use size::ByteSize;
-pub use steps::action::{Action, Check, Derivation, Image, Phase, Requirement};
+pub use steps::action::{Action, Derivation, Phase};
 pub use steps::compiler_cache::{CompilerCacheArgument, Compiles, Superseded};
 pub use steps::document::Document;
 pub use steps::graph::{Graph, Step, StepId};
+pub use steps::image::{Check, Closure, Image, ImageConfig, LayerPart, MAX_LAYERS, Requirement};
 pub use steps::logins::Logins;
 pub use steps::patch::{Patch, PatchPattern};
 pub use steps::privacy::{Privacy, PrivateOrigin, Secret};
 pub use steps::record::{Cost, Outcome, Record};
-pub use steps::source::{Commit, DebPin, Snapshot, Source, UrlLayout, WheelExtra, WheelFile};
+pub use steps::source::{
+    Commit, DebPin, OciPart, Snapshot, Source, UrlLayout, WheelExtra, WheelFile,
+};
 pub use text::format_number;
 pub(crate) use text::serde_as_text;
+pub use trees::attributes::{Attributes, CAPABILITY_XATTR, ExactPath, FileAttributes, SET_ID_BITS};
 pub use trees::entry::{Blob, Entry, FIXED_TIME, Mode, PATCHED_TIME};
 pub use trees::path::{InvalidPath, TreePath};
 pub use trees::patterns::Patterns;

@@ -1,14 +1,14 @@
 //! Running a program in an image, for daily use: with the GPU, the network and the user's files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::error::StepError;
 use crate::gpu::wsl;
-use crate::image::SYSTEM_PATH;
-use crate::model::{Entry, Tree, TreeHash, TreePath};
-use crate::sandbox::{Isolation, Mount, Program, Sandbox, Spec};
+use crate::image::{SYSTEM_PATH, User};
+use crate::model::{Entry, ImageConfig, Tree, TreeHash, TreePath, signal_number};
+use crate::sandbox::{Isolation, Mount, Process, Program, Sandbox, Spec};
 use crate::store::Store;
 use crate::store::fs::{self, At};
 
@@ -21,7 +21,8 @@ const FALLBACK_WORKDIR: &str = "/workspace";
 pub struct Container {
     pub root: TreeHash,
     pub command: Vec<OsString>,
-    /// Later values win.
+    pub config: ImageConfig,
+    /// The user's variables, which win over the image's. So do later values over earlier ones.
     pub env: Vec<(OsString, OsString)>,
     pub volumes: Vec<Mount>,
     pub working_folder: PathBuf,
@@ -35,10 +36,19 @@ impl Container {
     pub fn run(self, store: &Store) -> Result<u8, StepError> {
         let scratch = store.scratch()?;
         let tree = store.trees.get(self.root)?;
+        let user = User::look_up(store, &tree, self.config.user.as_deref().unwrap_or("0"))?;
+        let image_workdir = self.config.absolute_workdir();
         let mut mounts = Vec::new();
-        if tree.get(&TreePath::parse("tmp").unwrap_or_default()).is_none() {
-            fs::create_folder(&scratch.join("tmp"), 0o1777)?;
-            mounts.push(Mount::writable(scratch.join("tmp"), "/tmp"));
+        // As with Docker, these need not be in the image.
+        let folders = self.config.volumes.iter().chain(&image_workdir).map(String::as_str);
+        for (number, folder) in BTreeSet::from_iter(folders.chain(["/tmp"])).into_iter().enumerate()
+        {
+            let path = TreePath::parse(folder).ok().and_then(|it| tree.resolve(&it));
+            if path.is_some_and(|it| !it.is_root() && tree.get(&it).is_none()) {
+                let empty = scratch.join(format!("empty-{number}"));
+                fs::create_folder(&empty, 0o1777)?;
+                mounts.push(Mount::writable(empty, folder));
+            }
         }
         let present =
             |paths: [&'static str; 2]| paths.into_iter().filter(|path| Path::new(path).exists());
@@ -54,7 +64,7 @@ impl Container {
         mounts.extend(self.volumes);
 
         let defaults = [
-            ("HOME", "/root"),
+            ("HOME", user.home.as_str()),
             ("MIOPEN_CUSTOM_CACHE_DIR", MIOPEN_CACHE),
             ("MIOPEN_USER_DB_PATH", MIOPEN_CACHE),
             ("PATH", SYSTEM_PATH),
@@ -66,16 +76,19 @@ impl Container {
             mounts.splice(..0, files.map(|(file, inside)| Mount::read_only(file, inside)));
             env.insert(wsl::VARIABLE.0.into(), wsl::VARIABLE.1.into());
         }
+        env.extend(self.config.env.iter().map(|(name, value)| (name.into(), value.into())));
         env.extend(self.env);
+        let stop_signal = self.config.stop_signal.as_deref().and_then(signal_number);
+        let workdir = self.workdir.map(|it| inside.join(it)).or(image_workdir.map(PathBuf::from));
         let root = store.checkouts.get(self.root)?;
         store.checkouts.audit(&root)?;
         let spec = Spec {
             root: vec![root.folder.clone().into()],
             data_layer: store.checkouts.data_layer().map(Into::into),
-            isolation: Isolation::Container,
+            isolation: Isolation::Container(Process { uid: user.uid, gid: user.gid, stop_signal }),
             mounts,
             env: env.into_iter().collect(),
-            workdir: self.workdir.map_or(inside.to_owned(), |workdir| inside.join(workdir)).into(),
+            workdir: workdir.unwrap_or(inside.to_owned()).into(),
             programs: Program::from_words(&self.command).into_iter().collect(),
             is_attached: true,
             cores: Vec::new(),

@@ -61,7 +61,15 @@ impl Context<'_> {
 
     pub(super) fn record(&self, job: &Job, tree: TreeHash, cost: Cost) -> Record {
         let (name, document) = (self.graph[job.id].name.clone(), job.document.clone());
-        Record { name, key: job.key, tree, document, cost, revision: Record::REVISION }
+        Record {
+            name,
+            key: job.key,
+            tree,
+            document,
+            cost,
+            revision: Record::REVISION,
+            attributes: None,
+        }
     }
 
     /// Maps `look_up` over `items`, on threads if it may have to ask a cache. Reading the store

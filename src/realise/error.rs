@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use super::resources::Overrun;
 use crate::image::ImageError;
-use crate::inspect::CheckFailed;
+use crate::inspect::{CheckFailed, ClosureError};
 use crate::model::{ArchSet, ByteSize, Cancelled, Diagnostic, SelectError, StackError, TreePath};
 use crate::sandbox::{SandboxError, Stage};
 use crate::source::SourceError;
@@ -38,6 +38,8 @@ pub enum StepError {
     NoGpu(Option<ArchSet>),
     #[error("`capture` names `/{0}`, which the sandbox mounts over or which is a loop of links")]
     Uncapturable(TreePath),
+    #[error(transparent)]
+    Closure(#[from] ClosureError),
     #[error(transparent)]
     Image(#[from] ImageError),
     #[error(transparent)]
@@ -120,6 +122,7 @@ impl Diagnostic for StepError {
             }
             Self::NoGpu(_) => "run it where there is one, and share the result through a cache",
             Self::Uncapturable(_) => "capture `/`, or a folder that the step installs into",
+            Self::Closure(error) => return error.hint(),
             Self::Image(error) => return error.hint(),
             Self::Patch(error) => return error.hint(),
             Self::Sandbox(error) => return error.hint(),
@@ -133,6 +136,9 @@ impl Diagnostic for StepError {
     }
 
     fn is_bad_input(&self) -> bool {
-        matches!(self, Self::NotStopped)
+        match self {
+            Self::Image(error) => error.is_bad_input(),
+            _ => matches!(self, Self::NotStopped),
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! A step whose inputs' trees are known, and so has a key.
 
 use super::resources::Demand;
-use crate::model::{Action, Document, Key, StepId, TreeHash};
+use crate::model::{Action, Attributes, Document, Key, StepId, TreeHash};
 
 #[derive(Clone)]
 pub struct Job {
@@ -18,6 +18,18 @@ pub struct Job {
     pub is_rebuild: bool,
     /// For `--until`: how many phases to run. The job then has no output.
     pub until: Option<usize>,
+    pub product: Product,
+}
+
+/// What a job's output is.
+#[derive(Clone)]
+pub enum Product {
+    /// The tree that its action makes.
+    Tree,
+    /// The attributes of that tree. The action is that of this step, which is run again for them.
+    AttributesOf(StepId),
+    /// These attributes, which another step's record holds.
+    KnownAttributes(Attributes),
 }
 
 impl Job {
@@ -33,6 +45,7 @@ impl Job {
             is_retry: false,
             is_rebuild: false,
             until: None,
+            product: Product::Tree,
         }
     }
 }

@@ -43,7 +43,11 @@ pub fn tag(tag: &str) -> Result<String, InputError> {
 }
 
 pub fn arch(text: Option<&str>) -> Result<Option<ArchSet>, InputError> {
-    text.map(str::parse).transpose().map_err(|error| {
+    text.map(arches).transpose()
+}
+
+pub fn arches(text: &str) -> Result<ArchSet, InputError> {
+    text.parse().map_err(|error| {
         InputError::new(error, "pass on the `arch` that the target's function was given")
     })
 }

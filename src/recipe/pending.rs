@@ -10,7 +10,8 @@ use serde::Serialize;
 use url::Url;
 
 use crate::model::{
-    Action, ArchSet, Location, Logins, Patterns, Privacy, Secret, Sha256, TreePath, UrlLayout,
+    Action, ArchSet, Location, Logins, OciPart, Patterns, Privacy, Secret, Sha256, TreePath,
+    UrlLayout,
 };
 use crate::recipe::project::Project;
 use crate::source::{debian, oci, wheels};
@@ -56,7 +57,7 @@ pub enum Kind {
         submodules: bool,
         lfs: bool,
     },
-    Oci(oci::Reference),
+    Oci(oci::Reference, OciPart),
     Wheels {
         name: String,
         question: Box<wheels::Question>,
@@ -106,7 +107,7 @@ impl Kind {
     /// Whether the recipe says where this is fetched from.
     pub fn has_own_address(&self) -> bool {
         match self {
-            Self::Url { .. } | Self::Git { .. } | Self::Oci(_) => true,
+            Self::Url { .. } | Self::Git { .. } | Self::Oci(..) => true,
             Self::Debs(set) => set.base.is_some() || !set.question.repositories.is_empty(),
             Self::Wheels { question, .. } => {
                 question.index.is_some() || !question.indexes.is_empty()

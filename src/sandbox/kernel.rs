@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "all raw system calls are in this module")]
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -21,8 +21,8 @@ pub fn fork_init() -> nix::Result<Option<Pid>> {
     let namespaces = CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWIPC;
     let flags = namespaces.bits() | libc::SIGCHLD;
     let none = std::ptr::null_mut::<libc::c_void>();
-    // SAFETY: with no stack and no shared memory this is a fork. The helper has one thread, or the
-    // kernel would have refused it a user namespace, so the child inherits no lock that is held.
+    // SAFETY: with no stack and no shared memory this is a fork. The helper has one thread between
+    // two sandboxes, so the child inherits no lock that is held.
     let pid = unsafe {
         libc::syscall(libc::SYS_clone, libc::c_long::from(flags), none, none, none, none)
     };
@@ -76,6 +76,66 @@ pub fn bring_up_loopback() -> nix::Result<()> {
     let request = libc::ifreq { ifr_name, ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_flags } };
     // SAFETY: the socket is open, and `SIOCSIFFLAGS` only reads the request's name and flags.
     unsafe { set_interface_flags(socket.as_raw_fd(), &raw const request) }.map(drop)
+}
+
+/// Unlike nix's `kill`, this takes real-time signals too.
+pub fn send_signal(process: Pid, signal: i32) -> nix::Result<()> {
+    // SAFETY: takes no pointer.
+    Errno::result(unsafe { libc::kill(process.as_raw(), signal) }).map(drop)
+}
+
+/// Installs a seccomp filter, and returns the descriptor on which its notifications arrive.
+pub fn listen_to_calls(filter: &[seccompiler::sock_filter]) -> nix::Result<OwnedFd> {
+    let len = filter.len().try_into().map_err(|_| Errno::EINVAL)?;
+    let program = libc::sock_fprog { len, filter: filter.as_ptr().cast_mut().cast() };
+    let install = |flags: libc::c_ulong| {
+        let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        // SAFETY: both crates' `sock_filter` is the kernel's, and the kernel only reads the program.
+        Errno::result(unsafe {
+            libc::syscall(
+                libc::SYS_seccomp,
+                libc::SECCOMP_SET_MODE_FILTER,
+                flags,
+                &raw const program,
+            )
+        })
+    };
+    // Since Linux 5.19, this keeps a signal from interrupting a call that is being answered.
+    let listener = install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(0))?;
+    // SAFETY: the kernel has just opened it, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(listener as i32) })
+}
+
+pub fn receive_call(listener: &OwnedFd) -> nix::Result<libc::seccomp_notif> {
+    nix::ioctl_readwrite!(receive, b'!', 0, libc::seccomp_notif);
+
+    let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
+    let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+    // SAFETY: the descriptor is open, and `call` is the zeroed struct that the request fills.
+    unsafe { receive(listener.as_raw_fd(), &raw mut call) }.map(|_| call)
+}
+
+/// What becomes of a suspended system call.
+pub enum Answer {
+    /// It returns 0, and has no effect.
+    Succeed,
+    /// It fails with `EPERM`.
+    Refuse,
+    /// The kernel carries it out, with its usual checks.
+    Run,
+}
+
+pub fn answer_call(listener: &OwnedFd, id: u64, answer: Answer) -> nix::Result<()> {
+    nix::ioctl_readwrite!(send, b'!', 1, libc::seccomp_notif_resp);
+
+    let (error, flags) = match answer {
+        Answer::Succeed => (0, 0),
+        Answer::Refuse => (-libc::EPERM, 0),
+        Answer::Run => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+    };
+    let mut response = libc::seccomp_notif_resp { id, val: 0, error, flags };
+    // SAFETY: the descriptor is open, and `response` is the struct that the request reads.
+    unsafe { send(listener.as_raw_fd(), &raw mut response) }.map(drop)
 }
 
 /// Runs `prepare` in the child, just before the program. `prepare` must not allocate or

@@ -26,4 +26,4 @@ pub use helper::serve::main as helper_main;
 pub use host::pool::{HELPER_COMMAND, Helpers};
 pub use host::running::Running;
 pub use host::sandbox::{Sandbox, probe};
-pub use spec::{ExitReport, Isolation, Mount, Program, Spec};
+pub use spec::{Change, ChangedFile, ExitReport, Isolation, Mount, Process, Program, Spec};

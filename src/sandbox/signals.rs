@@ -21,13 +21,15 @@ pub fn is_init() -> bool {
 pub struct Forwarder {
     signals: SignalsInfo<WithRawSiginfo>,
     pub has_interrupted: bool,
+    /// What SIGTERM is forwarded as.
+    pub stop_signal: i32,
 }
 
 impl Forwarder {
     pub fn new() -> io::Result<Self> {
         let signals =
             SignalsInfo::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGURG, SIGWINCH])?;
-        Ok(Self { signals, has_interrupted: false })
+        Ok(Self { signals, has_interrupted: false, stop_signal: SIGTERM })
     }
 
     /// Forwards signals to `child` until `poll`, which is called after each signal, returns a value.
@@ -51,6 +53,7 @@ impl Forwarder {
                             killpg(child, Signal::SIGINT)?;
                         }
                     }
+                    SIGTERM => super::kernel::send_signal(child, self.stop_signal)?,
                     number => {
                         kill(child, Signal::try_from(number)?)?;
                     }

@@ -7,6 +7,7 @@ use nix::sched::CpuSet;
 use serde::{Deserialize, Serialize};
 
 use super::error::SetupError;
+use crate::model::ExactPath;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {
@@ -46,7 +47,16 @@ pub enum Isolation {
     /// No network, no `/sys`, a read-only `/proc`.
     Build,
     /// The host's network and `/sys`.
-    Container,
+    Container(Process),
+}
+
+/// Who a container's programs run as, and how they are asked to stop.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub uid: u32,
+    pub gid: u32,
+    /// What the program gets in place of SIGTERM.
+    pub stop_signal: Option<i32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -118,6 +128,30 @@ pub struct ExitReport {
     pub peak_memory: u64,
     /// Whether the kernel saw an attempt to reach another machine.
     pub tried_network: bool,
+    /// What a build has asked of `chown` and `setcap`, in order. `None` if the host does not let
+    /// the sandbox record that.
+    pub changes: Option<Vec<ChangedFile>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChangedFile {
+    /// From the sandbox's root.
+    pub path: ExactPath,
+    pub change: Change,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Change {
+    /// `None` leaves an id as it is.
+    Owner { uid: Option<u32>, gid: Option<u32> },
+    /// Empty to remove them.
+    Capability(Vec<u8>),
+}
+
+impl Change {
+    pub(super) fn is_to_root(&self) -> bool {
+        matches!(self, Self::Owner { uid: None | Some(0), gid: None | Some(0) })
+    }
 }
 
 pub(super) type Report = Result<ExitReport, SetupError>;

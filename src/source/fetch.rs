@@ -19,7 +19,9 @@ pub fn fetch(
             let options = git::Options { submodules: *submodules, lfs: *lfs };
             git::fetch(sources, remote, commit, paths.as_deref(), options, task)
         }
-        Source::Oci { digest, repository } => oci::fetch(sources, repository, *digest, task),
+        Source::Oci { digest, part, repository } => {
+            oci::fetch(sources, (repository, *digest), *part, task)
+        }
         Source::Wheels { files, extras } => wheels::fetch(sources, files, extras, task),
         Source::Sdist { archive, file, .. } => wheels::fetch_sdist(sources, file, archive, task),
         Source::Recipes { tree, version } => {

@@ -12,8 +12,8 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use tokio::io::AsyncReadExt;
 
 use super::error::SourceError;
-use crate::model::TreeHash;
 use crate::model::limits::{LimitExceeded, MAX_NAME_BYTES};
+use crate::model::{Sha256, TreeHash};
 use crate::runtime::{CancelToken, Memo, ProcessGroup};
 use crate::sandbox::{Helpers, Isolation, Mount, Program, Sandbox, Spec, detach};
 use crate::store::Store;
@@ -33,6 +33,8 @@ pub struct Tools {
     certificates: Option<PathBuf>,
     /// The results of `oci::tool_image`.
     pub(super) images: Memo<&'static str, TreeHash>,
+    /// The root and the attributes of each image that this run has unpacked.
+    pub(super) unpacked_images: Memo<Sha256, (TreeHash, TreeHash)>,
 }
 
 pub(super) struct Output {
@@ -52,7 +54,7 @@ pub(super) type Tick<'a> = &'a mut dyn FnMut() -> Result<(), SourceError>;
 
 impl Tools {
     pub fn new(proxies: Vec<(OsString, OsString)>, certificates: Option<PathBuf>) -> Self {
-        Self { proxies, certificates, images: Memo::default() }
+        Self { proxies, certificates, images: Memo::default(), unpacked_images: Memo::default() }
     }
 
     /// Runs a program of the host to its end.
@@ -134,7 +136,7 @@ impl Tools {
         let spec = Spec {
             root: vec![root.folder.clone().into()],
             data_layer: store.checkouts.data_layer().map(Into::into),
-            isolation: Isolation::Container,
+            isolation: Isolation::Container(Default::default()),
             mounts,
             env,
             workdir: command.get_current_dir().unwrap_or(scratch.path()).into(),

@@ -10,7 +10,7 @@ use super::folders::checkouts::Checkouts;
 use super::folders::sharing::Sharing;
 use super::folders::writer::TreeWriter;
 use super::format;
-use super::fs::Scratch;
+use super::fs::{At, Scratch};
 use super::integrity::gc::Collector;
 use super::integrity::verify::Verifier;
 use super::layout::{self, Area};
@@ -30,7 +30,9 @@ use super::state::results::Results;
 use super::state::saved_work::SavedWork;
 use super::state::scans::Scans;
 use super::state::usage::Usage;
-use crate::model::Key;
+use crate::model::{Attributes, Key, Mode, Tree, TreeHash};
+
+const ATTRIBUTES: &str = "attributes.json";
 
 /// An open store. Whatever its parts return is safe from `gc` until the store is dropped.
 pub struct Store {
@@ -145,6 +147,24 @@ impl Store {
     /// Like `stage`, in a folder that exists. No name in that folder may be a number.
     pub fn stage_in<'s>(&'s self, scratch: &'s Scratch) -> Staging<'s> {
         Staging::new(&self.blobs, &self.trees, &self.downloads, scratch.path())
+    }
+
+    /// Stores a table of attributes as a tree, which is how a step gives one.
+    pub fn add_attributes(&self, attributes: &Attributes) -> Result<TreeHash, StoreError> {
+        let mut tree = Tree::default();
+        if attributes.is_empty() {
+            return self.trees.add(&tree);
+        }
+        let staging = self.stage()?;
+        tree.add_file(ATTRIBUTES, staging.add_bytes(&attributes.to_json(), Mode::READ_ONLY)?)?;
+        staging.commit(&tree)
+    }
+
+    pub fn attributes(&self, tree: TreeHash) -> Result<Attributes, StoreError> {
+        let Some(blob) = self.trees.get(tree)?.file(ATTRIBUTES) else {
+            return Ok(Attributes::default());
+        };
+        serde_json::from_slice(&self.blobs.read(&blob)?).at("read attributes in", self.root())
     }
 
     pub fn gc(&self) -> Collector<'_> {

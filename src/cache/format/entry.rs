@@ -165,7 +165,9 @@ impl Entry {
 
     /// The signed bytes. Other fields are checked against these by hash, or cannot change what a reader gets.
     fn message(&self, slot: Slot) -> Vec<u8> {
-        format!("rdrv cache {FORMAT}\0{}\0{}\0{}", slot.name(), self.record.key, self.record.tree)
-            .into_bytes()
+        let Record { key, tree, attributes, .. } = &self.record;
+        let mut message = format!("rdrv cache {FORMAT}\0{}\0{key}\0{tree}", slot.name());
+        message.extend(attributes.iter().map(|it| format!("\0{}", BlobHash::of(&it.to_json()))));
+        message.into_bytes()
     }
 }

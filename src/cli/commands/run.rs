@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::app::{Failure, Workspace, host};
 use crate::cli::ui::Ui;
-use crate::model::Action;
+use crate::model::{Action, ImageConfig};
 use crate::realise::Container;
 use crate::sandbox::Mount;
 
@@ -33,10 +33,16 @@ pub struct Arguments {
     /// Set a variable, or pass on the host's; may be repeated
     #[arg(long, short, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
-    /// Where the program starts [default: the working folder]
+    /// Where the program starts [default: the image's folder, or else the working folder]
     #[arg(long, short, value_name = "DIR")]
     workdir: Option<PathBuf>,
-    /// The program and its arguments [default: the image's command]
+    /// Who the program runs as [default: the image's user]
+    #[arg(long, short, value_name = "USER[:GROUP]")]
+    user: Option<String>,
+    /// The program that gets the command as its arguments; "" for none [default: the image's entrypoint]
+    #[arg(long, value_name = "PROGRAM")]
+    entrypoint: Option<OsString>,
+    /// The program and its arguments, or the entrypoint's arguments [default: the image's command]
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
 }
@@ -55,14 +61,14 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<
 
     workspace.with_work(std::slice::from_ref(&arguments.target), |work| {
         let (_, step) = work.only_target()?;
-        let (root, env, default_command) = match &work.context.graph[step].action {
-            Action::Image(image) => (image.rootfs, image.env.clone(), image.cmd.clone()),
-            _ => (step, Default::default(), vec!["/bin/sh".to_owned()]),
+        let (root, mut config) = match &work.context.graph[step].action {
+            Action::Image(image) => (image.rootfs, work.configuration(image)?),
+            _ => {
+                (step, ImageConfig { cmd: Some(vec!["/bin/sh".to_owned()]), ..Default::default() })
+            }
         };
-        let command = match arguments.command.is_empty() {
-            true => default_command.into_iter().map(OsString::from).collect(),
-            false => arguments.command.clone(),
-        };
+        config.user = arguments.user.clone().or(config.user);
+        let command = arguments.command_line(&config);
         if command.is_empty() {
             return Err(Failure::bad_input("the image has no command of its own")
                 .hint("name a program after the target"));
@@ -70,11 +76,8 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<
         let container = Container {
             root: work.make_one(root)?,
             command,
-            env: env
-                .into_iter()
-                .map(|(name, value)| (name.into(), value.into()))
-                .chain(users_env)
-                .collect(),
+            config,
+            env: users_env,
             volumes,
             working_folder: working_folder.clone(),
             workdir: arguments.workdir.clone(),
@@ -83,6 +86,21 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<
         ui.hand_over();
         Failure::unless_zero(container.run(work.store())?)
     })
+}
+
+impl Arguments {
+    /// As with Docker, another entrypoint does not get the image's command.
+    fn command_line(&self, config: &ImageConfig) -> Vec<OsString> {
+        let words =
+            |list: &Option<Vec<String>>| Vec::from_iter(list.iter().flatten().map(OsString::from));
+        let (entrypoint, default) = match &self.entrypoint {
+            Some(program) => {
+                (Vec::from_iter((!program.is_empty()).then(|| program.clone())), vec![])
+            }
+            None => (words(&config.entrypoint), words(&config.cmd)),
+        };
+        [entrypoint, if self.command.is_empty() { default } else { self.command.clone() }].concat()
+    }
 }
 
 fn volume(text: &OsStr, working_folder: &Path) -> Result<Mount, Failure> {

@@ -45,6 +45,8 @@ pub struct HostCode {
     pub versions: BTreeSet<String>,
     /// The targets of the file's embedded offload bundles.
     pub targets: Targets,
+    /// The byte range of those bundles.
+    pub bundles: Range<u64>,
     pub kpack: Option<KpackReference>,
     /// The byte range of `.rodata`.
     constants: Range<u64>,
@@ -80,7 +82,10 @@ pub fn read(file: &mut (impl Read + Seek), size: u64, start: &[u8]) -> Result<El
                 return Err(FormatError::Truncated);
             }
             match gpu_sections.kpack.is_empty() {
-                true => host.targets = offload::read(file, gpu_sections.bundles)?,
+                true => {
+                    host.targets = offload::read(file, gpu_sections.bundles.clone())?;
+                    host.bundles = gpu_sections.bundles;
+                }
                 false => {
                     host.kpack =
                         Some(kpack::unpack(part(file, gpu_sections.kpack)?, "kpack reference")?)
@@ -107,6 +112,33 @@ pub fn mentions(file: &mut (impl Read + Seek), host: &HostCode, text: &str) -> i
         }
     }
     Ok(false)
+}
+
+/// The names such as `libfoo.so.1` among a file's constants, which it may pass to `dlopen`.
+pub fn library_names(
+    file: &mut (impl Read + Seek),
+    host: &HostCode,
+) -> io::Result<BTreeSet<String>> {
+    const STRIDE: u64 = 4 << 20;
+    let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"._+-".contains(byte);
+    let (mut names, mut chunk) = (BTreeSet::new(), Vec::new());
+    for start in host.constants.clone().step_by(STRIDE as usize) {
+        chunk.clear();
+        let end = host.constants.end.min(start.saturating_add(STRIDE + MAX_NAME_LENGTH));
+        if part(file, start..end)?.read_to_end(&mut chunk)? == 0 {
+            break;
+        }
+        for at in memchr::memmem::find_iter(&chunk, b"lib") {
+            let length = chunk[at..].iter().take(255).take_while(is_name).count();
+            let name = str::from_utf8(&chunk[at..at + length]).unwrap_or_default();
+            if chunk.get(at + length) == Some(&0)
+                && (name.ends_with(".so") || name.contains(".so."))
+            {
+                names.insert(name.to_owned());
+            }
+        }
+    }
+    Ok(names)
 }
 
 fn read_tables<'a, R: ReadRef<'a>>(

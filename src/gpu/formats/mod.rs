@@ -14,7 +14,7 @@ mod symbols;
 mod target;
 
 pub use binary::{Binary, read};
-pub use elf::{HostCode, mentions};
+pub use elf::{HostCode, library_names, mentions};
 pub use error::FormatError;
 pub use kpack::{Kpack, KpackReference};
 pub use loader_cache::read_loader_cache;

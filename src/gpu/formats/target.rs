@@ -65,7 +65,7 @@ impl Target {
     }
 
     /// From a longer name, such as a bundle's `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`.
-    pub(super) fn at_end_of(name: &str) -> Option<Self> {
+    pub fn at_end_of(name: &str) -> Option<Self> {
         name[name.find("gfx").or(name.find(PORTABLE))?..].parse().ok()
     }
 

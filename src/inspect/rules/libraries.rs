@@ -53,18 +53,14 @@ pub fn check(
         {
             continue;
         }
-        for MissingLibrary { by, library, rejection } in &process.missing_libraries {
+        for missing @ MissingLibrary { by, library, rejection } in &process.missing_libraries {
             if rejection.is_none() && !loader.has_system && !(has_rocm && is_rocm(library)) {
                 findings.unchecked.insert(library.clone());
                 continue;
             }
-            let cause = match rejection {
-                Some(rejection) => format!("it needs {library}, and {rejection}"),
-                None => format!("it needs {library}, which the loader will not find"),
-            };
             let finding = Finding {
                 component: owner.map(|it| it.name.clone()),
-                ..scan.finding(&by.path, cause)
+                ..scan.finding(&by.path, missing.cause())
             };
             if owner.is_some() { &mut findings.faults } else { &mut findings.warnings }
                 .insert(finding);

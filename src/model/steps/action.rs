@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    ArchSet, ByteSize, CompilerCacheArgument, Document, Patch, PatchPattern, Selection, Source,
-    TreePath,
+    ArchSet, ByteSize, Check, Closure, CompilerCacheArgument, Document, Image, Key, LayerPart,
+    Patch, PatchPattern, Selection, Source, TreePath,
 };
 
 /// What a step does. `T` names each input: by step in a graph, by tree in a key.
@@ -34,8 +34,49 @@ pub enum Action<T> {
         /// Whether to keep the files that belong to no arch.
         shared: bool,
     },
+    Closure(Closure<T>),
+    /// Takes other arches' code out of the libraries.
+    Thin {
+        tree: T,
+        arch: ArchSet,
+    },
+    /// The attributes of what a derivation has built, or of unpacked packages.
+    Attributes {
+        tree: T,
+        /// The key of that step, since two steps may give one tree with different owners. A graph
+        /// does not know it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        step: Option<Key>,
+    },
+    /// The attributes of `selected`, which was taken from `tree`, whose own are `attributes`.
+    SelectAttributes {
+        attributes: Vec<T>,
+        selected: T,
+        /// Only needed to follow the links in the selection's `under`.
+        tree: Option<T>,
+        selection: Selection,
+    },
+    /// Works out what a layer takes from the layers below, and the attributes of its files.
+    PlanLayer {
+        below: Vec<LayerPart<T>>,
+        own: Vec<LayerPart<T>>,
+    },
     Layer {
         tree: T,
+        /// Older bundles have none, and all their files are root's.
+        #[serde(default = "Option::default", skip_serializing_if = "Option::is_none")]
+        plan: Option<T>,
+    },
+    /// Checks that a root file system knows an image's user.
+    CheckUser {
+        tree: T,
+        user: String,
+    },
+    /// Checks that a registry's image suits an image of this arch, with this many more layers.
+    CheckBase {
+        base: T,
+        arch: Option<ArchSet>,
+        layers: usize,
     },
     Check(Check<T>),
     Image(Image<T>),
@@ -80,48 +121,6 @@ pub struct Phase {
     pub script: String,
 }
 
-/// Inspecting an image's files.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Check<T> {
-    pub tree: T,
-    pub arch: Option<ArchSet>,
-    pub env: BTreeMap<String, String>,
-    pub components: BTreeMap<String, Requirement>,
-}
-
-/// What a component of an image must be able to do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Requirement {
-    /// It must load, and run on the image's arches.
-    Gpu,
-    /// It must load.
-    Cpu,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Image<T> {
-    /// Packed layers, lowest first.
-    pub layers: Vec<T>,
-    /// The same layers as one tree. Making it proves that they stack, and `rdrv run` mounts it.
-    pub rootfs: T,
-    /// The output of its check.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub report: Option<T>,
-    /// Other steps that have to succeed.
-    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
-    pub checks: Vec<T>,
-    pub arch: Option<ArchSet>,
-    pub env: BTreeMap<String, String>,
-    pub labels: BTreeMap<String, String>,
-    pub cmd: Vec<String>,
-    /// The first tag names the image in its OCI layout. The default is `latest`.
-    pub tags: Vec<String>,
-    /// Lines for the summary.
-    #[serde(skip)]
-    pub notes: Vec<String>,
-}
-
 impl<T> Derivation<T> {
     /// The trees that are mounted in its sandbox.
     pub fn mounted(&self) -> impl Iterator<Item = &T> {
@@ -131,12 +130,6 @@ impl<T> Derivation<T> {
     /// Whether the recipe marks this as a large build.
     pub fn is_long(&self) -> bool {
         self.is_resumable || self.memory_per_job.is_some()
-    }
-}
-
-impl<T> Image<T> {
-    pub fn tag(&self) -> &str {
-        self.tags.first().map_or("latest", String::as_str)
     }
 }
 
@@ -152,7 +145,14 @@ impl<T> Action<T> {
             | Self::Stack { .. }
             | Self::Select { .. }
             | Self::ForArch { .. }
+            | Self::Closure(_)
+            | Self::Thin { .. }
+            | Self::Attributes { .. }
+            | Self::SelectAttributes { .. }
+            | Self::PlanLayer { .. }
             | Self::Layer { .. }
+            | Self::CheckUser { .. }
+            | Self::CheckBase { .. }
             | Self::Check(_)
             | Self::Image(_) => 1,
         }
@@ -160,6 +160,10 @@ impl<T> Action<T> {
 
     pub fn is_source(&self) -> bool {
         matches!(self, Self::Source(_))
+    }
+
+    pub fn is_check(&self) -> bool {
+        matches!(self, Self::Check(_) | Self::CheckUser { .. } | Self::CheckBase { .. })
     }
 
     pub fn is_resumable(&self) -> bool {
@@ -187,7 +191,7 @@ impl<T> Action<T> {
             Self::UnpackDebs { debs } => Action::UnpackDebs { debs: rename(debs)? },
             Self::Derivation(build) => Action::Derivation(Derivation {
                 base: rename_all(&build.base)?,
-                src: build.src.as_ref().map_or(Some(None), |it| rename(it).map(Some))?,
+                src: try_map_optional(&build.src, &mut rename)?,
                 patches: build.patches.clone(),
                 inputs: build
                     .inputs
@@ -218,9 +222,47 @@ impl<T> Action<T> {
             Self::ForArch { tree, arch, shared } => {
                 Action::ForArch { tree: rename(tree)?, arch: arch.clone(), shared: *shared }
             }
-            Self::Layer { tree } => Action::Layer { tree: rename(tree)? },
+            Self::Closure(closure) => Action::Closure(Closure {
+                system: rename(&closure.system)?,
+                apps: rename(&closure.apps)?,
+                keep: closure.keep.clone(),
+                programs: closure.programs.clone(),
+                env: closure.env.clone(),
+            }),
+            Self::Thin { tree, arch } => Action::Thin { tree: rename(tree)?, arch: arch.clone() },
+            Self::Attributes { tree, step } => {
+                Action::Attributes { tree: rename(tree)?, step: *step }
+            }
+            Self::SelectAttributes { attributes, selected, tree, selection } => {
+                Action::SelectAttributes {
+                    attributes: rename_all(attributes)?,
+                    selected: rename(selected)?,
+                    tree: try_map_optional(tree, &mut rename)?,
+                    selection: selection.clone(),
+                }
+            }
+            Self::PlanLayer { below, own } => {
+                let mut rename_part = |part: &'a LayerPart<T>| {
+                    let attributes = part.attributes.iter().map(&mut rename).collect::<Option<_>>();
+                    Some(LayerPart { attributes: attributes?, tree: rename(&part.tree)? })
+                };
+                Action::PlanLayer {
+                    below: below.iter().map(&mut rename_part).collect::<Option<_>>()?,
+                    own: own.iter().map(&mut rename_part).collect::<Option<_>>()?,
+                }
+            }
+            Self::Layer { tree, plan } => {
+                Action::Layer { tree: rename(tree)?, plan: try_map_optional(plan, &mut rename)? }
+            }
+            Self::CheckUser { tree, user } => {
+                Action::CheckUser { tree: rename(tree)?, user: user.clone() }
+            }
+            Self::CheckBase { base, arch, layers } => {
+                Action::CheckBase { base: rename(base)?, arch: arch.clone(), layers: *layers }
+            }
             Self::Check(check) => Action::Check(Check {
                 tree: rename(&check.tree)?,
+                base: try_map_optional(&check.base, &mut rename)?,
                 arch: check.arch.clone(),
                 env: check.env.clone(),
                 components: check.components.clone(),
@@ -229,11 +271,10 @@ impl<T> Action<T> {
                 layers: rename_all(&image.layers)?,
                 checks: rename_all(&image.checks)?,
                 rootfs: rename(&image.rootfs)?,
-                report: image.report.as_ref().map_or(Some(None), |it| rename(it).map(Some))?,
+                base: try_map_optional(&image.base, &mut rename)?,
+                report: try_map_optional(&image.report, &mut rename)?,
                 arch: image.arch.clone(),
-                env: image.env.clone(),
-                labels: image.labels.clone(),
-                cmd: image.cmd.clone(),
+                config: image.config.clone(),
                 tags: image.tags.clone(),
                 notes: image.notes.clone(),
             }),
@@ -256,14 +297,41 @@ impl<T> Action<T> {
             Self::UnpackDebs { debs: tree }
             | Self::Select { tree, .. }
             | Self::ForArch { tree, .. }
-            | Self::Layer { tree }
-            | Self::Check(Check { tree, .. }) => vec![tree],
+            | Self::Thin { tree, .. }
+            | Self::Attributes { tree, .. }
+            | Self::CheckUser { tree, .. }
+            | Self::CheckBase { base: tree, .. } => vec![tree],
+            Self::Closure(closure) => vec![&closure.system, &closure.apps],
+            Self::SelectAttributes { attributes, selected, tree, .. } => {
+                attributes.iter().chain([selected]).chain(tree).collect()
+            }
+            Self::PlanLayer { below, own } => {
+                let parts = below.iter().chain(own);
+                parts.flat_map(|part| part.attributes.iter().chain([&part.tree])).collect()
+            }
+            Self::Layer { tree, plan: more } | Self::Check(Check { tree, base: more, .. }) => {
+                std::iter::once(tree).chain(more).collect()
+            }
             Self::Image(image) => {
                 let checks = image.report.iter().chain(&image.checks);
-                image.layers.iter().chain([&image.rootfs]).chain(checks).collect()
+                image
+                    .layers
+                    .iter()
+                    .chain([&image.rootfs])
+                    .chain(checks)
+                    .chain(&image.base)
+                    .collect()
             }
         }
     }
+}
+
+/// `None` if there is an input and `rename` fails for it.
+fn try_map_optional<'a, T, U>(
+    input: &'a Option<T>,
+    rename: impl FnOnce(&'a T) -> Option<U>,
+) -> Option<Option<U>> {
+    input.as_ref().map_or(Some(None), |it| rename(it).map(Some))
 }
 
 impl<T: Serialize> Action<T> {

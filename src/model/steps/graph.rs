@@ -88,7 +88,11 @@ impl Graph {
     /// a derivation only the hash of its compiler cache's toolchain.
     pub fn file_inputs(&self, id: StepId) -> Vec<StepId> {
         match &self[id].action {
-            Action::Image(image) => image.layers.iter().chain(&image.report).copied().collect(),
+            Action::Image(image) => {
+                image.layers.iter().chain(&image.report).chain(&image.base).copied().collect()
+            }
+            // They are in the record of its input.
+            Action::Attributes { .. } => Vec::new(),
             Action::Derivation(build) => {
                 BTreeSet::from_iter(build.mounted()).into_iter().copied().collect()
             }

@@ -4,6 +4,7 @@ pub mod action;
 pub mod compiler_cache;
 pub mod document;
 pub mod graph;
+pub mod image;
 pub mod logins;
 pub mod patch;
 pub mod privacy;

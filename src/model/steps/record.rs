@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Document, Key, TreeHash};
+use crate::model::{Attributes, Document, Key, TreeHash};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -18,6 +18,9 @@ pub struct Record {
     /// See [`Record::REVISION`].
     #[serde(default)]
     pub revision: u32,
+    /// Those of a derivation's files. A capture without them was built before they were recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attributes: Option<Attributes>,
 }
 
 impl Record {
@@ -26,7 +29,15 @@ impl Record {
     pub const REVISION: u32 = 1;
 
     pub fn new(name: String, document: Document, tree: TreeHash, cost: Cost) -> Self {
-        Self { name, key: document.key(), tree, document, cost, revision: Self::REVISION }
+        Self {
+            name,
+            key: document.key(),
+            tree,
+            document,
+            cost,
+            revision: Self::REVISION,
+            attributes: None,
+        }
     }
 
     /// Whether it holds recipes that some rdrv has shipped, which nothing could fetch again.

@@ -48,6 +48,8 @@ pub enum Source {
     Oci {
         /// Of the manifest for linux/amd64.
         digest: Sha256,
+        #[serde(skip_serializing_if = "OciPart::is_root")]
+        part: OciPart,
         #[serde(skip)]
         repository: String,
     },
@@ -78,6 +80,24 @@ pub enum Source {
         document: Document,
         tree: TreeHash,
     },
+}
+
+/// What is taken from a registry's image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OciPart {
+    /// Its root file system.
+    Root,
+    /// The attributes of that.
+    Attributes,
+    /// Its manifest, configuration and layers, as they are.
+    Blobs,
+}
+
+impl OciPart {
+    fn is_root(&self) -> bool {
+        *self == Self::Root
+    }
 }
 
 /// A file or folder of the project, as it was when the recipes were evaluated.

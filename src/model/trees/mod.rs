@@ -1,5 +1,6 @@
 //! Trees of files, and the operations that make a tree from other trees.
 
+pub mod attributes;
 pub mod entry;
 mod manifest;
 pub mod path;

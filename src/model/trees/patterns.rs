@@ -42,7 +42,7 @@ impl Patterns {
         })
     }
 
-    pub(super) fn first_unmatched<'a>(
+    pub fn first_unmatched<'a>(
         &self,
         paths: impl Iterator<Item = &'a TreePath>,
     ) -> Option<&String> {

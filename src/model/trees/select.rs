@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::entry::Entries;
-use crate::model::{Diagnostic, Entry, Mode, Patterns, Tree, TreeError, TreePath};
+use crate::model::{Attributes, Diagnostic, Entry, Mode, Patterns, Tree, TreeError, TreePath};
 
 /// The arguments of `select`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -57,6 +57,28 @@ impl Selection {
         let folders = into.ancestors().chain([into.clone()]).filter(|path| !path.is_root());
         moved.entries.extend(folders.map(|path| (path, Entry::Folder(Mode::FOLDER))));
         Ok(moved)
+    }
+
+    /// The attributes of `selected`, which `apply` made from `tree`. That is only read to follow
+    /// the links in `under`.
+    pub fn apply_to_attributes(
+        &self,
+        tables: &[Attributes],
+        tree: &Tree,
+        selected: &Tree,
+    ) -> Attributes {
+        let folder = tree.resolve(&self.under).unwrap_or_else(|| self.under.clone());
+        let new_path = |old: &TreePath| {
+            let path = old.strip_prefix(&folder)?;
+            // A capture's table also names files of its base.
+            let is_named = self.paths.as_ref().is_none_or(|it| it.matches(&path))
+                && !self.exclude.matches(&path);
+            let new = self.into.join(path.as_bytes()).ok().filter(|it| !it.is_root())?;
+            (is_named || selected.get(&new).is_some()).then_some(new)
+        };
+        let mut attributes = Attributes::default();
+        tables.iter().for_each(|table| attributes.overlay(table, new_path));
+        attributes
     }
 }
 

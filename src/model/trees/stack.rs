@@ -28,10 +28,6 @@ impl Diagnostic for StackError {
     }
 }
 
-fn replaced_at<'t>(tree: &'t Tree, path: &TreePath) -> Option<&'t Entry> {
-    tree.replaced.as_ref()?.get(path)
-}
-
 /// The paths that `tree` deletes or holds.
 fn touched(tree: &Tree) -> impl Iterator<Item = &TreePath> {
     tree.deletions().chain(tree.entries.keys())
@@ -73,7 +69,7 @@ fn check_conflicts(
     capture_at: &HashMap<&TreePath, usize>,
 ) -> Result<(), StackError> {
     let check_seen = |path: &TreePath, current: Option<&Entry>| match capture_at.get(path) {
-        Some(&first) if tree.replaced.is_some() && replaced_at(tree, path) != current => {
+        Some(&first) if tree.replaced.is_some() && tree.replaced_at(path) != current => {
             Err(StackError::Conflict { path: path.clone(), first, second: number })
         }
         _ => Ok(()),
@@ -84,7 +80,7 @@ fn check_conflicts(
             _ if current == new => {}
             (Some(Entry::Folder(_)), Some(Entry::Folder(_))) => check_seen(path, current)?,
             (Some(Entry::Symlink(target)), Some(Entry::Folder(_)))
-                if replaced_at(tree, path) != current =>
+                if tree.replaced_at(path) != current =>
             {
                 let target = String::from_utf8_lossy(target).into_owned();
                 let path = path.clone();
@@ -104,7 +100,7 @@ fn first_replaced(trees: &[Tree]) -> Entries {
     let mut first = BTreeMap::new();
     for tree in trees {
         for path in touched(tree) {
-            first.entry(path).or_insert(replaced_at(tree, path));
+            first.entry(path).or_insert(tree.replaced_at(path));
         }
     }
     first.into_iter().filter_map(|(path, old)| Some((path.clone(), old?.clone()))).collect()

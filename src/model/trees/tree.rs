@@ -199,6 +199,20 @@ impl Tree {
         Tree { entries, replaced }
     }
 
+    pub fn is_capture(&self) -> bool {
+        self.replaced.is_some()
+    }
+
+    /// What a capture found at `path` before it ran.
+    pub fn replaced_at(&self, path: &TreePath) -> Option<&Entry> {
+        self.replaced.as_ref()?.get(path)
+    }
+
+    /// Makes this a capture that deletes `path`, which it must not hold.
+    pub fn add_deletion(&mut self, path: TreePath) {
+        self.replaced.get_or_insert_default().entry(path).or_insert(Entry::Folder(Mode::FOLDER));
+    }
+
     pub fn deletions(&self) -> impl Iterator<Item = &TreePath> {
         self.replaced.iter().flat_map(Entries::keys).filter(|path| self.get(path).is_none())
     }

@@ -14,7 +14,9 @@ use super::memory::{MemoryMeter, MemoryTracker};
 use super::monitor::{BuildEnd, Monitor, Services, StopReason, grace_period, size_of};
 use super::output::take_output;
 use super::root::{Root, Roots};
-use crate::model::{Action, Activity, Compiles, Cost, Derivation, Graph, StepId, TreeHash};
+use crate::model::{
+    Action, Activity, Attributes, Compiles, Cost, Derivation, Graph, StepId, TreeHash,
+};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::realise::job::Job;
@@ -31,8 +33,12 @@ const MIN_FREE_DISK: u64 = 1 << 20;
 const EARLY_AUDIT: Duration = Duration::from_secs(1);
 
 pub enum Built {
-    Output(TreeHash, Cost),
-    Stopped { reason: StopReason, is_saved: bool },
+    /// With the attributes that its record keeps.
+    Output(TreeHash, Option<Attributes>, Cost),
+    Stopped {
+        reason: StopReason,
+        is_saved: bool,
+    },
 }
 
 /// What the builds of one run share.
@@ -150,12 +156,20 @@ impl Builder {
                 kept_dirs.keep(&attempt, phases, ALL_FOLDERS)?;
                 Ok(Built::Stopped { reason: StopReason::Until, is_saved: true })
             }
-            BuildEnd::Ended(ExitReport { status: 0, .. }) => {
-                let tree = take_output(context, name, &attempt, derivation.capture.as_ref());
+            BuildEnd::Ended(ExitReport { status: 0, changes, .. }) => {
+                if changes.is_none() && derivation.capture.is_some() {
+                    context.reporter.warn(&format!(
+                        "the owners and capabilities that `{name}` sets are lost: this host refuses rdrv a seccomp listener"
+                    ));
+                }
+                let changes = SavedWork::of(context, job).all_changes(&attempt, changes)?;
+                let taken =
+                    take_output(context, name, &attempt, derivation.capture.as_ref(), &changes);
                 if derivation.is_incremental {
                     kept_dirs.keep(&attempt, derivation.run.len(), BUILD_FOLDERS)?;
                 }
-                let output = Built::Output(tree.inspect(|_| task.done())?, cost());
+                let (tree, attributes) = taken.inspect(|_| task.done())?;
+                let output = Built::Output(tree, attributes, cost());
                 if derivation.is_long() {
                     // At once, since the next step may need the room. A signal must not end the
                     // process meanwhile, as the record is not written yet.
@@ -192,7 +206,7 @@ impl Builder {
             }
             BuildEnd::Interrupted(ending, reason, saving) => {
                 let progress = Progress { phase: before.phase + ending.program, cost: cost() };
-                let saved = SavedWork::of(context, job).save(&attempt, progress)?;
+                let saved = SavedWork::of(context, job).save(&attempt, progress, ending.changes)?;
                 self.advanced.locked().extend((!saved.is_unchanged).then_some(job.id));
                 saving.done();
                 drop((task, saving));

@@ -1,5 +1,6 @@
 //! Running one derivation in its sandbox.
 
+mod attributes;
 mod build_dir;
 mod builder;
 mod bytecode;

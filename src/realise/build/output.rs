@@ -1,20 +1,23 @@
 //! Turning what a finished build has left on disk into its output.
 
 use super::build_dir::Attempt;
-use super::bytecode;
 use super::root::MOUNT_POINTS;
-use crate::model::{TreeHash, TreePath};
+use super::{attributes, bytecode};
+use crate::model::{Attributes, TreeHash, TreePath};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
+use crate::sandbox::ChangedFile;
 use crate::store::Scanned;
 
-/// Moves the output of the step `name` into the store.
+/// Moves the output of the step `name` into the store. A capture always has attributes, so that
+/// its record shows that they were looked for.
 pub fn take_output(
     context: &Context<'_>,
     name: &str,
     Attempt { build_dir, sandbox, .. }: &Attempt,
     capture: Option<&TreePath>,
-) -> Result<TreeHash, StepError> {
+    changes: &[ChangedFile],
+) -> Result<(TreeHash, Option<Attributes>), StepError> {
     let store = context.sources.store;
     let staging = store.stage_in(&build_dir.folders);
     let adopt = |mut scanned: Scanned, folder: &TreePath| {
@@ -24,11 +27,14 @@ pub fn take_output(
                 "`{name}` left the pipe or socket `/{path}`, which is no part of its output"
             ));
         }
-        scanned.into_tree(&staging, folder)
+        let on_disk = std::mem::take(&mut scanned.attributes);
+        scanned.into_tree(&staging, folder).map(|tree| (tree, on_disk))
     };
     let Some(named) = capture else {
-        let tree = adopt(Scanned::folder(&build_dir.folders.join("out"))?, &TreePath::root())?;
-        return Ok(staging.commit(&tree)?);
+        let (tree, on_disk) =
+            adopt(Scanned::folder(&build_dir.folders.join("out"))?, &TreePath::root())?;
+        let attributes = attributes::of_folder(on_disk, changes, &tree);
+        return Ok((staging.commit(&tree)?, Some(attributes).filter(|it| !it.is_empty())));
     };
 
     let before = store.trees.get(build_dir.base)?;
@@ -39,9 +45,10 @@ pub fn take_output(
     // An install often makes `/opt/rocm` a link to the real folder: both are its output.
     let resolved = scanned.tree.resolve_with_links(named).filter(|(it, _)| !is_mounted(it));
     let (folder, links) = resolved.ok_or_else(|| StepError::Uncapturable(named.clone()))?;
-    let mut after = adopt(scanned, &folder)?;
+    let (mut after, on_disk) = adopt(scanned, &folder)?;
     bytecode::drop_outdated(store, &before, &mut after);
     let is_captured =
         |path: &TreePath| links.iter().chain([&folder]).any(|it| path.starts_with(it));
-    Ok(staging.commit(&after.changes_since(&before, is_captured))?)
+    let attributes = attributes::of_capture(on_disk, changes, (&before, &after), is_captured);
+    Ok((staging.commit(&after.changes_since(&before, is_captured))?, Some(attributes)))
 }

@@ -9,10 +9,12 @@ use crate::realise::build::{Attempt, Progress, Resumed};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::realise::job::Job;
+use crate::sandbox::ChangedFile;
 use crate::store::StoreError;
 use crate::store::fs::At;
 
 const PROGRESS: &str = "progress.json";
+const CHANGES: &str = "changes.json";
 const LOG: &str = "log";
 
 pub struct Saved {
@@ -34,8 +36,9 @@ impl<'a> SavedWork<'a> {
 
     pub fn save(
         &self,
-        Attempt { build_dir, sandbox, resumed }: &Attempt,
+        attempt @ Attempt { build_dir, sandbox, resumed }: &Attempt,
         progress: Progress,
+        changes: Option<Vec<ChangedFile>>,
     ) -> Result<Saved, StoreError> {
         let Self { context, job } = *self;
         let (store, log) = (context.sources.store, context.sources.store.log_path(job.key));
@@ -49,11 +52,31 @@ impl<'a> SavedWork<'a> {
         };
         let json = serde_json::to_vec(&progress).at("write in", store.root())?;
         tree.add_file(PROGRESS, staging.add_bytes(&json, Mode::FILE)?)?;
+        if let changes @ [_, ..] = &self.all_changes(attempt, changes)?[..] {
+            let json = serde_json::to_vec(changes).at("write in", store.root())?;
+            tree.add_file(CHANGES, staging.add_bytes(&json, Mode::FILE)?)?;
+        }
         let copy = staging.fresh_path();
         std::fs::copy(&log, &copy).at("copy", &log)?;
         tree.add_file(LOG, staging.adopt(copy, Mode::FILE)?)?;
         let saved = context.record(job, staging.commit(&tree)?, progress.cost);
         store.saved_work.add(&saved).map(|()| Saved { record: saved, is_unchanged })
+    }
+
+    /// The owners and capabilities that the attempts before this one have set, and then its `own`.
+    pub fn all_changes(
+        &self,
+        attempt: &Attempt,
+        own: Option<Vec<ChangedFile>>,
+    ) -> Result<Vec<ChangedFile>, StoreError> {
+        let store = self.context.sources.store;
+        let saved = attempt.resumed.map(|it| store.trees.get(it.tree)).transpose()?;
+        let earlier: Vec<_> = match saved.and_then(|it| it.file(CHANGES)) {
+            Some(blob) => serde_json::from_slice(&store.blobs.read(&blob)?)
+                .map_err(|_| StoreError::MalformedWork)?,
+            None => Vec::new(),
+        };
+        Ok(earlier.into_iter().chain(own.into_iter().flatten()).collect())
     }
 
     pub fn push(&self, saved: &Record) {

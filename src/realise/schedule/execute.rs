@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 
 use super::availability::predates_lfsconfig;
 use super::budget::Grant;
-use crate::model::{Action, Activity, Cost, Key, Outcome, Record, Task, TreeHash};
+use crate::image::{Base, User};
+use crate::model::{Action, Activity, Cost, Key, Outcome, Record, Task, Tree, TreeHash};
 use crate::realise::build::{Builder, Built, MemoryTracker, StopReason, stack};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::realise::history;
-use crate::realise::job::Job;
+use crate::realise::job::{Job, Product};
 use crate::runtime::CancelToken;
 use crate::source::debian;
 use crate::store::StepLock;
@@ -64,8 +65,11 @@ pub fn execute<'a>(
     }
 
     history::record_attempt(context, job)?;
-    let (tree, cost) = match make(context, builder, job, grant, tracker)? {
-        Built::Output(tree, cost) => (tree, cost),
+    let (tree, attributes, cost) = match make(context, builder, job, grant, tracker)? {
+        Built::Output(_, attributes, cost) if matches!(job.product, Product::AttributesOf(_)) => {
+            (store.add_attributes(&attributes.unwrap_or_default())?, None, cost)
+        }
+        Built::Output(tree, attributes, cost) => (tree, attributes, cost),
         Built::Stopped { reason, is_saved } => return Ok(Executed::Stopped { reason, is_saved }),
     };
     let cost = Cost { bytes: Some(store.trees.get(tree)?.size()), ..cost };
@@ -73,7 +77,8 @@ pub fn execute<'a>(
     // If another machine has pushed a different tree meanwhile, use that: others build on it.
     let pushed_by_other =
         substitute(context, job, pushed_meanwhile().filter(|&other| other != tree))?;
-    let record = pushed_by_other.unwrap_or_else(|| context.record(job, tree, cost));
+    let record =
+        pushed_by_other.unwrap_or_else(|| Record { attributes, ..context.record(job, tree, cost) });
     Ok(Executed::Made { record, lock, outcome })
 }
 
@@ -115,15 +120,22 @@ pub fn make(
     }
     let activity = match job.action {
         Action::Source(_) => Activity::Fetch,
-        Action::Check(_) => Activity::Check,
+        _ if job.action.is_check() => Activity::Check,
         _ => Activity::Assemble,
     };
     let (task, started) =
         (context.reporter.begin(activity, &context.graph[job.id].name), Instant::now());
-    let tree = make_without_sandbox(context, job, &*task)?;
+    let store = context.sources.store;
+    let (tree, attributes) = match (&job.product, &job.action) {
+        (Product::KnownAttributes(attributes), _) => (store.add_attributes(attributes)?, None),
+        (_, Action::UnpackDebs { debs }) => {
+            debian::unpack(store, *debs, &*task).map(|(tree, it)| (tree, Some(it)))?
+        }
+        _ => (make_without_sandbox(context, job, &*task)?, None),
+    };
     task.done();
     let milliseconds = started.elapsed().as_millis() as u64;
-    Ok(Built::Output(tree, Cost { milliseconds, ..Cost::default() }))
+    Ok(Built::Output(tree, attributes, Cost { milliseconds, ..Cost::default() }))
 }
 
 fn make_without_sandbox(
@@ -133,12 +145,13 @@ fn make_without_sandbox(
 ) -> Result<TreeHash, StepError> {
     let store = context.sources.store;
     Ok(match &job.action {
-        Action::Derivation(_) => unreachable!("a derivation is always granted jobs"),
+        Action::Derivation(_) | Action::UnpackDebs { .. } | Action::Attributes { .. } => {
+            unreachable!("`make` handles the steps that give attributes")
+        }
         Action::Source(source) => {
             let logins = &context.graph[job.id].logins;
             context.sources.with_logins(logins, |it| crate::source::fetch(it, source, task))?
         }
-        Action::UnpackDebs { debs } => debian::unpack(store, *debs, task)?,
         Action::Stack { trees } => stack(store, trees)?,
         Action::Select { tree, selection } => {
             store.trees.add(&selection.apply(&store.trees.get(*tree)?)?)?
@@ -146,8 +159,28 @@ fn make_without_sandbox(
         Action::ForArch { tree, arch, shared } => {
             store.trees.add(&gpu::for_arch(&store.trees.get(*tree)?, arch.as_ref(), *shared))?
         }
-        Action::Layer { tree } => image::pack_layer(store, *tree, task)?,
-        Action::Check(check) => inspect::check(store, check, task)??,
+        Action::Closure(closure) => inspect::runtime_closure(store, closure, task)?,
+        Action::Thin { tree, arch } => image::thin(store, *tree, arch, task)?,
+        Action::SelectAttributes { attributes, selected, tree, selection } => {
+            let tables = attributes.iter().map(|&it| store.attributes(it));
+            let tables = tables.collect::<Result<Vec<_>, _>>()?;
+            let tree = tree.map(|it| store.trees.get(it)).transpose()?.unwrap_or_default();
+            let selected = store.trees.get(*selected)?;
+            store.add_attributes(&selection.apply_to_attributes(&tables, &tree, &selected))?
+        }
+        Action::PlanLayer { below, own } => image::plan_layer(store, below, own)?,
+        Action::Layer { tree, plan } => image::pack_layer(store, *tree, *plan, task)?,
+        Action::CheckUser { tree, user } => {
+            User::look_up(store, &store.trees.get(*tree)?, user)?;
+            store.trees.add(&Tree::default())?
+        }
+        Action::CheckBase { base, arch, layers } => {
+            Base::open(store, Some(*base))?.check_fit(arch.as_ref(), *layers)?;
+            store.trees.add(&Tree::default())?
+        }
+        Action::Check(check) => {
+            inspect::check(store, &Base::open(store, check.base)?.complete(check), task)??
+        }
         Action::Image(image) => image::assemble(store, image)?,
     })
 }

@@ -1,5 +1,6 @@
 //! Deciding which steps have to run, and running them in order within the limits.
 
+mod attributes;
 mod availability;
 mod budget;
 mod estimate;

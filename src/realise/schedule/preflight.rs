@@ -15,8 +15,7 @@ pub fn early_checks(graph: &Graph, steps: &[StepId]) -> BTreeSet<StepId> {
             late.insert(id);
         }
     }
-    let is_early =
-        |id: &StepId| matches!(graph[*id].action, Action::Check(_)) && !late.contains(id);
+    let is_early = |id: &StepId| graph[*id].action.is_check() && !late.contains(id);
     steps.iter().copied().filter(is_early).collect()
 }
 

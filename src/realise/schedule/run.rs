@@ -5,6 +5,7 @@ use std::sync::mpsc;
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
+use super::attributes;
 use super::availability::{Availability, Prefer};
 use super::estimate::{Estimate, demand_after_overrun, demand_after_resuming, estimates};
 use super::execute::{Executed, execute};
@@ -185,6 +186,13 @@ impl<'env> Run<'_, 'env> {
             }
             (None, Availability::Project(tree)) => scheduler.offer(job, tree),
             (None, Availability::Missing) => {
+                let job = match scheduler.origin_of_attributes(job.id) {
+                    Some(origin) => {
+                        let made = self.attempted.get(&origin.key).and_then(|it| it.as_ref().ok());
+                        attributes::plan(self.context, job, origin, made)?
+                    }
+                    None => job,
+                };
                 let demand = self.demand(scheduler, &job)?;
                 scheduler.require(Job { demand, ..job });
             }

@@ -14,7 +14,7 @@ use super::estimate::MINUTE;
 use super::preflight;
 use super::walk::Walk;
 use crate::model::{Action, Cost, Graph, Key, Outcome, Record, StepId, TreeHash};
-use crate::realise::job::Job;
+use crate::realise::job::{Job, Product};
 use crate::realise::resources::{Demand, Limits, Share};
 
 /// A build counts as short beside one that takes this many times as long.
@@ -144,7 +144,8 @@ impl<'a> Scheduler<'a> {
 
     /// For a job that has to run for its tree to be known.
     pub fn require(&mut self, job: Job) {
-        let (id, materials) = (job.id, self.graph.file_inputs(job.id));
+        let reader = if let Product::AttributesOf(origin) = job.product { origin } else { job.id };
+        let (id, materials) = (job.id, self.graph.file_inputs(reader));
         materials.iter().for_each(|&input| self.want(input));
         let is_missing = |input: &StepId| {
             !matches!(self.nodes[input].state, State::Ended(StepResult { tree: Some(_), .. }))
@@ -263,6 +264,12 @@ impl<'a> Scheduler<'a> {
 
     pub fn is_running(&self) -> bool {
         !self.running_keys.is_empty()
+    }
+
+    /// The job of the step whose attributes `id` asks for.
+    pub fn origin_of_attributes(&self, id: StepId) -> Option<Job> {
+        let Action::Attributes { tree: origin, .. } = self.graph[id].action else { return None };
+        self.walk.job(origin)
     }
 
     pub fn known(&self, id: StepId) -> Option<(Key, TreeHash)> {

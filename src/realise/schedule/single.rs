@@ -21,9 +21,9 @@ pub fn rebuild(
 ) -> Result<Record, StepError> {
     let job = Job::new(id, Action::Derivation(derivation.clone()));
     match run_single(context, builder, id, derivation, None)? {
-        Built::Output(tree, cost) => {
+        Built::Output(tree, attributes, cost) => {
             let bytes = Some(context.sources.store.trees.get(tree)?.size());
-            Ok(context.record(&job, tree, Cost { bytes, ..cost }))
+            Ok(Record { attributes, ..context.record(&job, tree, Cost { bytes, ..cost }) })
         }
         Built::Stopped { .. } => Err(Cancelled.into()),
     }

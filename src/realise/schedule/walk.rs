@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Graph, Key, StepId, TreeHash};
+use crate::model::{Action, Graph, Key, StepId, TreeHash};
 use crate::realise::job::Job;
 
 pub struct Walk<'a> {
@@ -35,12 +35,22 @@ impl<'a> Walk<'a> {
     /// The steps whose keys have become known since the last call.
     pub fn take_jobs(&mut self) -> Vec<Job> {
         let unblocked = std::mem::take(&mut self.unblocked);
-        let job = |id| Some(Job::new(id, self.graph[id].action.try_map(|&it| self.tree(it))?));
-        let jobs = Vec::from_iter(unblocked.into_iter().filter_map(job));
+        let jobs = Vec::from_iter(unblocked.into_iter().filter_map(|id| self.job(id)));
         for job in &jobs {
             self.nodes.entry(job.id).and_modify(|node| node.key = Some(job.key));
         }
         jobs
+    }
+
+    /// `None` until the trees of its inputs are known.
+    pub fn job(&self, id: StepId) -> Option<Job> {
+        let action = match self.graph[id].action {
+            Action::Attributes { tree: origin, .. } => {
+                Action::Attributes { tree: self.tree(origin)?, step: self.key(origin) }
+            }
+            ref action => action.try_map(|&it| self.tree(it))?,
+        };
+        Some(Job::new(id, action))
     }
 
     /// Only the first tree that is reported for a step counts.

@@ -138,7 +138,13 @@ impl<'a> Call<'a> {
     ) -> TreeValue {
         let holds_text = matches!(
             action,
-            Action::Derivation(_) | Action::Select { .. } | Action::Check(_) | Action::Image(_)
+            Action::Derivation(_)
+                | Action::Select { .. }
+                | Action::SelectAttributes { .. }
+                | Action::Closure(_)
+                | Action::Check(_)
+                | Action::CheckUser { .. }
+                | Action::Image(_)
         );
         let privacy = Privacy { secret: self.after_reading().filter(|_| holds_text), is_public };
         self.add_as(stem, arch, Kind::Action(Box::new(action)), privacy)
@@ -165,17 +171,46 @@ impl<'a> Call<'a> {
         self.make(stem, arch, action)
     }
 
+    /// `None` for a source.
+    pub fn action(&self, id: PendingId) -> Option<Action<PendingId>> {
+        match &self.context.pending.borrow()[id].kind {
+            Kind::Action(action) => Some((**action).clone()),
+            _ => None,
+        }
+    }
+
+    /// Where a root file system is expected, an image stands for its own.
+    pub fn root_of(&self, tree: PendingId) -> PendingId {
+        match &self.context.pending.borrow()[tree].kind {
+            Kind::Action(action) if let Action::Image(image) = &**action => image.rootfs,
+            _ => tree,
+        }
+    }
+
+    /// The trees that `tree` is stacked from, lowest first. None of them is a stack.
+    pub fn parts_of(&self, tree: PendingId) -> Result<Vec<PendingId>, InputError> {
+        let mut parts = vec![tree];
+        loop {
+            match self.with_stacks_opened(&parts)? {
+                opened if opened == parts => return Ok(parts),
+                opened => parts = opened,
+            }
+        }
+    }
+
     /// Replaces each nested stack by its parts, so that every capture is checked against every other.
     pub fn flattened(&self, trees: Vec<PendingId>) -> Result<Vec<PendingId>, InputError> {
-        if trees.len() == 1 {
-            return Ok(trees);
-        }
+        let trees = Vec::from_iter(trees.into_iter().map(|it| self.root_of(it)));
+        if trees.len() == 1 { Ok(trees) } else { self.with_stacks_opened(&trees) }
+    }
+
+    fn with_stacks_opened(&self, trees: &[PendingId]) -> Result<Vec<PendingId>, InputError> {
         let pending = self.context.pending.borrow();
         let parts = |tree: PendingId| match &pending[tree].kind {
             Kind::Action(action) if let Action::Stack { trees } = &**action => trees.clone(),
             _ => vec![tree],
         };
-        let trees: Vec<_> = trees.into_iter().flat_map(parts).collect();
+        let trees: Vec<_> = trees.iter().copied().flat_map(parts).collect();
         if (1..=MAX_STACKED).contains(&trees.len()) {
             return Ok(trees);
         }

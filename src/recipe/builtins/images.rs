@@ -1,15 +1,22 @@
-//! `image` and `inspect`.
+//! `image`, `inspect`, and the functions that make an image slim.
 
 use std::collections::BTreeMap;
 
+use either::Either;
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
 use starlark::values::none::NoneOr;
 
 use super::call::Call;
+use super::image_settings as settings;
+use super::layers::{Layers, part_of_oci};
+use super::users::users_before_compiles;
 use super::values::{Dict, List, TreeValue};
-use crate::model::{Action, ArchSet, Check, Image, redact_credentials};
+use crate::model::{
+    Action, ArchSet, Check, Closure, Image, ImageConfig, MAX_LAYERS, OciPart, Requirement,
+    redact_credentials,
+};
 use crate::recipe::arguments;
 use crate::recipe::error::InputError;
 use crate::recipe::pending::PendingId;
@@ -18,11 +25,18 @@ use crate::recipe::pending::PendingId;
 pub fn functions(builder: &mut GlobalsBuilder) {
     fn image<'v>(
         #[starlark(require = named)] name: &str,
-        #[starlark(require = named)] layers: List<&'v TreeValue>,
+        #[starlark(require = named, default = NoneOr::None)] base: NoneOr<&'v TreeValue>,
+        #[starlark(require = named, default = List::default())] layers: List<&'v TreeValue>,
         #[starlark(require = named, default = NoneOr::None)] arch: NoneOr<&str>,
         #[starlark(require = named, default = Dict::default())] env: Dict<String>,
         #[starlark(require = named, default = Dict::default())] labels: Dict<String>,
         #[starlark(require = named, default = NoneOr::None)] cmd: NoneOr<List<String>>,
+        #[starlark(require = named, default = NoneOr::None)] entrypoint: NoneOr<List<String>>,
+        #[starlark(require = named, default = NoneOr::None)] user: NoneOr<Either<i64, &str>>,
+        #[starlark(require = named, default = NoneOr::None)] workdir: NoneOr<&str>,
+        #[starlark(require = named, default = List::default())] ports: List<Either<i64, &str>>,
+        #[starlark(require = named, default = List::default())] volumes: List<&str>,
+        #[starlark(require = named, default = NoneOr::None)] stop_signal: NoneOr<Either<i64, &str>>,
         #[starlark(require = named, default = List::default())] tags: List<&str>,
         #[starlark(require = named, default = NoneOr::None)] components: NoneOr<Dict<&str>>,
         #[starlark(require = named, default = List::default())] checks: List<&'v TreeValue>,
@@ -31,20 +45,52 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
         let (call, name) = (Call::of(eval)?, arguments::name("an image", name)?);
-        let pack = |&tree: &PendingId| call.derive("layer", tree, Action::Layer { tree }).id();
-        let packed = ids(&layers).iter().map(pack).collect();
-        let root = Root::new(&call, &name, ids(&layers), arch.into_option(), env)?;
-        let report = components.into_option().map(|it| root.check(&call, &name, it)).transpose()?;
         let label = |(name, value): (String, String)| (name, redact_credentials(&value).into());
+        let ports = ports.items.into_iter().map(settings::ports).collect::<Result<Vec<_>, _>>()?;
+        let own = ImageConfig {
+            env: arguments::environment(env.entries)?,
+            labels: labels.entries.into_iter().map(label).collect(),
+            cmd: cmd.into_option().map(|it| it.items),
+            entrypoint: entrypoint.into_option().map(|it| it.items),
+            user: user.into_option().map(settings::user).transpose()?,
+            workdir: workdir.into_option().map(settings::workdir).transpose()?,
+            ports: ports.into_iter().flatten().collect(),
+            volumes: volumes.items.into_iter().map(settings::volume).collect::<Result<_, _>>()?,
+            stop_signal: stop_signal.into_option().map(settings::stop_signal).transpose()?,
+        };
+        let base = Base::of(&call, base.into_option().map(TreeValue::id))?;
+        let arch = base.arch_for(arguments::arch(arch.into_option())?)?;
+        let layers = within_limit(&call, ids(&call, &layers), base.layers.len())?;
+        let trees = Vec::from_iter(base.root.into_iter().chain(layers.iter().copied()));
+        let config = own.clone().on_top_of(base.config);
+        let root = Root::new(&call, &name, trees, arch, base.blobs, config.env.clone())?;
+
+        let mut packer = Layers::on(&call, base.root)?;
+        let packed = layers.iter().map(|&it| packer.pack(it)).collect::<Result<Vec<_>, _>>()?;
+        let packed = [base.layers, packed].concat();
+        let mut checks =
+            Vec::from_iter(base.checks.into_iter().chain(checks.items.iter().map(|it| it.id())));
+        checks.extend(base.blobs.map(|base| {
+            let check = Action::CheckBase { base, arch: root.arch.clone(), layers: packed.len() };
+            call.make(format!("check-base:{name}"), root.arch.clone(), check).id()
+        }));
+        checks.extend(
+            own.user.map(|it| root.check_user(&call, &name, it)).transpose()?.into_iter().flatten(),
+        );
+        let stated =
+            components.into_option().map(|it| arguments::components(it.entries)).transpose()?;
+        let required = [base.components, stated]
+            .into_iter()
+            .flatten()
+            .reduce(|all, more| all.into_iter().chain(more).collect());
         let image = Image {
+            base: base.blobs,
             layers: packed,
             rootfs: root.tree,
-            report: report.as_ref().map(TreeValue::id),
-            checks: ids(&checks),
+            report: required.map(|it| root.check(&call, &name, it).id()),
+            checks,
             arch: root.arch.clone(),
-            env: root.env,
-            labels: labels.entries.into_iter().map(label).collect(),
-            cmd: cmd.into_option().map_or_else(|| vec!["/bin/sh".to_owned()], |cmd| cmd.items),
+            config,
             tags: tags.items.into_iter().map(arguments::tag).collect::<Result<_, _>>()?,
             notes: notes.items,
         };
@@ -60,15 +106,116 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
         let (call, name) = (Call::of(eval)?, arguments::name("a check", name)?);
-        let root = Root::new(&call, &name, ids(&layers), arch.into_option(), env)?;
-        Ok(root.check(&call, &name, components)?)
+        let (arch, env) =
+            (arguments::arch(arch.into_option())?, arguments::environment(env.entries)?);
+        let root = Root::new(&call, &name, ids(&call, &layers), arch, None, env)?;
+        Ok(root.check(&call, &name, arguments::components(components.entries)?))
     }
+
+    fn runtime_closure<'v>(
+        system: &'v TreeValue,
+        apps: &'v TreeValue,
+        #[starlark(require = named, default = List::default())] keep: List<String>,
+        #[starlark(require = named, default = List::default())] programs: List<String>,
+        #[starlark(require = named, default = Dict::default())] env: Dict<String>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> anyhow::Result<TreeValue> {
+        let call = Call::of(eval)?;
+        let closure = Closure {
+            system: call.root_of(system.id()),
+            apps: call.root_of(apps.id()),
+            keep: arguments::patterns(keep.items)?,
+            programs: programs.items,
+            env: arguments::environment(env.entries)?,
+        };
+        Ok(call.derive("closure", apps.id(), Action::Closure(closure)))
+    }
+
+    fn thin<'v>(
+        tree: &'v TreeValue,
+        arch: &str,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> anyhow::Result<TreeValue> {
+        let call = Call::of(eval)?;
+        let (tree, arch) = (call.root_of(tree.id()), arguments::arches(arch)?);
+        let stem = format!("thin:{}", call.context.pending.borrow()[tree].stem.replace(':', "-"));
+        Ok(call.make(stem, Some(arch.clone()), Action::Thin { tree, arch }))
+    }
+}
+
+/// What an image takes over from its `base`.
+#[derive(Default)]
+struct Base {
+    root: Option<PendingId>,
+    /// Those of the registry's image at the very bottom, whose configuration is not known yet.
+    blobs: Option<PendingId>,
+    layers: Vec<PendingId>,
+    checks: Vec<PendingId>,
+    arch: Option<ArchSet>,
+    config: ImageConfig,
+    components: Option<BTreeMap<String, Requirement>>,
+}
+
+impl Base {
+    fn of(call: &Call<'_>, base: Option<PendingId>) -> Result<Self, InputError> {
+        let Some(base) = base else {
+            let cmd = Some(vec!["/bin/sh".to_owned()]);
+            return Ok(Self {
+                config: ImageConfig { cmd, ..ImageConfig::default() },
+                ..Self::default()
+            });
+        };
+        if let blobs @ Some(_) = part_of_oci(call, base, OciPart::Blobs) {
+            return Ok(Self { root: Some(base), blobs, ..Self::default() });
+        }
+        let Some(Action::Image(image)) = call.action(base) else {
+            let hint = "pass what `image` or `oci` returned; any other tree goes first in `layers`";
+            return Err(InputError::new("`base` is not an image", hint));
+        };
+        let components = match image.report.and_then(|it| call.action(it)) {
+            Some(Action::Check(check)) => Some(check.components),
+            _ => None,
+        };
+        let Image { base: blobs, layers, rootfs, checks, arch, config, .. } = image;
+        Ok(Self { root: Some(rootfs), blobs, layers, checks, arch, config, components })
+    }
+
+    /// An image that names no arch has its base's.
+    fn arch_for(&self, own: Option<ArchSet>) -> Result<Option<ArchSet>, InputError> {
+        match (own, &self.arch) {
+            (Some(own), Some(base)) if !base.includes(&own) => Err(InputError::new(
+                format!("the image is for {own}, and its base for {base}"),
+                "pass the same `arch` to both",
+            )),
+            (own, base) => Ok(own.or(base.clone())),
+        }
+    }
+}
+
+/// Joins the lowest of `layers`, which change least often, until Docker can load the image.
+fn within_limit(
+    call: &Call<'_>,
+    mut layers: Vec<PendingId>,
+    of_base: usize,
+) -> Result<Vec<PendingId>, InputError> {
+    let Some(surplus @ 1..) = (of_base + layers.len()).checked_sub(MAX_LAYERS) else {
+        return Ok(layers);
+    };
+    if surplus >= layers.len() {
+        let message = format!("the base has {of_base} layers already, and Docker loads no more");
+        return Err(InputError::new(message, "join some of the base's layers with `stack`"));
+    }
+    let trees = call.flattened(layers[..=surplus].to_vec())?;
+    let joined = call.derive("stack", layers[surplus], Action::Stack { trees }).id();
+    layers.splice(..=surplus, [joined]);
+    Ok(layers)
 }
 
 /// A root file system, with the arch and the environment that its programs run with.
 struct Root {
     tree: PendingId,
     arch: Option<ArchSet>,
+    blobs: Option<PendingId>,
     env: BTreeMap<String, String>,
 }
 
@@ -77,31 +224,50 @@ impl Root {
         call: &Call<'_>,
         name: &str,
         layers: Vec<PendingId>,
-        arch: Option<&str>,
-        env: Dict<String>,
+        arch: Option<ArchSet>,
+        blobs: Option<PendingId>,
+        env: BTreeMap<String, String>,
     ) -> Result<Self, InputError> {
-        let (arch, stack) =
-            (arguments::arch(arch)?, Action::Stack { trees: call.flattened(layers)? });
+        let stack = Action::Stack { trees: call.flattened(layers)? };
         let tree = call.make(format!("rootfs:{name}"), arch.clone(), stack).id();
-        Ok(Self { tree, arch, env: arguments::environment(env.entries)? })
+        Ok(Self { tree, arch, blobs, env })
     }
 
     fn check(
         &self,
         call: &Call<'_>,
         name: &str,
-        components: Dict<&str>,
-    ) -> Result<TreeValue, InputError> {
-        let check = Check {
-            tree: self.tree,
-            arch: self.arch.clone(),
-            env: self.env.clone(),
-            components: arguments::components(components.entries)?,
+        components: BTreeMap<String, Requirement>,
+    ) -> TreeValue {
+        let (arch, env) = (self.arch.clone(), self.env.clone());
+        let check = Check { tree: self.tree, base: self.blobs, arch, env, components };
+        call.make(format!("check:{name}"), self.arch.clone(), Action::Check(check))
+    }
+
+    /// Checks the whole root, and if possible the part of it that is there before any compile.
+    fn check_user(
+        &self,
+        call: &Call<'_>,
+        name: &str,
+        user: String,
+    ) -> Result<Vec<PendingId>, InputError> {
+        if user.split(':').all(|it| it.parse::<u32>().is_ok()) {
+            return Ok(Vec::new());
+        }
+        let make = |kind: &str, action| {
+            call.make(format!("{kind}:{name}"), self.arch.clone(), action).id()
         };
-        Ok(call.make(format!("check:{name}"), self.arch.clone(), Action::Check(check)))
+        let mut checks =
+            vec![make("check-user", Action::CheckUser { tree: self.tree, user: user.clone() })];
+        if let Some(trees) = users_before_compiles(call, self.tree)? {
+            let tree = make("early-rootfs", Action::Stack { trees });
+            checks.push(make("early-check-user", Action::CheckUser { tree, user }));
+        }
+        Ok(checks)
     }
 }
 
-fn ids(trees: &List<&TreeValue>) -> Vec<PendingId> {
-    trees.items.iter().map(|tree| tree.id()).collect()
+/// An image stands for its root.
+fn ids(call: &Call<'_>, trees: &List<&TreeValue>) -> Vec<PendingId> {
+    trees.items.iter().map(|tree| call.root_of(tree.id())).collect()
 }

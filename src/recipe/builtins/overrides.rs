@@ -175,7 +175,7 @@ fn matching(
 fn last_packages(pending: &PendingSteps, tree: PendingId) -> Option<PendingId> {
     let is_packages = |id: &PendingId| matches!(pending[*id].kind, Kind::Debs(_));
     match &pending[tree].kind {
-        Kind::Oci(_) => Some(tree),
+        Kind::Oci(..) => Some(tree),
         Kind::Action(action) => match &**action {
             Action::Stack { trees } => {
                 trees.iter().rev().find_map(|&it| last_packages(pending, it))

@@ -7,7 +7,7 @@ use starlark::values::none::NoneOr;
 
 use super::call::Call;
 use super::values::{List, TreeValue};
-use crate::model::{Secret, UrlLayout};
+use crate::model::{OciPart, Secret, UrlLayout};
 use crate::recipe::arguments;
 use crate::recipe::error::InputError;
 use crate::recipe::inputs::Owner;
@@ -119,6 +119,6 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             InputError::new("this is not the name of an image", hint)
         })?;
         let stem = format!("oci:{}", reference.repository.rsplit('/').next().unwrap_or_default());
-        Ok(Call::of(eval)?.add(stem, None, Kind::Oci(reference), private))
+        Ok(Call::of(eval)?.add(stem, None, Kind::Oci(reference, OciPart::Root), private))
     }
 }

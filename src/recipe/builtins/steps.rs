@@ -138,11 +138,9 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             into: arguments::tree_path(into)?,
             optional,
         };
-        Ok(Call::of(eval)?.derive(
-            "select",
-            tree.id(),
-            Action::Select { tree: tree.id(), selection },
-        ))
+        let call = Call::of(eval)?;
+        let tree = call.root_of(tree.id());
+        Ok(call.derive("select", tree, Action::Select { tree, selection }))
     }
 
     fn for_arch<'v>(
@@ -152,7 +150,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
         let (call, arch) = (Call::of(eval)?, arguments::arch(arch.into_option())?);
-        let action = Action::ForArch { tree: tree.id(), arch: arch.clone(), shared };
+        let action = Action::ForArch { tree: call.root_of(tree.id()), arch: arch.clone(), shared };
         let subject = call.context.pending.borrow()[tree.id()].subject().to_owned();
         Ok(match (arch, shared) {
             (None, false) => {

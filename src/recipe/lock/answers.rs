@@ -238,9 +238,9 @@ impl Answers {
                     remote: url.clone(),
                 }
             }
-            Kind::Oci(reference) => {
+            Kind::Oci(reference, part) => {
                 let digest = self.fact(&lookup(Query::Digest { image: reference.to_string() }))?;
-                Source::Oci { digest, repository: reference.repository.clone() }
+                Source::Oci { digest, part: *part, repository: reference.repository.clone() }
             }
             Kind::Sdist { name, version, index } => {
                 let (project, index) = (name.to_string(), index.clone());

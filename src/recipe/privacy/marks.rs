@@ -208,7 +208,7 @@ fn address_of(kind: &Kind) -> Option<String> {
     match kind {
         Kind::Url { url, .. } => Some(url.to_string()),
         Kind::Git { url, .. } => Some(url.clone()),
-        Kind::Oci(reference) => Some(reference.to_string()),
+        Kind::Oci(reference, _) => Some(reference.to_string()),
         Kind::Local { .. }
         | Kind::Debs(_)
         | Kind::Tarball { .. }

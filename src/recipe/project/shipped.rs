@@ -46,6 +46,7 @@ const FILES: &[(&str, &str)] = embed![
     "derivations/apt.star",
     "derivations/ccache.star",
     "derivations/components/final.star",
+    "derivations/components/llama_cpp.star",
     "derivations/components/migraphx.star",
     "derivations/components/onnxruntime.star",
     "derivations/components/pytorch.star",

@@ -190,7 +190,7 @@ impl<'a> Request<'a> {
                 Answer::fact(oci::resolve(sources, &reference)?)
             }
             Query::Environment { .. } => match &self.source {
-                Some((_, Source::Oci { digest, repository })) => {
+                Some((_, Source::Oci { digest, repository, .. })) => {
                     Answer::fact(oci::defaults(sources, repository, *digest)?.env)
                 }
                 _ => Answer::fact(()),

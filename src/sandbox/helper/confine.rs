@@ -1,14 +1,19 @@
 //! What a program in the sandbox may not do, even where its root is the host's root.
 
+use std::collections::BTreeMap;
 use std::io;
+use std::os::fd::OwnedFd;
 
 use nix::libc;
+use nix::sys::prctl::set_no_new_privs;
 use rustix::thread::CapabilitySet;
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
+    SeccompFilter, SeccompRule,
 };
 
+use super::recorder;
+use crate::sandbox::kernel;
 use crate::sandbox::spec::Isolation;
 
 /// The capabilities that package installs and test suites need. None reaches past the
@@ -23,12 +28,6 @@ const KEPT_CAPABILITIES: CapabilitySet = CapabilitySet::DAC_OVERRIDE
 /// The sandbox has one user, so these could only fail. They succeed without effect instead, which
 /// is all that `dpkg` and `tar` need.
 const FAKED: &[libc::c_long] = &[
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_chown,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_lchown,
-    libc::SYS_fchown,
-    libc::SYS_fchownat,
     libc::SYS_setuid,
     libc::SYS_setgid,
     libc::SYS_setreuid,
@@ -40,6 +39,16 @@ const FAKED: &[libc::c_long] = &[
     libc::SYS_setgroups,
 ];
 
+/// These are faked too, where they are not recorded.
+const CHOWN: &[libc::c_long] = &[
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chown,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_lchown,
+    libc::SYS_fchown,
+    libc::SYS_fchownat,
+];
+
 /// The keyrings and the kernel's log belong to the host: no namespace hides them.
 const REFUSED: &[libc::c_long] =
     &[libc::SYS_add_key, libc::SYS_keyctl, libc::SYS_request_key, libc::SYS_syslog];
@@ -47,11 +56,19 @@ const REFUSED: &[libc::c_long] =
 /// Confines every program that the caller or its descendants start.
 ///
 /// The caller keeps its own capabilities, and so does a fork of it until it starts a program.
-pub fn descendants(isolation: Isolation) -> io::Result<()> {
+///
+/// For builds, returns the listener that [`recorder::record`] has to serve. A process can have only
+/// one, and some hosts use theirs.
+pub fn descendants(isolation: Isolation) -> io::Result<Option<OwnedFd>> {
     bound_capabilities()?;
-    // This also sets `no_new_privs`.
-    let filters = filters(isolation).map_err(io::Error::other)?;
-    filters.iter().try_for_each(|it| seccompiler::apply_filter(it).map_err(io::Error::other))
+    set_no_new_privs()?;
+    let listener = match isolation {
+        Isolation::Build => kernel::listen_to_calls(&notifier().map_err(io::Error::other)?).ok(),
+        Isolation::Container(_) => None,
+    };
+    let filters = filters(isolation, listener.is_some()).map_err(io::Error::other)?;
+    filters.iter().try_for_each(|it| seccompiler::apply_filter(it).map_err(io::Error::other))?;
+    Ok(listener)
 }
 
 /// A new user namespace has no inheritable capabilities, so root's programs get just the
@@ -68,18 +85,47 @@ fn bound_capabilities() -> io::Result<()> {
     Ok(())
 }
 
-fn filters(isolation: Isolation) -> Result<[BpfProgram; 2], seccompiler::BackendError> {
-    let always =
-        |calls: &[libc::c_long]| calls.iter().map(|&call| (call, vec![])).collect::<Vec<_>>();
-    let mut refused = if isolation == Isolation::Build { always(REFUSED) } else { vec![] };
+fn filters(isolation: Isolation, is_recorded: bool) -> Result<[BpfProgram; 2], BackendError> {
+    let mut faked = always(FAKED);
+    if is_recorded {
+        // This is how programs copy a file's owner, which to them is always root. So it says nothing.
+        let to_root = SeccompRule::new(vec![argument_is(1, 0)?, argument_is(2, 0)?])?;
+        faked.insert(libc::SYS_fchown, vec![to_root]);
+    } else {
+        faked.extend(always(CHOWN));
+    }
+    let mut refused = always(if isolation == Isolation::Build { REFUSED } else { &[] });
     // `TIOCSTI` types into a terminal, which may be the user's.
-    let is_typing =
-        SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, libc::TIOCSTI as _)?;
-    refused.push((libc::SYS_ioctl, vec![SeccompRule::new(vec![is_typing])?]));
-    let compile = |rules: Vec<_>, errno| {
-        let (arch, answer) = (std::env::consts::ARCH.try_into()?, SeccompAction::Errno(errno));
-        SeccompFilter::new(rules.into_iter().collect(), SeccompAction::Allow, answer, arch)?
-            .try_into()
-    };
-    Ok([compile(always(FAKED), 0)?, compile(refused, libc::EPERM as u32)?])
+    let is_typing = SeccompRule::new(vec![argument_is(1, libc::TIOCSTI as _)?])?;
+    refused.insert(libc::SYS_ioctl, vec![is_typing]);
+    Ok([
+        compile(faked, SeccompAction::Errno(0))?,
+        compile(refused, SeccompAction::Errno(libc::EPERM as u32))?,
+    ])
+}
+
+/// seccompiler has no action for notifications, so this compiles another and exchanges it.
+fn notifier() -> Result<BpfProgram, BackendError> {
+    let mut program = compile(always(recorder::CALLS), SeccompAction::Log)?;
+    let is_return = |code: u16| u32::from(code) == libc::BPF_RET | libc::BPF_K;
+    for step in program.iter_mut().filter(|it| is_return(it.code) && it.k == libc::SECCOMP_RET_LOG)
+    {
+        step.k = libc::SECCOMP_RET_USER_NOTIF;
+    }
+    Ok(program)
+}
+
+type Rules = BTreeMap<libc::c_long, Vec<SeccompRule>>;
+
+fn always(calls: &[libc::c_long]) -> Rules {
+    calls.iter().map(|&call| (call, vec![])).collect()
+}
+
+fn argument_is(index: u8, value: u64) -> Result<SeccompCondition, BackendError> {
+    SeccompCondition::new(index, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value)
+}
+
+fn compile(rules: Rules, action: SeccompAction) -> Result<BpfProgram, BackendError> {
+    let arch = std::env::consts::ARCH.try_into()?;
+    SeccompFilter::new(rules, SeccompAction::Allow, action, arch)?.try_into()
 }

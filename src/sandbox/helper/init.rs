@@ -19,7 +19,7 @@ use super::terminal::Terminal;
 use super::{limits, mounts};
 use crate::sandbox::error::{During, SetupError, Stage};
 use crate::sandbox::signals::{Forwarder, is_init};
-use crate::sandbox::spec::{ExitReport, Isolation, Program, Request, Spec, cpu_set};
+use crate::sandbox::spec::{ExitReport, Isolation, Process, Program, Request, Spec, cpu_set};
 use crate::sandbox::{kernel, probe};
 
 pub fn run(Request { folder, spec, is_probe }: &Request) -> Result<ExitReport, SetupError> {
@@ -39,6 +39,9 @@ pub fn run(Request { folder, spec, is_probe }: &Request) -> Result<ExitReport, S
     protect_from_programs(spec)
         .during(Stage::Start, "protect its first process from its programs")?;
     let mut signals = Forwarder::new().during(Stage::Start, "watch for signals")?;
+    if let Isolation::Container(Process { stop_signal: Some(signal), .. }) = spec.isolation {
+        signals.stop_signal = signal;
+    }
 
     std::env::set_current_dir(&spec.workdir)
         .during(Stage::Start, format_args!("enter `{}`", spec.workdir.display()))?;

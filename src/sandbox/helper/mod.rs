@@ -5,5 +5,6 @@ mod init;
 mod limits;
 mod mounts;
 mod network;
+mod recorder;
 pub mod serve;
 mod terminal;

@@ -155,7 +155,7 @@ fn system_mounts(spec: &Spec) -> Result<Vec<Detached>, SetupError> {
         mounts.push(bind(&device, &device, false)?);
     }
     match spec.isolation {
-        Isolation::Container => mounts.push(bind("/sys", "/sys", false)?),
+        Isolation::Container(_) => mounts.push(bind("/sys", "/sys", false)?),
         Isolation::Build => {
             for file in MASKED.map(|name| Path::new("/proc").join(name)) {
                 if file.exists() {

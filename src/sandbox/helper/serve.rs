@@ -2,6 +2,7 @@
 
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::panic::resume_unwind;
 use std::process::ExitCode;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -13,10 +14,10 @@ use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, getegid, geteuid, getppi
 use rustix::system::setdomainname;
 
 use super::network::Counters;
-use super::{confine, init};
+use super::{confine, init, recorder};
 use crate::sandbox::error::{During, SetupError, Stage};
 use crate::sandbox::signals::Forwarder;
-use crate::sandbox::spec::{ExitReport, Isolation, Reply, Report, Request};
+use crate::sandbox::spec::{ExitReport, Isolation, Process, Reply, Report, Request};
 use crate::sandbox::{channel, kernel};
 
 /// `parent` is the pid of the rdrv process at the other end of standard input.
@@ -33,11 +34,12 @@ fn serve(parent: i32) -> io::Result<()> {
         |report, is_reusable| channel::send(socket.as_fd(), &Reply { report, is_reusable }, &[]);
     let (mut request, mut streams) = channel::receive::<Request>(socket.as_fd())?;
     let isolation = request.spec.isolation;
-    if let Err(error) = set_up(isolation) {
-        return answer(Err(error), false);
-    }
+    let listener = match set_up(isolation) {
+        Ok(listener) => listener,
+        Err(error) => return answer(Err(error), false),
+    };
     let initial = Counters::read();
-    while let Some(mut report) = run(&request, streams, parent).transpose() {
+    while let Some(mut report) = run(&request, streams, parent, listener.as_ref()).transpose() {
         let mut is_reusable = false;
         if let (Ok(exit), Isolation::Build) = (&mut report, isolation) {
             let network = Counters::read();
@@ -51,13 +53,14 @@ fn serve(parent: i32) -> io::Result<()> {
     Ok(())
 }
 
-fn set_up(isolation: Isolation) -> Result<(), SetupError> {
+fn set_up(isolation: Isolation) -> Result<Option<OwnedFd>, SetupError> {
     enter_namespaces(isolation)?;
-    confine::descendants(isolation).during(Stage::Start, "confine its programs")?;
+    let listener = confine::descendants(isolation).during(Stage::Start, "confine its programs")?;
     // This signal is also sent when the rdrv thread that spawned the helper ends. So it does not
     // kill the helper, and only makes it check its parent.
     // Set last, because a change of credentials clears it.
-    set_pdeathsig(Signal::SIGCHLD).during(Stage::Start, "set its parent-death signal")
+    set_pdeathsig(Signal::SIGCHLD).during(Stage::Start, "set its parent-death signal")?;
+    Ok(listener)
 }
 
 /// The process whose exit ended the wait.
@@ -71,6 +74,7 @@ fn run(
     request: &Request,
     streams: Vec<OwnedFd>,
     parent: i32,
+    listener: Option<&OwnedFd>,
 ) -> Result<Option<ExitReport>, SetupError> {
     let (mut report, reporter) = io::pipe().during(Stage::Start, "make a pipe")?;
     let Some(init) = kernel::fork_init().during(Stage::Namespaces, "create its namespaces")? else {
@@ -83,13 +87,26 @@ fn run(
         WaitStatus::StillAlive => Ok((getppid().as_raw() != parent).then_some(Exited::Rdrv)),
         _ => Ok(Some(Exited::Init)),
     };
-    let exited = Forwarder::new().and_then(|mut signals| signals.until(init, who_exited));
-    if let Exited::Rdrv = exited.during(Stage::Start, "wait for its first process")? {
+    let wait = || {
+        let (mut signals, (stop, is_running)) = (Forwarder::new()?, io::pipe()?);
+        std::thread::scope(|scope| {
+            let recording = listener.map(|it| scope.spawn(|| recorder::record(it, &stop)));
+            let exited = signals.until(init, who_exited);
+            drop(is_running);
+            let changes = recording.map(|it| it.join().unwrap_or_else(|it| resume_unwind(it)));
+            io::Result::Ok((exited?, changes.transpose()?))
+        })
+    };
+    let (exited, changes) = wait().during(Stage::Start, "wait for its first process")?;
+    if let Exited::Rdrv = exited {
         return Ok(None);
     }
     let mut bytes = Vec::new();
     report.read_to_end(&mut bytes).during(Stage::Start, "read the report of its first process")?;
-    rmp_serde::from_slice::<Report>(&bytes).ok().transpose()
+    let exit = rmp_serde::from_slice::<Report>(&bytes).ok().transpose()?;
+    // The reply of an attached sandbox is read only after the helper has exited, so it must be short.
+    Ok(exit
+        .map(|exit| ExitReport { changes: changes.filter(|_| !request.spec.is_attached), ..exit }))
 }
 
 fn become_init(
@@ -121,11 +138,15 @@ fn enter_namespaces(isolation: Isolation) -> Result<(), SetupError> {
     }
     unshare(namespaces).during(stage, "create its namespaces")?;
 
-    // One user, who is root inside: that needs no sub-uids and no setuid helper.
+    // One user, who in a build is root: that needs no sub-uids and no setuid helper.
+    let Process { uid, gid, .. } = match isolation {
+        Isolation::Build => Process::default(),
+        Isolation::Container(process) => process,
+    };
     for (file, text) in [
         ("setgroups", "deny".to_owned()),
-        ("uid_map", format!("0 {user} 1")),
-        ("gid_map", format!("0 {group} 1")),
+        ("uid_map", format!("{uid} {user} 1")),
+        ("gid_map", format!("{gid} {group} 1")),
     ] {
         std::fs::write(format!("/proc/self/{file}"), text)
             .during(stage, format_args!("write its {file}"))?;

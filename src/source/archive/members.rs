@@ -5,7 +5,7 @@ use std::io::{self, Read};
 
 use super::ArchiveError;
 use crate::model::limits::LimitCounter;
-use crate::model::{Entry, Mode, Task, Tree, TreeError, TreePath};
+use crate::model::{Attributes, Entry, FileAttributes, Mode, Task, Tree, TreeError, TreePath};
 use crate::store::Staging;
 
 /// Files up to this size are hashed before they are written, so that repeats cost no disk.
@@ -38,6 +38,12 @@ pub enum Member {
     Special,
 }
 
+pub struct NamedMember {
+    pub path: TreePath,
+    pub member: Member,
+    pub stated: FileAttributes,
+}
+
 impl Member {
     pub fn put(self, path: TreePath, tree: &mut Tree) -> io::Result<()> {
         match self.entry(&path, tree)? {
@@ -62,13 +68,37 @@ impl Member {
     }
 }
 
+/// The attributes of the members that have been unpacked so far.
+#[derive(Default)]
+pub struct StatedAttributes {
+    pub table: Attributes,
+    links: u32,
+}
+
+impl StatedAttributes {
+    pub fn put(&mut self, path: &TreePath, member: &Member, stated: FileAttributes) {
+        let attributes = match member {
+            Member::HardLink(target) => {
+                let file = self.table.entry(target.clone());
+                file.link.get_or_insert(self.links);
+                self.links += 1;
+                file.clone()
+            }
+            _ => stated,
+        };
+        self.table.set(path.clone(), attributes);
+    }
+}
+
 pub struct Members<'a> {
     staging: &'a Staging<'a>,
     strip: usize,
     task: &'a dyn Task,
     tally: LimitCounter,
-    /// Each member's path, the member, and the prefix that `strip` removed.
-    list: Vec<(TreePath, Member, TreePath)>,
+    /// Each member, and the prefix that `strip` removed.
+    list: Vec<(NamedMember, TreePath)>,
+    /// What the archive states of the member that is added next.
+    pub stated: FileAttributes,
     special: HashSet<TreePath>,
     /// The first file whose whole name `strip` removed.
     dropped: Option<String>,
@@ -76,8 +106,8 @@ pub struct Members<'a> {
 
 impl<'a> Members<'a> {
     pub fn new(staging: &'a Staging<'a>, strip: usize, task: &'a dyn Task) -> Self {
-        let (tally, list, special, dropped) = Default::default();
-        Self { staging, strip, task, tally, list, special, dropped }
+        let (tally, list, stated, special, dropped) = Default::default();
+        Self { staging, strip, task, tally, list, stated, special, dropped }
     }
 
     /// Counts data that is read and not kept.
@@ -131,18 +161,20 @@ impl<'a> Members<'a> {
             Member::Special => self.special.insert(path.clone()),
             _ => self.special.remove(&path),
         };
-        self.list.push((path, member, stripped));
+        let stated = std::mem::take(&mut self.stated);
+        self.tally.add_name(&stated.capability)?;
+        self.list.push((NamedMember { path, member, stated }, stripped));
         Ok(())
     }
 
-    pub fn into_list(self) -> Vec<(TreePath, Member)> {
-        self.list.into_iter().map(|(path, member, _)| (path, member)).collect()
+    pub fn into_list(self) -> Vec<NamedMember> {
+        self.list.into_iter().map(|(member, _)| member).collect()
     }
 
     /// A later member replaces an earlier one of the same name, as when files are appended to a
     /// tar file. Any other loss of a file is an error.
-    pub fn add_to(self, tree: &mut Tree) -> io::Result<()> {
-        let strip = self.strip;
+    pub fn add_to(self, tree: &mut Tree) -> io::Result<Attributes> {
+        let (strip, mut attributes) = (self.strip, StatedAttributes::default());
         if strip > 0 && self.list.is_empty() {
             return Err(ArchiveError::StripLeavesNothing(strip).into());
         }
@@ -150,7 +182,7 @@ impl<'a> Members<'a> {
             return Err(ArchiveError::StripDropsFile { strip, name }.into());
         }
         let mut origins: HashMap<TreePath, TreePath> = HashMap::new();
-        for (path, member, stripped) in self.list {
+        for (NamedMember { path, member, stated }, stripped) in self.list {
             let (old, new) = (tree.get(&path), member.entry(&path, tree)?);
             let is_folder = new.as_ref().is_some_and(Entry::is_folder);
             if !is_folder && tree.below(&path).next().is_some() {
@@ -164,9 +196,10 @@ impl<'a> Members<'a> {
                 let [first, second] = [earlier, stripped].map(|top| format!("{top}/{path}"));
                 return Err(ArchiveError::StripCollision { strip, first, second, path }.into());
             }
+            attributes.put(&path, &member, stated);
             member.put(path, tree)?;
         }
-        Ok(())
+        Ok(attributes.table)
     }
 
     /// Splits a name into the prefix that `strip` removes, and the rest. As in tar, `.` counts as a

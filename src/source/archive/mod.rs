@@ -16,5 +16,5 @@ mod unpacker;
 mod zip;
 
 pub use error::ArchiveError;
-pub use members::Member;
+pub use members::{Member, NamedMember, StatedAttributes};
 pub use unpacker::{Unpacker, unpack_error, unpack_file};

@@ -7,9 +7,9 @@ use std::path::Path;
 use super::input::Input;
 use super::members::Members;
 use super::tar::Ending;
-use super::{ArchiveError, Member, compression, cpio, tar, zip};
+use super::{ArchiveError, NamedMember, compression, cpio, tar, zip};
 use crate::model::limits::{LimitExceeded, MAX_BYTES};
-use crate::model::{Task, Tree, TreeHash, TreePath};
+use crate::model::{Attributes, Task, Tree, TreeHash};
 use crate::source::SourceError;
 use crate::store::StoreError;
 use crate::store::fs::At;
@@ -71,15 +71,15 @@ impl Unpacker<'_> {
         } else {
             return Err(ArchiveError::UnknownFormat.into());
         }
-        members.add_to(tree)
+        members.add_to(tree).map(drop)
     }
 
-    pub fn tar(&self, stream: impl BufRead, tree: &mut Tree) -> io::Result<()> {
+    pub fn tar(&self, stream: impl BufRead, tree: &mut Tree) -> io::Result<Attributes> {
         self.read_tar(stream, Ending::WholeBlock)?.add_to(tree)
     }
 
     /// The members of an image's layer, in order.
-    pub fn layer(&self, stream: impl BufRead) -> io::Result<Vec<(TreePath, Member)>> {
+    pub fn layer(&self, stream: impl BufRead) -> io::Result<Vec<NamedMember>> {
         Ok(self.read_tar(stream, Ending::LastByte)?.into_list())
     }
 

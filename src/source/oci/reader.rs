@@ -7,16 +7,16 @@ use oci_spec::image::ANNOTATION_REF_NAME;
 
 use super::error::OciError;
 use super::manifest::Manifest;
-use crate::model::{Sha256, Sha256Writer, TreePath};
+use crate::model::{Sha256, Sha256Writer};
 use crate::net::Registry;
 use crate::source::SourceError;
-use crate::source::archive::{Member, Unpacker};
+use crate::source::archive::{NamedMember, Unpacker};
 use crate::store::StoreError;
 
 const MAX_DOCUMENT_SIZE: u64 = 16 << 20;
 
 /// The inner error is for a malformed layer, and the outer for a failed transfer.
-type Unpacked = Result<io::Result<Vec<(TreePath, Member)>>, SourceError>;
+type Unpacked = Result<io::Result<Vec<NamedMember>>, SourceError>;
 
 pub trait ImageReader: Sync {
     /// By tag, or by `sha256:` and its digest.

@@ -13,7 +13,7 @@ use nix::sys::time::TimeSpec;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Blob, Entry, Mode, Task, Tree, TreeError, TreePath};
+use crate::model::{Blob, Entry, Mode, SET_ID_BITS, Task, Tree, TreeError, TreePath};
 use crate::store::error::StoreError;
 use crate::store::fs::{self, At, xattr};
 use crate::store::objects::blobs::Blobs;
@@ -22,9 +22,14 @@ use crate::store::objects::staging::Staging;
 const FOLDERS: &str = "folders";
 const TABLE: &str = "times.json";
 
-/// Seconds and nanoseconds of the modification time.
+/// Seconds and nanoseconds of the modification time, the kind, and the setuid and setgid bits.
 #[derive(Serialize, Deserialize)]
-struct Row(i64, i64, Option<Special>);
+struct Row(
+    i64,
+    i64,
+    Option<Special>,
+    #[serde(default, skip_serializing_if = "Option::is_none")] Option<u32>,
+);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,7 +59,8 @@ pub fn save(staging: &Staging<'_>, folders: &[(&str, PathBuf)]) -> Result<Tree, 
             }
             _ => None,
         };
-        rows.push(Row(metadata.mtime(), metadata.mtime_nsec(), special));
+        let set_id = Some(metadata.mode() & SET_ID_BITS).filter(|&it| it != 0);
+        rows.push(Row(metadata.mtime(), metadata.mtime_nsec(), special, set_id));
     }
     let entry = |(place, metadata): &(PathBuf, Metadata)| {
         let mode = Mode::new(metadata.mode());
@@ -104,7 +110,7 @@ pub fn restore(
     task: &dyn Task,
 ) -> Result<(), StoreError> {
     let items = items_of(blobs, tree, folders)?.ok_or(StoreError::MalformedWork)?;
-    for (place, entry, Row(_, _, special)) in &items {
+    for (place, entry, Row(_, _, special, _)) in &items {
         if entry.is_folder() {
             std::fs::create_dir_all(place).at("create", place)?;
         }
@@ -112,7 +118,7 @@ pub fn restore(
             xattr::set_opaque(place)?;
         }
     }
-    items.par_iter().try_for_each(|(place, entry, Row(_, _, special))| {
+    items.par_iter().try_for_each(|(place, entry, Row(_, _, special, _))| {
         task.check_cancelled()?;
         let node = |kind| mknod(place, kind, stat::Mode::empty(), 0).at("create", place);
         match (entry, special) {
@@ -123,7 +129,7 @@ pub fn restore(
             _ => Ok(()),
         }
     })?;
-    for (place, entry, Row(_, _, special)) in &items {
+    for (place, entry, Row(_, _, special, _)) in &items {
         if let Some(Special::LinkTo(first)) = special {
             let Some((first, Entry::File(_), _)) = items.get(*first).filter(|it| it.1 == *entry)
             else {
@@ -133,10 +139,10 @@ pub fn restore(
         }
     }
     // Innermost first, since a folder's mode may shut us out of it.
-    for (place, entry, Row(seconds, nanoseconds, _)) in items.iter().rev() {
+    for (place, entry, Row(seconds, nanoseconds, _, set_id)) in items.iter().rev() {
         fs::set_time(place, TimeSpec::new(*seconds, *nanoseconds))?;
         if let Entry::Folder(mode) | Entry::File(Blob { mode, .. }) = entry {
-            fs::set_mode(place, mode.bits())?;
+            fs::set_mode(place, mode.bits() | set_id.unwrap_or(0) & SET_ID_BITS)?;
         }
     }
     Ok(())

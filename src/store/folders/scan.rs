@@ -1,12 +1,13 @@
 //! Turning what a build left on disk into a tree, without copying it.
 
+use std::collections::HashMap;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::model::{Entry, Mode, Tree, TreePath};
+use crate::model::{Attributes, Entry, Mode, SET_ID_BITS, Tree, TreePath};
 use crate::store::error::StoreError;
 use crate::store::fs::{self, xattr};
 use crate::store::objects::staging::Staging;
@@ -19,6 +20,8 @@ pub struct Scanned {
     files: Vec<(TreePath, PathBuf, Mode)>,
     /// Pipes and sockets, which a tree cannot hold.
     pub special_files: Vec<TreePath>,
+    /// Setuid and setgid bits and hard links. Every program is listed, since it may have lost such a bit.
+    pub attributes: Attributes,
 }
 
 impl Scanned {
@@ -32,7 +35,8 @@ impl Scanned {
         upper: &Path,
         is_hidden: impl Fn(&TreePath) -> bool,
     ) -> Result<Self, StoreError> {
-        Self::walk(lower, upper, |tree, path, place, metadata| {
+        let mut made_anew = Vec::new();
+        let mut scanned = Self::walk(lower, upper, |tree, path, place, metadata| {
             if is_hidden(path) {
                 return Ok(Visit::Skip);
             }
@@ -41,10 +45,18 @@ impl Scanned {
                 return Ok(Visit::Skip);
             }
             if metadata.is_dir() && xattr::is_opaque(place)? {
+                made_anew.extend(tree.get(path).map(|_| path.clone()));
+                made_anew.extend(tree.below(path).map(|(path, _)| path.clone()));
                 tree.clear(path);
             }
             Ok(Visit::Take)
-        })
+        })?;
+        // A folder that was removed and made again is root's, with all that is in it.
+        for path in made_anew {
+            let attributes = scanned.attributes.entry(path);
+            (attributes.uid, attributes.gid) = (Some(0), Some(0));
+        }
+        Ok(scanned)
     }
 
     /// Drops the files that `is_unwanted` picks, given their paths in the tree and on disk.
@@ -57,16 +69,25 @@ impl Scanned {
     fn walk(
         mut tree: Tree,
         folder: &Path,
-        visit: impl Fn(&mut Tree, &TreePath, &Path, &Metadata) -> Result<Visit, StoreError>,
+        mut visit: impl FnMut(&mut Tree, &TreePath, &Path, &Metadata) -> Result<Visit, StoreError>,
     ) -> Result<Self, StoreError> {
         let (mut files, mut special_files) = (Vec::new(), Vec::new());
+        let (mut attributes, mut links) = (Attributes::default(), HashMap::new());
         fs::set_mode(folder, 0o700)?;
         fs::walk(folder, |path, place, metadata| {
             fs::make_accessible(place, metadata)?;
             if visit(&mut tree, path, place, metadata)? == Visit::Skip {
                 return Ok(false);
             }
-            let mode = Mode::new(metadata.mode());
+            let (mode, set_id) = (Mode::new(metadata.mode()), metadata.mode() & SET_ID_BITS);
+            if set_id != 0 || metadata.is_file() && Mode::portable(mode.bits()) == Mode::PROGRAM {
+                attributes.entry(path.clone()).set_id = set_id;
+            }
+            if metadata.is_file() && metadata.nlink() > 1 {
+                let next = links.len() as u32;
+                attributes.entry(path.clone()).link =
+                    Some(*links.entry(metadata.ino()).or_insert(next));
+            }
             match metadata.file_type() {
                 kind if kind.is_dir() => tree.insert(path.clone(), Entry::Folder(mode))?,
                 kind if kind.is_symlink() => {
@@ -80,7 +101,7 @@ impl Scanned {
             }
             Ok(true)
         })?;
-        Ok(Self { tree, files, special_files })
+        Ok(Self { tree, files, special_files, attributes })
     }
 
     /// Completes the tree with the files at or below `folder`, which `staging` takes over.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::saved_work::SavedWork;
-use crate::model::{Cost, Document, Key, Record, TreeHash};
+use crate::model::{Attributes, Cost, Document, Key, Record, TreeHash};
 use crate::store::dir::StoreDir;
 use crate::store::error::StoreError;
 use crate::store::layout::Area;
@@ -26,6 +26,8 @@ struct Summary {
     cost: Cost,
     #[serde(default)]
     revision: u32,
+    #[serde(default)]
+    attributes: Option<Attributes>,
 }
 
 pub struct Records {
@@ -55,13 +57,14 @@ impl Records {
             let (wanted, document) = steps[index];
             let summary =
                 self.dir.read_json::<Summary>(Area::Records, wanted)?.filter(|it| it.key == wanted);
-            Ok(summary.map(|Summary { name, key, tree, cost, revision, .. }| Record {
+            Ok(summary.map(|Summary { name, key, tree, cost, revision, attributes, .. }| Record {
                 name,
                 key,
                 tree,
                 document: document.clone(),
                 cost,
                 revision,
+                attributes,
             }))
         })
     }

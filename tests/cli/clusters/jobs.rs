@@ -20,12 +20,12 @@ fn cheap_steps_join_a_costly_steps_job_and_only_missing_work_is_listed() {
         format!("{} after {}: {}\n", it["name"], it["needs"], it["steps"]).replace('"', "")
     });
     insta::assert_snapshot!(String::from_iter(lines), @r"
-    shared after []: [tools,shared,layer:shared]
+    shared after []: [tools,shared,attributes:shared,layer-plan:shared,layer:shared]
     own.gfx900 after [shared]: [own.gfx900]
-    layer:rootfs after []: [layer:rootfs]
-    final.gfx900 after [shared,own.gfx900,layer:rootfs]: [layer:own.gfx900,rootfs:final.gfx900,check:final.gfx900,final.gfx900]
+    layer:rootfs after []: [layer-plan:rootfs,layer:rootfs]
+    final.gfx900 after [shared,own.gfx900,layer:rootfs]: [rootfs:final.gfx900,attributes:own.gfx900,layer-plan:own.gfx900,layer:own.gfx900,check:final.gfx900,final.gfx900]
     own.gfx942 after [shared]: [own.gfx942]
-    final.gfx942 after [shared,layer:rootfs,own.gfx942]: [layer:own.gfx942,rootfs:final.gfx942,check:final.gfx942,final.gfx942]
+    final.gfx942 after [shared,layer:rootfs,own.gfx942]: [rootfs:final.gfx942,attributes:own.gfx942,layer-plan:own.gfx942,layer:own.gfx942,check:final.gfx942,final.gfx942]
     ");
     let own = &jobs(&cached, "a", "final.gfx900 --jobs 4")[1];
     assert_eq!(
@@ -48,14 +48,17 @@ fn a_job_takes_only_its_inputs_frees_the_rest_and_ends_at_once_when_cached() {
     let job = |store: &str, line: &str| {
         cached.rdrv(&cached.pushing(store, &format!("job {line} --from run")))
     };
-    job("b", "tools,shared --frugal-below 1K").succeeds().says(&["Built tools", "Built shared"]);
+    job("b", "tools,shared,attributes:shared --frugal-below 1K")
+        .succeeds()
+        .says(&["Built tools", "Built shared"]);
     let has_record = |store: &str, name: &str| {
         cached.script(&format!("grep -r '\"name\": *\"{name}\"' ../{store}/records")).status
             == Some(0)
     };
     assert!(has_record("b", "tools"));
 
-    let run = job("c", "own.gfx900,layer:own.gfx900 --frugal-below 1000T")
+    let steps = "own.gfx900,attributes:own.gfx900,layer-plan:own.gfx900,layer:own.gfx900";
+    let run = job("c", &format!("{steps} --frugal-below 1000T"))
         .succeeds()
         .says(&["Pulled shared", "Built own.gfx900"]);
     assert!(!run.stderr.contains("tools"), "{}", run.stderr);

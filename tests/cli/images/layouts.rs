@@ -61,6 +61,7 @@ fn arches_share_layers_and_two_stores_agree() {
     let own = [
         "final.gfx1201",
         "for-arch:rocm-kernels.gfx1201",
+        "layer-plan:rocm-kernels.gfx1201",
         "layer:rocm-kernels.gfx1201",
         "rootfs:final.gfx1201",
     ];
@@ -92,6 +93,8 @@ fn the_summary_says_what_is_in_the_image_and_how_to_run_it() {
         final.gfx900: result/final.gfx900
           image        v1-gfx900, [size] in 3 layers
           digest       [digest]
+          largest      [size] unpacked in /kernels/index
+                       [size] unpacked in /bin/busybox
           GPU code     HIP, rocBLAS
           no GPU code  PyTorch
           run it       rdrv run final.gfx900 -- true

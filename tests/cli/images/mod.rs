@@ -1,5 +1,8 @@
 //! OCI images: writing, inspecting and publishing them.
 
+mod attributes;
+mod bases;
+mod configuration;
 mod hosted_registries;
 mod inspect;
 mod inspect_symbols;
@@ -7,3 +10,4 @@ mod layouts;
 mod provenance;
 mod registries;
 mod registry_logins;
+mod slim;

@@ -5,6 +5,10 @@
 use crate::support::Project;
 use crate::support::http::Server;
 
+/// Layers have had plans since then, so an image is packed again. No script runs for that.
+const REPACKED: [&str; 5] =
+    ["attributes:built", "attributes:built~2", "image", "layer-plan:src", "layer:src"];
+
 fn opened() -> Project {
     let project = Project::empty();
     project.write("../format-1.tar.gz", include_bytes!("../fixtures/format-1.tar.gz"));
@@ -23,7 +27,7 @@ fn a_store_of_format_1_opens_whole() {
     let project = opened();
     project.rdrv("verify").succeeds();
     project.rdrv("gc").succeeds();
-    let run = project.realise("files image --locked --offline").built(&[]);
+    let run = project.realise("files image --locked --offline").built(&REPACKED);
     assert_eq!(run.steps("fetched"), [""; 0]);
     has_the_files(&project);
     project.rdrv("log files --step built").succeeds().says(&["building"]);
@@ -36,7 +40,7 @@ fn a_cache_of_format_1_opens_whole() {
     let cache = url::Url::from_file_path(project.root.join("cache")).unwrap();
     let reading =
         format!("--store ../empty --cache {cache} --trust {}", project.read("key.pub").trim());
-    project.realise(&format!("files image --locked {reading}")).built(&[]).warns(0);
+    project.realise(&format!("files image --locked {reading}")).built(&REPACKED).warns(0);
     has_the_files(&project);
     project.sh("rm -r result");
     project.realise(&format!("files --from kept {reading}")).warns(0);

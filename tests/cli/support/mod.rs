@@ -7,6 +7,7 @@ pub mod files;
 pub mod git;
 mod host;
 pub mod http;
+mod images;
 pub mod libraries;
 mod project;
 pub mod random;

@@ -44,6 +44,14 @@ impl Header {
         numeric(&self.0[100..108]).map(|mode| mode as u32)
     }
 
+    pub fn uid(&self) -> Option<u64> {
+        numeric(&self.0[108..116]).ok()
+    }
+
+    pub fn gid(&self) -> Option<u64> {
+        numeric(&self.0[116..124]).ok()
+    }
+
     pub fn size(&self) -> Result<u64, ArchiveError> {
         numeric(&self.0[124..136])
     }

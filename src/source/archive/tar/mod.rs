@@ -19,7 +19,7 @@ use super::ArchiveError;
 use super::fields::until_nul;
 use super::input::Input;
 use super::members::{Item, Members};
-use crate::model::Mode;
+use crate::model::{FileAttributes, Mode};
 
 /// Where an archive that lacks its end marker may stop.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,6 +58,16 @@ pub fn read(input: Input<'_>, ending: Ending, members: &mut Members<'_>) -> io::
 
 fn padding(size: u64) -> u64 {
     size.wrapping_neg() % BLOCK as u64
+}
+
+/// Other tools read on past an id that makes no sense, so here it counts as root's.
+fn attributes(header: &Header, records: &Records) -> Result<FileAttributes, ArchiveError> {
+    let id = |key, field: Option<u64>| {
+        records.number(key).ok().flatten().or(field).and_then(|it| it.try_into().ok()).unwrap_or(0)
+    };
+    let capability = records.all(pax::CAPABILITY).last().unwrap_or_default();
+    let (uid, gid) = (id("uid", header.uid()), id("gid", header.gid()));
+    Ok(FileAttributes::stated(uid, gid, header.mode()?, capability))
 }
 
 /// The extended headers that precede a member's own header.
@@ -124,6 +134,7 @@ impl Reader<'_> {
         let name = name.unwrap_or_else(|| header.name());
         let target = record("linkpath").or(long_target).unwrap_or_else(|| header.link_target());
         let mode = Mode::new(header.mode()?);
+        members.stated = attributes(header, &records)?;
         let mut stored = records.number("size")?.map_or_else(|| header.size(), Ok)?;
         if header.kind() == b'1' && stored > 0 && self.is_at_data(is_pax)? {
             let content = &mut self.stream.input.by_ref().take(stored);

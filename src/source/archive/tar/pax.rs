@@ -3,6 +3,8 @@
 use crate::source::archive::ArchiveError;
 use crate::source::archive::fields::{number, until_nul};
 
+pub const CAPABILITY: &str = "SCHILY.xattr.security.capability";
+
 #[derive(Default)]
 pub struct Records(Vec<(Vec<u8>, Vec<u8>)>);
 
@@ -13,7 +15,8 @@ impl Records {
         while data.first().is_some_and(|&byte| byte != 0) {
             let (key, value);
             (key, value, data) = split_record(data).ok_or_else(damaged)?;
-            if [&b"path"[..], b"linkpath", b"size"].contains(&key)
+            if [&b"path"[..], b"linkpath", b"size", b"uid", b"gid", CAPABILITY.as_bytes()]
+                .contains(&key)
                 || key.starts_with(b"GNU.sparse.")
             {
                 records.push((key.to_vec(), value.to_vec()));

@@ -1,0 +1,188 @@
+//! Owners, setuid and setgid bits, capabilities and hard links in layers, as GNU tar reads them.
+
+use nix::sys::signal::Signal;
+
+use crate::support::cache::Cached;
+use crate::support::{Project, find_tool, project, require, send_signal, wait_until};
+
+const RECIPE: &str = r#"
+system = derivation(name = "system", base = BASE, capture = "/", run = """
+    mkdir -p /home/app.new/data /var/mail /etc /var/tmp; chown -R 1000:1000 /home/app.new; mv /home/app.new /home/app
+    chmod 750 /home/app; chown :8 /var/mail; chmod 2775 /var/mail; chmod 1777 /var/tmp
+    cd /etc; echo secret > shadow; chown 0:42 ../etc/shadow; chmod 640 shadow; ln -s shadow link; chown -h 7:7 link
+    for name in su sudo twin; do echo program > /bin/my-$name; chmod 4755 /bin/my-$name; done; ln /bin/my-su /bin/my-su2
+""")
+root = stack(BASE, system)
+
+def on_top(run):
+    return image(name = "it", layers = [BASE, system, derivation(name = "top", base = root, capture = "/", run = run)])
+"#;
+
+fn with_target(expression: &str) -> String {
+    format!("{RECIPE}\ntargets = {{\"it\": {expression}}}")
+}
+
+#[track_caller]
+fn assert_layer(project: &Project, layer: usize, expected: &[(&str, &str)]) {
+    let listing = project.layer_listings("it").swap_remove(layer);
+    let found =
+        expected.iter().map(|(path, _)| (*path, listing.get(*path).map_or("absent", |it| it)));
+    assert_eq!(Vec::from_iter(found), expected);
+}
+
+#[test]
+fn a_plain_users_capture_keeps_them_and_none_reaches_the_store() {
+    let mut project = project!(&with_target(r#"image(name = "it", layers = [BASE, system])"#));
+    project.drop_privileges();
+    project.realise("it");
+    assert_layer(
+        &project,
+        1,
+        &[
+            ("home/app", "drwxr-x--- 1000/1000"),
+            ("home/app/data", "drwxr-xr-x 1000/1000"),
+            ("var/mail", "drwxrwsr-x 0/8"),
+            ("etc/shadow", "-rw-r----- 0/42"),
+            ("etc/link", "lrwxrwxrwx 7/7"),
+            ("bin/my-su", "-rwsr-xr-x 0/0"),
+            ("bin/my-su2", "hrwsr-xr-x 0/0 = bin/my-su"),
+            ("bin/my-twin", "-rwsr-xr-x 0/0"),
+        ],
+    );
+    assert_eq!(project.sh("find .. -perm /6000"), "");
+}
+
+#[test]
+fn setcap_is_recorded_and_a_later_chown_undoes_it() {
+    require!("setcap");
+    let project = project!(&with_target(
+        r#"on_top("cd /bin; touch pinger lost; setcap cap_net_raw+ep pinger cap_kill+ep lost; chown 5 lost")"#
+    ));
+    project.install(&find_tool("setcap").unwrap(), "/sbin/setcap");
+    project.realise("it");
+    assert_layer(
+        &project,
+        2,
+        &[("bin/pinger", "-rw-r--r-- 0/0 capability:20"), ("bin/lost", "-rw-r--r-- 5/0")],
+    );
+}
+
+#[test]
+fn a_later_capture_keeps_what_it_leaves_alone_and_changes_what_it_names() {
+    let project = project!(&with_target(
+        r#"on_top("""
+            touch /home/app/new /var/mail/new; sed -i s/secret/other/ /etc/shadow
+            chown 9:9 /bin/busybox; chmod u-s /bin/my-sudo; rmdir /home/app/data; mkdir /home/app/data; chown -h 0:0 /etc/link
+        """)"#
+    ));
+    project.realise("it");
+    assert_layer(
+        &project,
+        2,
+        &[
+            ("home/app", "drwxr-x--- 1000/1000"),
+            ("home/app/new", "-rw-r--r-- 0/0"),
+            ("home/app/data", "drwxr-xr-x 0/0"),
+            ("var/mail", "drwxrwsr-x 0/8"),
+            ("etc/shadow", "-rw-r----- 0/42"),
+            ("etc/link", "lrwxrwxrwx 0/0"),
+            ("bin/busybox", "-rwxr-xr-x 9/9"),
+            ("bin/my-sudo", "-rwxr-xr-x 0/0"),
+            ("bin/my-twin", "absent"),
+        ],
+    );
+}
+
+#[test]
+fn they_follow_a_selection_and_a_folder_that_is_passed_through_stays_as_it_is() {
+    let project = project!(&with_target(
+        r#"image(name = "it", layers = [
+            stack(root, select(BASE, "bin/sh", into = "/var/tmp/first")),
+            select(root, ["app/data"], under = "/home", into = "/home/app/copy"),
+        ])"#
+    ));
+    project.realise("it");
+    assert_layer(&project, 0, &[("var/tmp", "drwxrwxrwt 0/0")]);
+    assert_layer(
+        &project,
+        1,
+        &[
+            ("home/app", "drwxr-x--- 1000/1000"),
+            ("home/app/copy", "drwxr-xr-x 0/0"),
+            ("home/app/copy/app", "drwxr-x--- 1000/1000"),
+            ("home/app/copy/app/data", "drwxr-xr-x 1000/1000"),
+            ("etc/shadow", "absent"),
+        ],
+    );
+}
+
+#[test]
+fn a_new_owner_changes_the_layer_and_no_build_that_follows() {
+    let project = project!(&with_target(r#"on_top("touch /top")"#));
+    project.realise("it");
+    project.edit_recipe("0:42", "0:43");
+    let built = project.realise("it").steps("built");
+    assert!(
+        built.contains(&"system".to_owned()) && !built.contains(&"top".to_owned()),
+        "{built:?}"
+    );
+    assert_layer(&project, 1, &[("etc/shadow", "-rw-r----- 0/43")]);
+}
+
+#[test]
+fn a_capture_that_was_recorded_without_them_runs_again_and_a_plain_step_does_not() {
+    let project = project!(&format!(
+        r#"{RECIPE}
+plain = derivation(name = "plain", base = root, run = "echo compiling; echo > /out/a; ln /out/a /out/b")
+targets = {{"plain": plain, "it": image(name = "it", layers = [BASE, system, plain])}}"#
+    ));
+    project.realise("plain --store ../store");
+    for entry in std::fs::read_dir(project.outside.join("store/records")).unwrap() {
+        let path = entry.unwrap().path();
+        let mut record: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        record.as_object_mut().unwrap().remove("attributes");
+        std::fs::remove_file(&path).unwrap();
+        std::fs::write(path, record.to_string()).unwrap();
+    }
+    let run =
+        project.realise("it --store ../store --verbose").says(&["Building attributes:system"]);
+    assert!(!run.stderr.contains("compiling"), "{}", run.stderr);
+    assert_layer(&project, 1, &[("etc/shadow", "-rw-r----- 0/42")]);
+}
+
+#[test]
+fn they_travel_with_a_cached_capture_under_its_signature() {
+    let cached = Cached::new(project!(&format!(
+        r#"{RECIPE}
+targets = {{"root": root, "it": image(name = "it", layers = [BASE, system])}}"#
+    )));
+    cached.push("a", "root");
+    let run = cached.rdrv(&cached.pushing("b", "realise it")).succeeds();
+    assert!(!run.stderr.contains("Building"), "{}", run.stderr);
+    assert_layer(&cached, 1, &[("etc/shadow", "-rw-r----- 0/42")]);
+
+    cached.sh(r#"sed -i 's/"gid":42/"gid":43/' ../cache/records/*"#);
+    cached.rdrv(&cached.pushing("c", "realise it")).succeeds().says(&["has been altered"]);
+    assert_layer(&cached, 1, &[("etc/shadow", "-rw-r----- 0/42")]);
+}
+
+#[test]
+fn they_outlast_a_suspended_build() {
+    let project = project!(
+        r#"
+long = derivation(name = "long", base = BASE, capture = "/", resumable = True, run = {
+    "first": "touch /early; chown 3:4 /early; chmod 2755 /early",
+    "second": "[ -e /tmp/begun ] || { touch /tmp/begun; echo waiting; sleep 600; }",
+})
+targets = {"it": image(name = "it", layers = [long])}"#
+    );
+    let child = project.spawn("realise it --store ../store");
+    wait_until("it waits", || {
+        project.sh("cat ../store/logs/* 2> /dev/null || true").contains("waiting")
+    });
+    send_signal(&child, Signal::SIGINT);
+    project.finish(child).exits(130);
+    project.realise("it --store ../store");
+    assert_layer(&project, 0, &[("early", "-rwxr-sr-x 3/4")]);
+}
