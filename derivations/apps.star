@@ -9,6 +9,9 @@ load("sdk/venv.star", "environment")
 
 _IMAGE_VENV = "/opt/venv"
 
+# Every image has HIP, which its check requires. Python and other loaders open it by names that are worked out at run time.
+_HIP = "{opt/rocm*,usr}/**/libamdhip64.so*"
+
 # Variables that list folders. A value of the user's goes in front of ours, and does not replace it.
 _SEARCH_PATHS = ["CMAKE_PREFIX_PATH", "LIBRARY_PATH", "PATH"]
 
@@ -189,7 +192,7 @@ def app_image(
         # What a container starts is needed too, even if it is one of the system's programs.
         started = (more.get("entrypoint") or more.get("cmd") or [])[:1]
         programs = [it for it in started if it.startswith("/") or "/" not in it]
-        needed = runtime_closure(stack(system), stack(layers), keep = _listed("keep", keep), programs = programs, env = variables)
+        needed = runtime_closure(stack(system), stack(layers), keep = [_HIP] + _listed("keep", keep), programs = programs, env = variables)
         layers = [thin(it, arch) for it in [needed] + layers]
     elif not base:
         layers = system + layers

@@ -18,7 +18,7 @@ use crate::{gpu, image, inspect};
 
 pub enum Executed<'s> {
     Made {
-        record: Record,
+        record: Box<Record>,
         /// Set while the record has yet to be written.
         lock: Option<StepLock<'s>>,
         outcome: Outcome,
@@ -48,7 +48,7 @@ pub fn execute<'a>(
             && !predates_lfsconfig(context, job, record)
     };
     if let Some(record) = store.records.get(job.key)?.filter(is_expected) {
-        return Ok(Executed::Made { record, lock: None, outcome: Outcome::Present });
+        return Ok(Executed::Made { record: record.into(), lock: None, outcome: Outcome::Present });
     }
     // A build may have waited hours for its turn, and another machine may have done it.
     let is_worth_asking =
@@ -57,7 +57,7 @@ pub fn execute<'a>(
         is_worth_asking.then(|| context.caches.find_anew(job.key, name)).flatten().map(|it| it.tree)
     };
     if let Some(record) = substitute(context, job, job.offered.or_else(pushed_meanwhile))? {
-        return Ok(Executed::Made { record, lock, outcome: Outcome::Substituted });
+        return Ok(Executed::Made { record: record.into(), lock, outcome: Outcome::Substituted });
     }
     if job.offered.is_some() {
         store.remote_records.remove(job.key)?;
@@ -79,7 +79,7 @@ pub fn execute<'a>(
         substitute(context, job, pushed_meanwhile().filter(|&other| other != tree))?;
     let record =
         pushed_by_other.unwrap_or_else(|| Record { attributes, ..context.record(job, tree, cost) });
-    Ok(Executed::Made { record, lock, outcome })
+    Ok(Executed::Made { record: record.into(), lock, outcome })
 }
 
 fn substitute(

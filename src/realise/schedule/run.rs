@@ -262,6 +262,7 @@ impl<'env> Run<'_, 'env> {
         let context = self.context;
         let outcome = match result {
             Ok(Executed::Made { record, lock, outcome }) => {
+                let record = *record;
                 lock.into_iter().for_each(|lock| self.recorder.add(record.clone(), lock));
                 self.attempted.insert(job.key, Ok(record.clone()));
                 return self.accept(scheduler, &job, record, outcome);
