@@ -19,6 +19,7 @@ pub mod submit;
 pub mod thaw;
 mod variables;
 mod work;
+pub mod workflows;
 mod workspace;
 
 pub use failure::Failure;

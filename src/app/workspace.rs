@@ -289,7 +289,11 @@ impl<'a> Workspace<'a> {
         let bundle = Bundle::open(&store, &release, &*self.ui.begin(Activity::Assemble, &shown))?;
         let targets = frozen_targets(&bundle, typed, &release.what)?;
         let sources = Sources { release: Some(&release), ..self.sources(&store, &net)? };
-        use_it(&self.work(Origin::Bundle(&bundle), &targets, &sources, &caches, self.options.jobs))
+        let mut checks = bundle.evaluated.checks.clone();
+        checks.retain(|(owner, _)| targets.iter().any(|(target, _)| target == owner));
+        let work =
+            self.work(Origin::Bundle(&bundle), &targets, &sources, &caches, self.options.jobs);
+        use_it(&Work { checks: &checks, ..work })
     }
 
     fn work<'w>(

@@ -40,6 +40,7 @@ pub fn freeze(
             .collect(),
         choices: evaluated.choices.clone(),
         targets: evaluated.targets.iter().cloned().map(target).collect(),
+        checks: evaluated.checks.iter().cloned().map(target).collect(),
         steps: steps.collect(),
     };
     let json = serde_json::to_vec_pretty(&description).at("write a graph in", store.root())?;

@@ -24,6 +24,9 @@ pub struct Description {
     pub settings: BTreeMap<String, String>,
     pub choices: BTreeMap<String, serde_json::Value>,
     pub targets: Vec<FrozenTarget>,
+    /// Each check, under the target that it belongs to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<FrozenTarget>,
     pub steps: Vec<FrozenStep>,
 }
 

@@ -39,7 +39,7 @@ impl Bundle {
                 return Err(BundleError::NewerFormat { what: what.clone(), found: format });
             }
         }
-        let Description { track, settings, choices, targets, steps, .. } =
+        let Description { track, settings, choices, targets, checks, steps, .. } =
             serde_json::from_slice(&json).map_err(|_| unreadable())?;
         let places = steps.iter().filter_map(FrozenStep::place).collect();
         let read = |path: &str| store.blobs.read(&index.file(path)?).ok();
@@ -49,17 +49,13 @@ impl Bundle {
         };
         let targets =
             targets.into_iter().map(target).collect::<Option<_>>().ok_or_else(unreadable)?;
+        let checks =
+            checks.into_iter().map(target).collect::<Option<_>>().ok_or_else(unreadable)?;
         Ok(Self {
             index: release.index(),
             track,
             settings,
-            evaluated: Evaluated {
-                graph,
-                targets,
-                choices,
-                checks: Vec::new(),
-                inputs: Vec::new(),
-            },
+            evaluated: Evaluated { graph, targets, choices, checks, inputs: Vec::new() },
             places,
         })
     }

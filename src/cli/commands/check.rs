@@ -14,10 +14,6 @@ pub struct Arguments {
 }
 
 pub fn run(options: &Options, ui: &Ui, Arguments { targets }: &Arguments) -> Result<(), Failure> {
-    if options.from.is_some() {
-        return Err(Failure::bad_input("a bundle holds no checks")
-            .hint("`rdrv init --from` writes out its project, which has them"));
-    }
     // One failed check must not hide another.
     let options = Options { keep_going: true, ..options.clone() };
     let goal = if targets.is_empty() { Goal::AllChecks } else { Goal::Checks };
@@ -48,6 +44,9 @@ pub fn run(options: &Options, ui: &Ui, Arguments { targets }: &Arguments) -> Res
         }
         work.check(&runnable, &results)?;
         let summary = match rows.len() {
+            0 if options.from.is_some() => {
+                "nothing: it was frozen with no checks; `freeze --checks` includes them".to_owned()
+            }
             0 => "nothing: there are no checks; `checked` adds one to a step".to_owned(),
             _ => format!("{}, and skipped {}", counted(runnable.len(), "step"), skipped.len()),
         };

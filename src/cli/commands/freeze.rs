@@ -9,7 +9,7 @@ use crate::app::{Failure, Workspace, quoted};
 use crate::cache::Keeping;
 use crate::cli::ui::Ui;
 use crate::model::{ByteSize, counted};
-use crate::recipe::{RecipeError, checked_name};
+use crate::recipe::{Goal, RecipeError, checked_name};
 use crate::store::TempFile;
 
 #[derive(clap::Args)]
@@ -32,6 +32,9 @@ pub struct Arguments {
     /// Let `gc` take it by age, as for the graph of one CI run
     #[arg(long, requires = "name", group = "keeping")]
     passing: bool,
+    /// Include the targets' checks and their sources, for `check --from` and `push --from`
+    #[arg(long, conflicts_with = "from")]
+    checks: bool,
     #[command(flatten)]
     private: Private,
 }
@@ -65,7 +68,8 @@ pub fn run(mut workspace: Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Resu
             targets = all;
         }
     }
-    workspace.with_work(&targets, |work| {
+    let goal = if arguments.checks { Goal::TargetsAndChecks } else { Goal::Targets };
+    workspace.aiming_at(goal).with_work(&targets, |work| {
         let (mut index, mut bytes, sources) = (None, None, work.sources());
         if let Some(name) = name {
             index = Some(keep_in_cache(work, &|_| name.clone(), keeping, earlier.as_ref())?);

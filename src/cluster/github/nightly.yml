@@ -6,13 +6,11 @@ on:
     - cron: "17 3 * * *"
   workflow_dispatch:
     inputs:
-      arch:
-        description: One arch, such as gfx1201, or empty for all
-        type: string
-      debug:
-        description: Open a tmate session into each runner that builds
+      update:
+        description: Lock what is newest, as the daily run does
         type: boolean
-        default: false
+        default: true
+      # @ARCH@
 
 concurrency: nightly
 
@@ -28,5 +26,7 @@ jobs:
       RDRV_SIGNING_KEY: ${{ secrets.RDRV_SIGNING_KEY }}
     with:
       track: nightly
-      arch: ${{ inputs.arch || 'all' }}
-      debug: ${{ inputs.debug == true }}
+      targets: "@TARGETS@"
+      update: ${{ github.event_name == 'schedule' || inputs.update }}
+      settings: >-
+        {@SETTINGS@}

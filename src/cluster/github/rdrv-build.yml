@@ -5,14 +5,21 @@ on:
   workflow_call:
     inputs:
       track: { type: string, required: true }
-      arch: { type: string, required: true }
-      debug: { type: boolean, required: true }
-      relock: { type: boolean }
-      rocm_version: { type: string }
-      migraphx_ref: { type: string }
-      pytorch_version: { type: string }
-      ort_version: { type: string }
-      use_prebuilt: { type: boolean }
+      targets:
+        description: The targets, with spaces between them
+        type: string
+        required: true
+      settings:
+        description: A JSON object. An empty value sets nothing
+        type: string
+        required: true
+      update:
+        description: Whether to lock what is newest
+        type: boolean
+        required: true
+      release:
+        description: If given, the lock and the sources stay in the cache, under a name that starts with it
+        type: string
     secrets:
       RDRV_SIGNING_KEY:
         required: true
@@ -38,9 +45,7 @@ jobs:
             curl --fail --location --retry 5 --output rdrv --url "$URL"
             sha256sum --check <<< "$SHA256  rdrv"
           elif grep --quiet --no-messages --line-regexp 'name = "rdrv"' "$GITHUB_WORKSPACE/Cargo.toml"; then
-            RUSTFLAGS='-C target-feature=+crt-static' cargo install --locked --path "$GITHUB_WORKSPACE" \
-              --target x86_64-unknown-linux-gnu --root built
-            mv built/bin/rdrv .
+            "$GITHUB_WORKSPACE/packaging/build-static" "$PWD/rdrv"
           else
             echo "::error::Set the repository's variables RDRV_URL and RDRV_SHA256 to a static build of rdrv"
             exit 1
@@ -58,48 +63,36 @@ jobs:
       contents: read
       packages: write
     outputs:
-      graph: ${{ steps.nightly.outputs.graph || steps.release.outputs.graph }}
+      graph: ${{ steps.lock.outputs.graph }}
       more: "true"
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - uses: ./.github/actions/rdrv-runner
-      - name: Lock what is newest
-        id: nightly
-        if: inputs.track == 'nightly'
+      - name: Lock, and freeze the graph into the cache
+        id: lock
         env:
           RDRV_SIGNING_KEY: ${{ secrets.RDRV_SIGNING_KEY }}
-          TARGET: final.${{ inputs.arch }}
+          TRACK: ${{ inputs.track }}
+          TARGETS: ${{ inputs.targets }}
+          SETTINGS: ${{ inputs.settings }}
+          UPDATE: ${{ inputs.update }}
+          RELEASE: ${{ inputs.release }}
         run: |
-          graph=nightly-$GITHUB_RUN_ID
-          rdrv update --track nightly
-          rdrv freeze "$TARGET" --track nightly --name "$graph" --passing --push "$CACHE"
-          echo "graph=$graph" >> "$GITHUB_OUTPUT"
-      - name: Lock the release, unless the cache has it
-        id: release
-        if: inputs.track == 'release'
-        env:
-          RDRV_SIGNING_KEY: ${{ secrets.RDRV_SIGNING_KEY }}
-          TARGET: final.${{ inputs.arch }}
-          RELOCK: ${{ inputs.relock }}
-          ROCM: ${{ inputs.rocm_version }}
-          MIGRAPHX: ${{ inputs.migraphx_ref }}
-          PYTORCH: ${{ inputs.pytorch_version }}
-          ORT: ${{ inputs.ort_version }}
-          PREBUILT: ${{ inputs.use_prebuilt }}
-        run: |
-          settings=()
-          for it in "rocm_version=$ROCM" "migraphx_ref=$MIGRAPHX" "pytorch_version=$PYTORCH" "ort_version=$ORT" "use_prebuilt=$PREBUILT"; do
-            [[ -z ${it#*=} ]] || settings+=(--set "$it")
-          done
-          graph=release-$ROCM-$(printf '%s\n' "${settings[@]}" | sha256sum | cut -c 1-12)
-          keeping=--extend
-          if [[ $RELOCK == true ]]; then
-            rdrv update --track release "${settings[@]}"
-            keeping=--replace
+          read -ra targets <<< "$TARGETS"
+          words=$(jq --raw-output '[to_entries[] | select(.value != null and .value != "") | "--set", "\(.key)=\(.value)"] | @sh' <<< "$SETTINGS")
+          declare -a settings="($words)"
+          graph=$TRACK-$GITHUB_RUN_ID keeping=--passing
+          if [[ -n $RELEASE ]]; then
+            graph=$RELEASE-$(printf '%s\n' "${settings[@]}" | sha256sum | cut -c 1-12)
+            keeping=--extend
           fi
-          rdrv freeze "$TARGET" --track release "${settings[@]}" --name "$graph" "$keeping" --push "$CACHE"
+          if [[ $UPDATE == true ]]; then
+            rdrv update --track "$TRACK" "${settings[@]}"
+            keeping=${keeping/extend/replace}
+          fi
+          rdrv freeze --checks --track "$TRACK" "${settings[@]}" --name "$graph" "$keeping" --push "$CACHE" -- "${targets[@]}"
           echo "graph=$graph" >> "$GITHUB_OUTPUT"
 
   # @ROUNDS@
@@ -111,7 +104,8 @@ jobs:
       contents: read
       packages: read
     outputs:
-      images: ${{ steps.matrix.outputs.made }}
+      made: ${{ steps.matrix.outputs.made }}
+      images: ${{ steps.matrix.outputs.images }}
       missing: ${{ steps.matrix.outputs.missing }}
     steps:
       - uses: actions/checkout@v5
@@ -120,17 +114,19 @@ jobs:
       - uses: ./.github/actions/rdrv-runner
         with:
           builds: "false"
-      - name: Find the images that have passed their checks
+      - name: Find the targets that have been made
         id: matrix
         env:
           RDRV_SIGNING_KEY: ${{ secrets.RDRV_SIGNING_KEY }}
-          TARGET: final.${{ inputs.arch }}
+          TARGETS: ${{ inputs.targets }}
           GRAPH: ${{ needs.lock.outputs.graph }}
-        run: rdrv ci matrix "$TARGET" --from "$GRAPH" --cache "$CACHE" >> "$GITHUB_OUTPUT"
+        run: |
+          read -ra targets <<< "$TARGETS"
+          rdrv ci matrix --from "$GRAPH" --cache "$CACHE" -- "${targets[@]}" >> "$GITHUB_OUTPUT"
 
   publish:
     needs: [lock, result]
-    if: ${{ !cancelled() && needs.result.result == 'success' && needs.result.outputs.images != '[]' }}
+    if: ${{ !cancelled() && needs.result.result == 'success' && needs.result.outputs.made != '[]' }}
     runs-on: ubuntu-24.04
     permissions:
       contents: read
@@ -138,25 +134,29 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        image: ${{ fromJSON(needs.result.outputs.images) }}
+        target: ${{ fromJSON(needs.result.outputs.made) }}
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - uses: ./.github/actions/rdrv-runner
-      - name: Push the image and its tags
+      - name: Check the target, and push it if it is an image
         env:
           RDRV_SIGNING_KEY: ${{ secrets.RDRV_SIGNING_KEY }}
-          TARGET: ${{ matrix.image }}
+          TARGET: ${{ matrix.target }}
+          IMAGE_PATHS: ${{ needs.result.outputs.images }}
           GRAPH: ${{ needs.lock.outputs.graph }}
-        run: rdrv push "$TARGET" "$IMAGES" --from "$GRAPH" --cache "$CACHE"
+        run: |
+          rdrv check "$TARGET" --from "$GRAPH" --push "$CACHE"
+          path=$(jq --raw-output '.[env.TARGET]' <<< "$IMAGE_PATHS")
+          [[ $path == null ]] || rdrv push "$TARGET" "$IMAGES$path" --from "$GRAPH" --cache "$CACHE"
 
   missing:
     needs: result
     if: ${{ !cancelled() && needs.result.result == 'success' && needs.result.outputs.missing != '[]' }}
     runs-on: ubuntu-24.04
     steps:
-      - name: Name the images that were not made
+      - name: Name the targets that were not made
         env:
           MISSING: ${{ needs.result.outputs.missing }}
         run: |

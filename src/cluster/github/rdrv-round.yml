@@ -5,8 +5,7 @@ on:
   workflow_call:
     inputs:
       graph: { type: string, required: true }
-      arch: { type: string, required: true }
-      debug: { type: boolean, required: true }
+      targets: { type: string, required: true }
     secrets:
       RDRV_SIGNING_KEY:
         required: true
@@ -41,8 +40,10 @@ jobs:
         id: matrix
         env:
           RDRV_SIGNING_KEY: ${{ secrets.RDRV_SIGNING_KEY }}
-          TARGET: final.${{ inputs.arch }}
-        run: rdrv ci matrix "$TARGET" --from "$GRAPH" --cache "$CACHE" --run "$RUN" >> "$GITHUB_OUTPUT"
+          TARGETS: ${{ inputs.targets }}
+        run: |
+          read -ra targets <<< "$TARGETS"
+          rdrv ci matrix --from "$GRAPH" --cache "$CACHE" --run "$RUN" -- "${targets[@]}" >> "$GITHUB_OUTPUT"
 
   build:
     name: ${{ matrix.job.name }}
@@ -61,16 +62,14 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./.github/actions/rdrv-runner
-      - uses: mxschmitt/action-tmate@v3
-        if: inputs.debug
-        with:
-          detached: true
-          limit-access-to-actor: true
-      - name: Build until the deadline, and push an image that is finished
+      - name: Build until the deadline, and check and push an image that is finished
         env:
           RDRV_SIGNING_KEY: ${{ secrets.RDRV_SIGNING_KEY }}
           STEPS: ${{ matrix.job.steps }}
           TARGET: ${{ matrix.job.target }}
+          IMAGE_PATH: ${{ matrix.job.path }}
         run: |
           rdrv job "$STEPS" --from "$GRAPH" --push "$CACHE" --run "$RUN" --deadline 5h30m --verbose || exit $(($? == 75 ? 0 : $?))
-          [[ -z $TARGET ]] || rdrv push "$TARGET" "$IMAGES" --from "$GRAPH" --cache "$CACHE"
+          [[ -n $TARGET ]] || exit 0
+          rdrv check "$TARGET" --from "$GRAPH" --push "$CACHE"
+          rdrv push "$TARGET" "$IMAGES$IMAGE_PATH" --from "$GRAPH" --cache "$CACHE"

@@ -27,13 +27,7 @@ on:
         description: Lock anew, and drop what an earlier run of this release has kept
         type: boolean
         default: false
-      arch:
-        description: One arch, such as gfx1201, or empty for all
-        type: string
-      debug:
-        description: Open a tmate session into each runner that builds
-        type: boolean
-        default: false
+      # @ARCH@
 
 # A run extends what the last one for its version has kept.
 concurrency: release-${{ inputs.rocm_version }}
@@ -50,11 +44,12 @@ jobs:
       RDRV_SIGNING_KEY: ${{ secrets.RDRV_SIGNING_KEY }}
     with:
       track: release
-      arch: ${{ inputs.arch || 'all' }}
-      debug: ${{ inputs.debug == true }}
-      relock: ${{ inputs.relock }}
-      rocm_version: ${{ inputs.rocm_version }}
-      migraphx_ref: ${{ inputs.migraphx_ref }}
-      pytorch_version: ${{ inputs.pytorch_version }}
-      ort_version: ${{ inputs.ort_version }}
-      use_prebuilt: ${{ inputs.use_prebuilt }}
+      targets: "@TARGETS@"
+      update: ${{ inputs.relock }}
+      release: release-${{ inputs.rocm_version }}
+      settings: >-
+        {"rocm_version": ${{ toJSON(inputs.rocm_version) }},
+        "migraphx_ref": ${{ toJSON(inputs.migraphx_ref) }},
+        "pytorch_version": ${{ toJSON(inputs.pytorch_version) }},
+        "ort_version": ${{ toJSON(inputs.ort_version) }},
+        "use_prebuilt": ${{ toJSON(inputs.use_prebuilt) }}, @SETTINGS@}
