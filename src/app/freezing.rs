@@ -1,4 +1,4 @@
-//! Keeping an evaluated graph and its sources in a cache or a file, for other machines and later years.
+//! ReleaseMode an evaluated graph and its sources in a cache or a file, for other machines and later years.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::BufWriter;
@@ -7,7 +7,7 @@ use super::failure::Failure;
 use super::work::{Origin, Work};
 use super::workspace::Workspace;
 use crate::bundle;
-use crate::cache::Keeping;
+use crate::cache::ReleaseMode;
 use crate::model::{Action, Activity, Graph, Key, Source, StepId, Task, TreeHash};
 use crate::recipe::Target;
 use crate::source::own_outputs::mark_as_output;
@@ -66,7 +66,7 @@ impl EarlierRelease {
 pub fn keep_in_cache(
     work: &Work<'_>,
     name: &dyn Fn(TreeHash) -> String,
-    keeping: Keeping,
+    mode: ReleaseMode,
     earlier: Option<&EarlierRelease>,
 ) -> Result<TreeHash, Failure> {
     let (graph, caches, sources) = (work.context.graph, work.context.caches, work.sources());
@@ -77,7 +77,8 @@ pub fn keep_in_cache(
     earlier.map(|it| it.require_unchanged(work)).transpose()?;
     let release = earlier.map(|it| caches.find_release(&it.name)).transpose()?;
     let keys = Vec::from_iter(sources.iter().map(|&id| source_key(graph, id)));
-    let cached = caches.lendable(&keys, release.as_ref().zip(earlier.map(|it| &it.sources)));
+    let cached =
+        caches.reusable_sources(&keys, release.as_ref().zip(earlier.map(|it| &it.sources)));
     let cached_tree = |id: &StepId| cached.get(&source_key(graph, *id)).map(|it| it.tree);
     let missing = Vec::from_iter(sources.iter().copied().filter(|id| cached_tree(id).is_none()));
     let fetched_tree = work.make(&missing)?;
@@ -87,7 +88,7 @@ pub fn keep_in_cache(
     let trees = index_first(index, missing.iter().filter_map(&fetched_tree));
     caches.push_release(
         &name(index),
-        keeping,
+        mode,
         &trees,
         &Vec::from_iter(cached.into_values()),
         &*task,

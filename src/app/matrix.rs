@@ -9,6 +9,7 @@ use crate::cluster::{Job, jobs};
 use crate::model::StepId;
 use crate::realise;
 use crate::recipe::Target;
+use crate::runtime::look_up_all;
 
 pub struct Matrix<'a> {
     /// The jobs that wait for no other job, longest first.
@@ -31,7 +32,7 @@ pub fn matrix<'a>(work: &Work<'a>, run: Option<&str>) -> Result<Matrix<'a>, Fail
     let has_failed = |&id: &StepId| {
         run.is_some_and(|run| context.caches.has_failed(run, &graph[id].name)).then_some(id)
     };
-    let failed = context.look_up(&Vec::from_iter(candidates.map(|(id, _)| *id)), has_failed);
+    let failed = look_up_all(&Vec::from_iter(candidates.map(|(id, _)| *id)), has_failed);
     let failed = BTreeSet::from_iter(failed.into_iter().flatten());
     let mut viable = work.roots();
     viable.retain(|&root| !graph.depends_on(root, |it| failed.contains(it)));

@@ -75,7 +75,7 @@ impl RunOutcome<'_> {
         };
         let but = if self.context.is_fresh { " without `--fresh`" } else { "" };
         Failure::out_of_time(format!("stopped at the deadline; {kept}"))
-            .hint(format!("the same command{but} goes on from there, {place}"))
+            .hint(format!("the same command{but} continues from there, {place}"))
     }
 }
 

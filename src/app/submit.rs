@@ -9,7 +9,7 @@ use super::host;
 use super::options::quoted;
 use super::signing_key::{KEY_VARIABLE, signing_key_text};
 use super::work::Work;
-use crate::cache::{Address, Keeping};
+use crate::cache::{Address, ReleaseMode};
 use crate::cluster::{Slurm, Submitter, jobs};
 use crate::model::{Outcome, StepId, counted};
 use crate::realise::{self, Status, StepResult, StepResults};
@@ -52,7 +52,7 @@ impl Submission {
         let (context, options) = (&work.context, work.options);
         let slurm = Slurm::connect(self.sbatch_options.clone(), host::text)?;
         let name = |index| format!("run-{index:.16}");
-        let name = name(keep_in_cache(work, &name, Keeping::Passing, None)?);
+        let name = name(keep_in_cache(work, &name, ReleaseMode::Temporary, None)?);
 
         let plan = realise::plan(context, &work.roots())?;
         let present = plan.iter().filter(|(_, it)| it.status == Status::Present).map(|(id, _)| *id);

@@ -10,7 +10,7 @@ use super::client::{Client, PackPool};
 use super::error::CacheError;
 use super::format::{Entry, Flaw, PublicKey, SigningKey, Slot};
 use super::push::release::Reused;
-use super::push::{self, Backlog, Keeping, Push};
+use super::push::{self, Backlog, Push, ReleaseMode};
 use super::release::{BUNDLED, Release, ReleaseError, failure_of};
 use super::remote::{Rejection, Remote};
 use super::transfer;
@@ -167,7 +167,15 @@ impl<'a> Caches<'a> {
                 remote.reject(slot, Rejection::NoFiles);
                 continue;
             }
-            let error = match attempt(client, &entry) {
+            let mut result = attempt(client, &entry);
+            // Waiting a few seconds costs less than building the step.
+            if result.as_ref().is_err_and(CacheError::is_outage)
+                && let Some(pause) = remote.health().short_pause()
+            {
+                CancelToken::Work.sleep(pause)?;
+                result = attempt(client, &entry);
+            }
+            let error = match result {
                 Ok(result) => return Ok(Some(result)),
                 Err(CacheError::Store(error)) => return Err(error),
                 Err(error) => error,
@@ -183,12 +191,12 @@ impl<'a> Caches<'a> {
         Ok(None)
     }
 
-    /// `cut_from` names the steps whose outputs hold all the files of this one, if there are such.
+    /// `derived_from` names the steps whose outputs hold all the files of this one, if there are such.
     /// The entry then points at their packs. Call `finish_pushes` after the last push.
-    pub fn push(&self, record: &Record, cut_from: Option<&[(Key, TreeHash)]>) {
+    pub fn push(&self, record: &Record, derived_from: Option<&[(Key, TreeHash)]>) {
         self.enqueue(Push::Output {
             record: record.clone(),
-            cut_from: cut_from.map(<[_]>::to_vec),
+            derived_from: derived_from.map(<[_]>::to_vec),
         });
     }
 
@@ -201,6 +209,13 @@ impl<'a> Caches<'a> {
     /// Notes a record as the last one of its name, for `why` on other machines.
     pub fn push_latest(&self, track: &str, record: &Record) {
         self.enqueue(Push::Latest { track: track.to_owned(), record: record.clone() });
+    }
+
+    /// Sends what could not be pushed while a cache was down, if its pause has ended.
+    pub fn retry_pushes(&self) {
+        for (client, backlog, signer) in self.writable() {
+            self.failed_uploads.fetch_add(backlog.flush(client, signer), Ordering::Relaxed);
+        }
     }
 
     /// Tries once more to send what could not be pushed while a cache was down.
@@ -230,6 +245,13 @@ impl<'a> Caches<'a> {
         });
     }
 
+    /// For a build that is about to be resumed: tries once, and a failure does not fail the run.
+    pub fn try_pushing_saved_work(&self, saved: &Record) {
+        for (client, _, signer) in self.writable() {
+            let _ = push::saved::push_once(client, signer, saved, false);
+        }
+    }
+
     /// `may_replace` compares the new record for any arch with the one that a cache has.
     /// False if a push has been cut short.
     pub fn push_compiles(
@@ -244,7 +266,9 @@ impl<'a> Caches<'a> {
             let client = client.for_writing(CancelToken::SavedWork);
             match push::compiles::push(&client, signer, name, keys, next, may_replace) {
                 // The next run only has more to compile, which must not fail this one.
-                Err(error) if error.is_cancelled() => client.warn_of_failed_push(name, &error),
+                Err(error) if error.is_cancelled() || error.is_outage() => {
+                    client.warn_of_failed_push(name, &error)
+                }
                 result => return result,
             }
             is_whole.set(false);
@@ -308,7 +332,7 @@ impl<'a> Caches<'a> {
     }
 
     /// The sources that a new release can name without uploading them. Only for a single writable cache.
-    pub fn lendable(
+    pub fn reusable_sources(
         &self,
         keys: &[Key],
         earlier: Option<(&Release<'_>, &HashMap<Key, TreeHash>)>,
@@ -323,14 +347,14 @@ impl<'a> Caches<'a> {
     pub fn push_release(
         &self,
         name: &str,
-        keeping: Keeping,
+        mode: ReleaseMode,
         trees: &[TreeHash],
         reused: &[Reused],
         task: &dyn Task,
     ) -> Result<(), ReleaseError> {
         self.writable().try_for_each(|(client, _, signer)| {
             let client = client.for_writing(CancelToken::Work);
-            push::release::push(&client, signer, (name, keeping), (trees, reused), task)
+            push::release::push(&client, signer, (name, mode), (trees, reused), task)
         })
     }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use crate::runtime::{Deadline, Locked, backoff};
 
 const MIN_PAUSE: Duration = Duration::from_secs(2);
+const SHORT_PAUSE: Duration = Duration::from_secs(20);
 const MAX_PAUSE: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
@@ -30,6 +31,13 @@ impl Health {
         let is_late = Deadline::current().is_some_and(|it| it.has_passed());
         let has_failed = self.0.locked().is_some_and(|it| it.write_failed_at.is_some());
         has_failed && (is_late || self.is_paused())
+    }
+
+    /// What is left of the pause, if the cache has only just gone down and may be back soon.
+    pub fn short_pause(&self) -> Option<Duration> {
+        let outage = self.0.locked().filter(|it| it.failures == 1)?;
+        let is_short = outage.retry_at - outage.failed_at <= SHORT_PAUSE;
+        is_short.then(|| outage.retry_at.saturating_duration_since(Instant::now()))
     }
 
     pub fn has_write_failed_since(&self, start: Instant) -> bool {

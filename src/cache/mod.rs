@@ -19,6 +19,6 @@ pub use backend::Address;
 pub use caches::Caches;
 pub use format::{PublicKey, SigningKey};
 pub use gc::{Retention, collect_garbage};
-pub use push::Keeping;
+pub use push::ReleaseMode;
 pub use release::{Release, ReleaseError, forget_release, open_bundle_file};
 pub use remote::Remote;

@@ -49,8 +49,15 @@ struct State {
     health: Health,
     entries: Mutex<HashMap<Slot, Option<Arc<Entry>>>>,
     rejections: Mutex<HashMap<Slot, Rejection>>,
-    /// The kinds of warning given so far. `None` is for the cache as a whole.
-    warned: Mutex<HashSet<Option<Discriminant<Flaw>>>>,
+    warned: Mutex<HashSet<Warning>>,
+}
+
+/// Each kind is given once.
+#[derive(PartialEq, Eq, Hash)]
+enum Warning {
+    Outage,
+    Refusal,
+    Flaw(Discriminant<Flaw>),
 }
 
 impl Remote {
@@ -205,6 +212,10 @@ impl Remote {
     }
 
     pub(super) fn forget_miss(&self, slot: Slot) {
+        self.state
+            .rejections
+            .locked()
+            .retain(|it, why| (*it, *why) != (slot, Rejection::Unreachable));
         let mut entries = self.state.entries.locked();
         if matches!(entries.get(&slot), Some(None)) {
             entries.remove(&slot);
@@ -231,20 +242,22 @@ impl Remote {
     }
 
     pub(super) fn has_failed(&self) -> bool {
-        self.state.warned.locked().contains(&None)
+        self.state.warned.locked().iter().any(|it| !matches!(it, Warning::Flaw(_)))
     }
 
-    /// Warns once about the cache as a whole, and once about each kind of flaw in its entries.
+    /// Warns once about an outage, once about a refusal, and once about each kind of flaw in entries.
     pub(super) fn warn(&self, reporter: &dyn Reporter, step: &str, error: &CacheError) {
         let address = &self.address;
+        let of_cache = if error.is_outage() { Warning::Outage } else { Warning::Refusal };
         let (kind, message) = match error {
             CacheError::Down => return,
             _ if error.is_cancelled() || check_interrupted().is_err() => return,
-            CacheError::Flaw(flaw) => {
-                (Some(discriminant(flaw)), format!("not using the entry for `{step}` in {address}"))
-            }
-            _ if self.is_down() => (None, format!("going on without the cache {address}")),
-            _ => (None, format!("the cache {address} failed for `{step}`")),
+            CacheError::Flaw(flaw) => (
+                Warning::Flaw(discriminant(flaw)),
+                format!("not using the entry for `{step}` in {address}"),
+            ),
+            _ if self.is_down() => (of_cache, format!("continuing without the cache {address}")),
+            _ => (of_cache, format!("the cache {address} failed for `{step}`")),
         };
         if self.state.warned.locked().insert(kind) {
             let causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());

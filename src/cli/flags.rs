@@ -62,7 +62,7 @@ pub struct Flags {
     #[arg(long, global = true, value_name = "TIME", value_parser = parse_time)]
     pub deadline: Option<Duration>,
 
-    /// Start steps over, instead of going on from their saved work or kept folders
+    /// Start steps over, instead of resuming from their saved work or kept folders
     #[arg(long, global = true)]
     pub fresh: bool,
 
@@ -90,7 +90,7 @@ pub struct Flags {
     #[arg(long, global = true)]
     pub offline: bool,
 
-    /// After a failure, go on with the steps that do not depend on it
+    /// After a failure, continue with the steps that do not depend on it
     #[arg(long, short, global = true)]
     pub keep_going: bool,
 

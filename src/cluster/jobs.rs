@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Action, Cost, Graph, Source, StepId};
 use crate::realise::{self, Context, Estimate, MINUTE, Planned, Status};
+use crate::runtime::look_up_all;
 use crate::store::StoreError;
 
 /// A step that takes this long is worth a machine of its own.
@@ -53,7 +54,7 @@ pub fn jobs(
     };
     let missing: Vec<_> =
         plan.iter().filter(|(id, step)| is_work(**id, step)).map(|(id, _)| *id).collect();
-    let known = context.look_up(&missing, |&id| Ok((id, realise::known_cost(context, id)?)));
+    let known = look_up_all(&missing, |&id| Ok((id, realise::known_cost(context, id)?)));
     let costs: BTreeMap<StepId, Option<Cost>> =
         known.into_iter().collect::<Result<_, StoreError>>()?;
     let estimate = |id: StepId| match &graph[id].action {

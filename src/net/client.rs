@@ -13,7 +13,7 @@ use super::credentials::{CredentialFiles, Login, secrets_in};
 use super::error::NetError;
 use super::mirrors::Mirrors;
 use super::redirect::{self, MAX_REDIRECTS, is_same_server};
-use super::request::{Body, Request, Upload};
+use super::request::{Body, BodyProgress, Request};
 use super::response::Response;
 use super::retry::{self, OnTimeout};
 use crate::model::Logins;
@@ -169,7 +169,7 @@ impl Net {
         body: Option<Body>,
         on_progress: Option<&dyn Fn(u64)>,
     ) -> Result<Response, NetError> {
-        let upload = Upload::default();
+        let upload = BodyProgress::default();
         if let Some(body) = body {
             builder = builder.header(header::CONTENT_LENGTH, body.size()).body(upload.stream(body));
         }

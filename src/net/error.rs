@@ -21,7 +21,7 @@ pub enum NetError {
         retry_after: Option<Duration>,
         reason: Option<Box<Reason>>,
     },
-    #[error("`{url}` went silent")]
+    #[error("`{url}` timed out")]
     Timeout { url: String },
     #[error("the transfer with `{url}` failed")]
     Transfer { url: String, source: Box<dyn std::error::Error + Send + Sync> },

@@ -114,12 +114,12 @@ impl Body {
 
 /// How far the body of one request has got.
 #[derive(Clone, Default)]
-pub(super) struct Upload {
+pub(super) struct BodyProgress {
     pub sent: Arc<AtomicU64>,
     pub idle: IdleClock,
 }
 
-impl Upload {
+impl BodyProgress {
     pub fn stream(&self, body: Body) -> reqwest::Body {
         let size = body.size();
         let next = move |(body, upload): (Body, Self)| async move {

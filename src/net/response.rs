@@ -62,6 +62,13 @@ impl Response {
         self.inner.content_length()
     }
 
+    /// The address that a `Link` header gives for the next page of a list.
+    pub fn next_page(&self) -> Option<Url> {
+        let mut links = self.header(header::LINK)?.split('<').filter_map(|it| it.split_once('>'));
+        let (next, _) = links.find(|(_, about)| about.replace('"', "").contains("rel=next"))?;
+        self.url().join(next).ok()
+    }
+
     /// Turns any status but success into an error.
     pub fn successful(self) -> Result<Self, NetError> {
         if self.status().is_success() { Ok(self) } else { Err(self.into_error()) }

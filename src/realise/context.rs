@@ -9,7 +9,7 @@ use crate::model::{
     Action, Arch, Cost, Derivation, Graph, PrivateOrigin, Record, Reporter, Source, StepId,
     TreeHash,
 };
-use crate::runtime::{Deadline, look_up_all};
+use crate::runtime::Deadline;
 use crate::source::Sources;
 
 pub struct Context<'a> {
@@ -69,20 +69,6 @@ impl Context<'_> {
             cost,
             revision: Record::REVISION,
             attributes: None,
-        }
-    }
-
-    /// Maps `look_up` over `items`, on threads if it may have to ask a cache. Reading the store
-    /// takes less time than starting a thread.
-    pub fn look_up<T: Sync, U: Send>(
-        &self,
-        items: &[T],
-        look_up: impl Fn(&T) -> U + Sync,
-    ) -> Vec<U> {
-        if self.caches.is_empty() {
-            items.iter().map(look_up).collect()
-        } else {
-            look_up_all(items, look_up)
         }
     }
 }

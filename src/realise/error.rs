@@ -28,7 +28,7 @@ pub enum StepError {
     Memory(Overrun),
     #[error("`{step}` takes at least {needed} of disk, and {free} is free")]
     Disk { step: String, needed: ByteSize, free: ByteSize, store: PathBuf },
-    #[error("no attempt with these inputs has left its folders")]
+    #[error("there is no kept build directory for these inputs")]
     NotStopped,
     #[error("its base cannot run `/bin/sh`")]
     NoShell(#[source] SandboxError),

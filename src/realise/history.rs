@@ -1,4 +1,4 @@
-//! Keeping the store's history of each step name up to date.
+//! ReleaseMode the store's history of each step name up to date.
 
 use super::context::Context;
 use super::job::Job;

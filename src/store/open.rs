@@ -12,6 +12,7 @@ use super::folders::writer::TreeWriter;
 use super::format;
 use super::fs::{At, Scratch};
 use super::integrity::gc::Collector;
+use super::integrity::recovery::clear_dead_sessions;
 use super::integrity::verify::Verifier;
 use super::layout::{self, Area};
 use super::locks::StepLocks;
@@ -27,7 +28,7 @@ use super::state::receipts::Receipts;
 use super::state::records::Records;
 use super::state::remote_records::RemoteRecords;
 use super::state::results::Results;
-use super::state::saved_work::SavedWork;
+use super::state::saved_work::SavedRecords;
 use super::state::scans::Scans;
 use super::state::usage::Usage;
 use crate::model::{Attributes, Key, Mode, Tree, TreeHash};
@@ -42,7 +43,7 @@ pub struct Store {
     pub checkouts: Checkouts,
     pub records: Records,
     pub remote_records: RemoteRecords,
-    pub saved_work: SavedWork,
+    pub saved_work: SavedRecords,
     pub history: Histories,
     pub results: Results,
     pub receipts: Receipts,
@@ -85,7 +86,7 @@ impl Store {
         let step_locks = StepLocks::open(&root)?;
         let dir = Arc::new(StoreDir { root, session });
         let store = Self::from_parts(dir, step_locks, Sharing::for_sandboxes());
-        store.gc().clear_dead_sessions()?;
+        clear_dead_sessions(&store.gc())?;
         Ok(store)
     }
 
@@ -94,11 +95,17 @@ impl Store {
         let trees = Trees::new(dir.clone(), blobs.clone());
         let auditor = Auditor::new(dir.clone(), blobs.clone(), sharing);
         let writer = TreeWriter::new(dir.clone(), blobs.clone(), auditor.clone());
-        let saved_work = SavedWork::new(dir.clone());
+        let saved_work = SavedRecords::new(dir.clone());
         let results = Results::new(dir.clone(), trees.clone(), writer.clone(), auditor.clone());
         Self {
             downloads: Downloads::new(dir.clone()),
-            checkouts: Checkouts::new(dir.clone(), trees.clone(), writer, auditor.clone(), sharing),
+            checkouts: Checkouts::new(
+                dir.clone(),
+                trees.clone(),
+                writer.cancellable(),
+                auditor.clone(),
+                sharing,
+            ),
             records: Records::new(dir.clone(), trees.clone(), saved_work.clone()),
             remote_records: RemoteRecords::new(dir.clone()),
             history: Histories::new(dir.clone()),

@@ -11,7 +11,7 @@ use crate::runtime::{CancelToken, Deadline, Locked, check_interrupted};
 
 #[derive(Clone)]
 pub enum Push {
-    Output { record: Record, cut_from: Option<Vec<(Key, TreeHash)>> },
+    Output { record: Record, derived_from: Option<Vec<(Key, TreeHash)>> },
     Record(Record),
     Latest { track: String, record: Record },
 }
@@ -23,8 +23,21 @@ pub struct Backlog(Mutex<Vec<Push>>);
 impl Backlog {
     /// Sends `push` after those that are waiting, or makes it wait too if an upload has just failed.
     pub fn push(&self, client: &Client<'_>, signer: &SigningKey, push: Push) -> usize {
+        self.send_unless_paused(client, signer, Some(push))
+    }
+
+    pub fn flush(&self, client: &Client<'_>, signer: &SigningKey) -> usize {
+        self.send_unless_paused(client, signer, None)
+    }
+
+    fn send_unless_paused(
+        &self,
+        client: &Client<'_>,
+        signer: &SigningKey,
+        push: Option<Push>,
+    ) -> usize {
         let mut waiting = self.0.locked();
-        waiting.push(push);
+        waiting.extend(push);
         if client.remote.health().is_paused_for_uploads() {
             return 0;
         }
@@ -66,8 +79,8 @@ impl Push {
 
     fn send(&self, client: &Client<'_>, signer: &SigningKey) -> Result<(), CacheError> {
         match self {
-            Self::Output { record, cut_from } => {
-                output::push(client, signer, record, cut_from.as_deref())
+            Self::Output { record, derived_from } => {
+                output::push(client, signer, record, derived_from.as_deref())
             }
             Self::Record(record) => output::push_record(client, signer, record),
             Self::Latest { track, record } => output::push_latest(client, signer, track, record),

@@ -7,4 +7,4 @@ pub mod release;
 pub mod saved;
 
 pub use backlog::{Backlog, Push};
-pub use release::Keeping;
+pub use release::ReleaseMode;

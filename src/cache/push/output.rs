@@ -14,12 +14,12 @@ use crate::model::{Activity, Key, Record, TreeHash};
 /// removes only unused entries.
 const REFRESH_AFTER: i64 = 3600;
 
-/// `cut_from` is as for `Caches::push`.
+/// `derived_from` is as for `Caches::push`.
 pub fn push(
     client: &Client<'_>,
     signer: &SigningKey,
     record: &Record,
-    cut_from: Option<&[(Key, TreeHash)]>,
+    derived_from: Option<&[(Key, TreeHash)]>,
 ) -> Result<(), CacheError> {
     let (remote, slot) = (&client.remote, Slot::Output(record.key));
     remote.forget_miss(slot);
@@ -35,7 +35,7 @@ pub fn push(
         Some(_) => return Ok(()),
         None => {}
     }
-    upload(client, record, cut_from, signer)
+    upload(client, record, derived_from, signer)
 }
 
 pub fn replace(
@@ -84,15 +84,15 @@ pub fn push_latest(
 fn upload(
     client: &Client<'_>,
     record: &Record,
-    cut_from: Option<&[(Key, TreeHash)]>,
+    derived_from: Option<&[(Key, TreeHash)]>,
     signer: &SigningKey,
 ) -> Result<(), CacheError> {
     let remote = &client.remote;
     remote.write_format()?;
     let task = client.reporter.begin(Activity::Push, &record.name);
     let slot = Slot::Output(record.key);
-    let is_repair = remote.rejection(slot).is_some_and(|doubt| doubt != Rejection::NoFiles);
-    let reused = cut_from.filter(|_| !is_repair).map(|it| reuse_packs(client, record, it));
+    let is_repair = remote.rejection(slot).is_some_and(|rejection| rejection != Rejection::NoFiles);
+    let reused = derived_from.filter(|_| !is_repair).map(|it| reuse_packs(client, record, it));
     let (contents, _lease) = match reused.transpose()?.flatten() {
         Some(reused) => reused,
         None => upload_trees(client, slot, &[record.tree], &*task)?,

@@ -12,13 +12,13 @@ use crate::model::{Cost, Document, Key, Record, Task, TreeHash};
 use crate::runtime::parallel_map;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Keeping {
+pub enum ReleaseMode {
     /// Permanent. A name that another release has is refused.
-    Once,
+    Create,
     /// Permanent, and replaces any release of the same name.
-    Replacing,
+    Replace,
     /// Until `gc` removes it by age.
-    Passing,
+    Temporary,
 }
 
 /// A source's files, as an entry of the cache holds them.
@@ -63,11 +63,11 @@ pub fn reusable(
 pub fn push(
     client: &Client<'_>,
     signer: &SigningKey,
-    (name, keeping): (&str, Keeping),
+    (name, mode): (&str, ReleaseMode),
     (trees, reused): (&[TreeHash], &[Reused]),
     task: &dyn Task,
 ) -> Result<(), ReleaseError> {
-    let slot = if keeping == Keeping::Passing {
+    let slot = if mode == ReleaseMode::Temporary {
         Slot::temporary_release(name)
     } else {
         Slot::release(name)
@@ -75,7 +75,7 @@ pub fn push(
     let cache = client.remote.address.to_string();
     let existing = client.remote.readable_entry(slot).map_err(failure_of(&cache))?;
     let is_taken = existing.as_ref().is_some_and(|it| Some(&it.record.tree) != trees.first());
-    if keeping == Keeping::Once && is_taken {
+    if mode == ReleaseMode::Create && is_taken {
         return Err(ReleaseError::Taken { cache, name: name.to_owned() });
     }
     let signatures = existing.map(|it| it.signatures).unwrap_or_default();

@@ -18,19 +18,26 @@ pub fn push(
     saved: &Record,
     replace: bool,
 ) -> Result<(), CacheError> {
-    let attempt = || {
-        let client = client.for_writing(CancelToken::SavedWork);
-        push_once(&client, signer, saved, replace)
-            .inspect_err(|error| client.remote.warn(client.reporter, &saved.name, error))
-    };
+    let attempt = || push_once(client, signer, saved, replace);
     retry(CancelToken::SavedWork, attempt, |_, result| {
         Deadline::current()
             .and(result.as_ref().is_err_and(CacheError::is_outage).then_some(RETRY_PAUSE))
     })
 }
 
+pub fn push_once(
+    client: &Client<'_>,
+    signer: &SigningKey,
+    saved: &Record,
+    replace: bool,
+) -> Result<(), CacheError> {
+    let client = client.for_writing(CancelToken::SavedWork);
+    let warn = |error: &CacheError| client.remote.warn(client.reporter, &saved.name, error);
+    write(&client, signer, saved, replace).inspect_err(warn)
+}
+
 /// Leaves work alone that another machine has taken further, unless told to `replace` it.
-fn push_once(
+fn write(
     client: &Client<'_>,
     signer: &SigningKey,
     saved: &Record,

@@ -27,7 +27,7 @@ pub enum Command {
     Matrix {
         #[command(flatten)]
         wanted: Targets,
-        /// Leave out what has failed in `rdrv job --run NAME`, and all that rests on it
+        /// Leave out what has failed in `rdrv job --run NAME`, and all that depends on it
         #[arg(long, value_name = "NAME")]
         run: Option<String>,
     },

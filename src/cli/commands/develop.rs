@@ -40,15 +40,15 @@ pub fn run(workspace: Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(
             derivation: bare,
             source,
             working_folder,
-            lasting: work.project.results.join(format!("{name}.develop")),
+            state_dir: work.project.results.join(format!("{name}.develop")),
             term: std::env::var_os("TERM"),
         };
         let greet = |done: usize| {
             if command.is_empty() {
-                let (source, lasting) = (develop.source.display(), develop.lasting.display());
+                let (source, state_dir) = (develop.source.display(), develop.state_dir.display());
                 ui.terminal.status(
                     "Entering",
-                    format!("{name}: /src is {source}, and /tmp lasts in {lasting}"),
+                    format!("{name}: /src is {source}, and /tmp lasts in {state_dir}"),
                 );
                 for phase in derivation.run.iter().skip(done) {
                     ui.terminal.status("", format!("(cd /src && sh -eu {SCRIPTS}/{})", phase.name));

@@ -6,7 +6,7 @@ use super::arguments::Private;
 use super::arguments::Targets;
 use crate::app::freezing::{EarlierRelease, keep_in_cache, write_bundle};
 use crate::app::{Failure, Workspace, quoted};
-use crate::cache::Keeping;
+use crate::cache::ReleaseMode;
 use crate::cli::ui::Ui;
 use crate::model::{ByteSize, counted};
 use crate::recipe::{Goal, RecipeError, checked_name};
@@ -50,10 +50,10 @@ pub fn run(mut workspace: Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Resu
     }
     // Created first, so that a missing folder is reported before any download.
     let file = output.as_deref().map(TempFile::of).transpose()?;
-    let keeping = match (arguments.extend || arguments.replace, arguments.passing) {
-        (true, _) => Keeping::Replacing,
-        (_, true) => Keeping::Passing,
-        _ => Keeping::Once,
+    let mode = match (arguments.extend || arguments.replace, arguments.passing) {
+        (true, _) => ReleaseMode::Replace,
+        (_, true) => ReleaseMode::Temporary,
+        _ => ReleaseMode::Create,
     };
     let (mut targets, mut earlier) = (wanted.targets.clone(), None);
     if let Some(name) = name.as_ref().filter(|_| arguments.extend) {
@@ -72,7 +72,7 @@ pub fn run(mut workspace: Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Resu
     workspace.aiming_at(goal).with_work(&targets, |work| {
         let (mut index, mut bytes, sources) = (None, None, work.sources());
         if let Some(name) = name {
-            index = Some(keep_in_cache(work, &|_| name.clone(), keeping, earlier.as_ref())?);
+            index = Some(keep_in_cache(work, &|_| name.clone(), mode, earlier.as_ref())?);
         }
         if let Some(file) = file {
             arguments.private.check_graph(work)?;

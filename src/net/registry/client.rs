@@ -62,7 +62,7 @@ impl Registry {
         self
     }
 
-    /// Whether an upload must end within a fixed time, and so should not share the line with others.
+    /// Whether an upload must end within a fixed time, and so should not run in parallel with other uploads.
     pub fn limits_upload_time(&self) -> bool {
         self.github.is_some()
     }
@@ -217,10 +217,7 @@ impl Registry {
                 else {
                     return Ok(None);
                 };
-                let link = response.header(header::LINK);
-                next = link
-                    .and_then(|link| url.join(link.split(['<', '>']).nth(1)?).ok())
-                    .filter(|next| *next != url);
+                next = response.next_page().filter(|next| *next != url);
                 let page = serde_json::from_slice::<Page>(&response.body(MAX_TAG_PAGE_SIZE)?);
                 Ok(page.map_err(|_| NetError::bad_response(&url, "is not a list of tags"))?.tags)
             })?;

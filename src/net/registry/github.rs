@@ -92,7 +92,7 @@ impl Package {
                 }
                 response => response?,
             };
-            has_more = response.header(header::LINK).is_some_and(|it| it.contains("rel=\"next\""));
+            has_more = response.next_page().is_some();
             let versions: Vec<Version> = serde_json::from_slice(&response.body(MAX_PAGE_SIZE)?)
                 .map_err(|_| NetError::bad_response(&url, "is not a list of versions"))?;
             known.ids.extend(versions.into_iter().map(|it| (it.name, it.id)));

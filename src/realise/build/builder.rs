@@ -136,11 +136,11 @@ impl Builder {
         let is_fresh = progress.is_none() && kept.is_none();
         kept_dirs.restore(&attempt, kept, BUILD_FOLDERS)?;
 
+        let kept_size = derivation.is_incremental.then(|| size_of(&attempt.folders()));
         let mut log = Log::open(store.log_path(job.key), progress.is_some(), &*task)?;
         let meter = tracker.meter(job.key, share.memory);
         let (end, peak) = self.monitor(context, job, &attempt, meter, services, &mut log)?;
         let before = progress.unwrap_or_default();
-        let work_bytes = derivation.is_long().then(|| size_of(&attempt.folders()).1);
         let jobs = services.jobserver.map_or(share.jobs.len(), JobServer::peak_jobs);
         let cost = || {
             before.cost.and_then(Cost {
@@ -148,7 +148,7 @@ impl Builder {
                 peak_memory: Some(peak),
                 jobs: (jobs as u64).try_into().ok(),
                 bytes: None,
-                work_bytes,
+                work_bytes: derivation.is_long().then(|| size_of(&attempt.folders()).1),
             })
         };
         match end {
@@ -162,6 +162,7 @@ impl Builder {
                         "the owners and capabilities that `{name}` sets are lost: this host refuses rdrv a seccomp listener"
                     ));
                 }
+                let cost = cost();
                 let changes = SavedWork::of(context, job).all_changes(&attempt, changes)?;
                 let taken =
                     take_output(context, name, &attempt, derivation.capture.as_ref(), &changes);
@@ -169,7 +170,7 @@ impl Builder {
                     kept_dirs.keep(&attempt, derivation.run.len(), BUILD_FOLDERS)?;
                 }
                 let (tree, attributes) = taken.inspect(|_| task.done())?;
-                let output = Built::Output(tree, attributes, cost());
+                let output = Built::Output(tree, attributes, cost);
                 if derivation.is_long() {
                     // At once, since the next step may need the room. A signal must not end the
                     // process meanwhile, as the record is not written yet.
@@ -199,8 +200,9 @@ impl Builder {
                 })
             }
             BuildEnd::Interrupted(ending, reason, saving) if derivation.is_incremental => {
+                let has_written = kept_size != Some(size_of(&attempt.folders()));
                 kept_dirs.keep(&attempt, ending.program, ALL_FOLDERS)?;
-                self.advanced.locked().insert(job.id);
+                self.advanced.locked().extend(has_written.then_some(job.id));
                 saving.done();
                 Ok(Built::Stopped { reason, is_saved: true })
             }
@@ -212,9 +214,10 @@ impl Builder {
                 drop((task, saving));
                 // Removing a large folder would use up the time in which the compiles are kept.
                 store.session().remove_in_background(attempt);
-                // The retry after a lack of memory may not start before the deadline.
-                if matches!(reason, StopReason::Deadline | StopReason::Memory(_)) {
-                    SavedWork::of(context, job).push(&saved.record);
+                match reason {
+                    StopReason::Deadline => SavedWork::of(context, job).push(&saved.record),
+                    StopReason::Memory(_) => SavedWork::of(context, job).try_pushing(&saved.record),
+                    _ => {}
                 }
                 Ok(Built::Stopped { reason, is_saved: true })
             }
@@ -276,11 +279,16 @@ impl Builder {
                 )
             }
             (StopReason::Memory(_), true) => "stayed above its memory after SIGINT".to_owned(),
-            (StopReason::Deadline, false) => "met the deadline and is not `resumable`".to_owned(),
+            (StopReason::Deadline, false) => {
+                "was stopped at the deadline and is not `resumable`".to_owned()
+            }
             _ => return,
         };
-        let but =
-            if services.compiler_cache.is_some() { ", but for its finished compiles" } else { "" };
+        let but = if services.compiler_cache.is_some() {
+            ", except for its finished compiles"
+        } else {
+            ""
+        };
         context.reporter.warn(&format!("`{name}` {what}, so this run's work on it is lost{but}"));
     }
 }

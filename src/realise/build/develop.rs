@@ -32,7 +32,7 @@ pub struct Develop<'a> {
     pub source: PathBuf,
     pub working_folder: PathBuf,
     /// Holds `/tmp`, and the headers for an editor.
-    pub lasting: PathBuf,
+    pub state_dir: PathBuf,
     pub term: Option<OsString>,
 }
 
@@ -45,7 +45,7 @@ impl Develop<'_> {
         on_entry: impl FnOnce(usize),
     ) -> Result<u8, StepError> {
         let is_new = self.prepare_tmp()?;
-        let name = format!("develop {}", self.lasting.display());
+        let name = format!("develop {}", self.state_dir.display());
         let kept_dirs = KeptDirs::named(self.context.sources.store, name, &self.derivation);
         let mut kept = kept_dirs.take()?.filter(|_| !is_new);
         let mut done = kept.as_ref().map_or(0, |it| it.phases_done);
@@ -70,17 +70,17 @@ impl Develop<'_> {
         Ok(ending?.status)
     }
 
-    /// Returns whether `/tmp` starts empty. It does for other inputs: all their files have one date,
-    /// so Make would not notice the change.
+    /// Returns whether `/tmp` was emptied. It is emptied when the inputs change: all their files have the
+    /// same date, so Make would not notice.
     fn prepare_tmp(&self) -> Result<bool, StoreError> {
         let key = Action::Derivation(self.derivation.clone()).document().key();
         let (file, identity) =
-            (self.lasting.join("made-for"), format!("{key} {}\n", self.source.display()));
+            (self.state_dir.join("made-for"), format!("{key} {}\n", self.source.display()));
         let is_current = fs::read_if_present(&file)?.is_some_and(|it| it == identity.as_bytes());
         if is_current && self.tmp().is_dir() && !self.context.is_fresh {
             return Ok(false);
         }
-        std::fs::create_dir_all(&self.lasting).at("create", &self.lasting)?;
+        std::fs::create_dir_all(&self.state_dir).at("create", &self.state_dir)?;
         fs::remove(&self.tmp())?;
         fs::create_folder(&self.tmp(), 0o700)?;
         fs::write_durably(&file, identity.as_bytes()).map(|()| true)
@@ -137,7 +137,7 @@ impl Develop<'_> {
             return Ok(());
         };
         let base = self.builder.roots.get(store, &self.derivation)?.tree;
-        let (files, headers) = (store.trees.get(base)?, self.lasting.join("headers"));
+        let (files, headers) = (store.trees.get(base)?, self.state_dir.join("headers"));
         store.results.link(
             &headers,
             store.trees.add(&compile_commands::headers(&files))?,
@@ -151,8 +151,8 @@ impl Develop<'_> {
         ];
         let text = PathMap { mounts: &mounts, base: &files, headers: &headers }.translate(commands);
         if !compile_commands::write(&self.source, &text)? {
-            compile_commands::write(&self.lasting, &text)?;
-            let (own, other) = (self.source.display(), self.lasting.display());
+            compile_commands::write(&self.state_dir, &text)?;
+            let (own, other) = (self.source.display(), self.state_dir.display());
             self.context.reporter.warn(&format!(
                 "`{own}` has a compile_commands.json of its own, so this one is in `{other}`"
             ));
@@ -161,6 +161,6 @@ impl Develop<'_> {
     }
 
     fn tmp(&self) -> PathBuf {
-        self.lasting.join("tmp")
+        self.state_dir.join("tmp")
     }
 }

@@ -33,6 +33,14 @@ pub fn enter_shell(
     request: ShellRequest<'_>,
     on_entry: impl FnOnce(Option<usize>),
 ) -> Result<u8, StepError> {
+    let root = builder.roots.get(context.sources.store, derivation)?;
+    let mut build_dir = BuildDir::prepare(context, root, derivation, context.limits.jobs.get())?;
+    // The shell can read the compiler cache, but what it adds is not kept.
+    let compiler_cache =
+        CompilerCache::open(context, id, derivation, root.tree, !context.is_fresh)?;
+    compiler_cache.as_ref().inspect(|it| it.install(&mut build_dir));
+
+    // Taken late, since an error from here on drops the folders.
     let kept_dirs = KeptDirs::of(context, id, derivation);
     let may_resume = request.is_where_stopped || request.phase.is_some() && !context.is_fresh;
     let kept = if may_resume { kept_dirs.take()? } else { None };
@@ -40,13 +48,6 @@ pub fn enter_shell(
     if request.is_where_stopped && kept.is_none() {
         return Err(StepError::NotStopped);
     }
-
-    let root = builder.roots.get(context.sources.store, derivation)?;
-    let mut build_dir = BuildDir::prepare(context, root, derivation, context.limits.jobs.get())?;
-    // The shell can read the compiler cache, but what it adds is not kept.
-    let compiler_cache =
-        CompilerCache::open(context, id, derivation, root.tree, !context.is_fresh)?;
-    compiler_cache.as_ref().inspect(|it| it.install(&mut build_dir));
     let programs = &mut build_dir.spec.programs;
     match request.phase {
         Some(phase) => {

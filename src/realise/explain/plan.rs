@@ -9,6 +9,7 @@ use crate::model::{Action, BlobHash, Key, Sha256, Source, StepId, TreeHash};
 use crate::realise::context::Context;
 use crate::realise::schedule::{Availability, Survey};
 use crate::runtime::Locked;
+use crate::runtime::look_up_all;
 use crate::store::StoreError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -61,9 +62,8 @@ pub fn plan(
     let mut wanted: BTreeSet<_> = roots.iter().copied().chain(survey.missing()).collect();
     while !wanted.is_empty() {
         let wave = Vec::from_iter(std::mem::take(&mut wanted));
-        for (&id, planned) in wave
-            .iter()
-            .zip(context.look_up(&wave, |&id| plan_wanted(context, id, &survey, &counted)))
+        for (&id, planned) in
+            wave.iter().zip(look_up_all(&wave, |&id| plan_wanted(context, id, &survey, &counted)))
         {
             let planned = planned?;
             if planned.is_missing() {

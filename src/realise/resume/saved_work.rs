@@ -90,6 +90,13 @@ impl<'a> SavedWork<'a> {
         }
     }
 
+    /// For work that this run means to resume, though the deadline may come first.
+    pub fn try_pushing(&self, saved: &Record) {
+        if self.context.graph.private_work(self.job.id).is_none() {
+            self.context.caches.try_pushing_saved_work(saved);
+        }
+    }
+
     /// The cost so far of each saved attempt.
     pub fn costs(&self) -> Result<Vec<Cost>, StoreError> {
         let Self { context, job } = *self;

@@ -3,6 +3,7 @@
 use crate::model::{Action, Record, Source, Tree, TreeHash};
 use crate::realise::context::Context;
 use crate::realise::job::Job;
+use crate::runtime::look_up_all;
 use crate::source::git;
 use crate::store::StoreError;
 
@@ -30,12 +31,12 @@ impl Availability {
         jobs: &[Job],
         prefer: Prefer,
     ) -> Result<Vec<Self>, StoreError> {
-        let steps = Vec::from_iter(jobs.iter().map(|job| (job.key, &job.document)));
+        let keys = Vec::from_iter(jobs.iter().map(|job| job.key));
         let stored =
-            Vec::from_iter(jobs.iter().zip(context.sources.store.records.get_many(&steps)?));
+            Vec::from_iter(jobs.iter().zip(context.sources.store.records.get_many(&keys)?));
         let look_up =
             |(job, record): &(&Job, Option<Record>)| Self::of(context, job, record.clone(), prefer);
-        context.look_up(&stored, look_up).into_iter().collect()
+        look_up_all(&stored, look_up).into_iter().collect()
     }
 
     fn of(
@@ -48,16 +49,18 @@ impl Availability {
             return Ok(Self::Missing);
         }
         let is_current = |record: &Record| !predates_lfsconfig(context, job, record);
-        let note = context.sources.store.remote_records.get(job.key)?.filter(is_current);
-        let local = match (stored.filter(is_current), note, &job.action) {
-            (Some(record), Some(note), _) if note.tree != record.tree => Self::Cache(note),
+        let remote_record = context.sources.store.remote_records.get(job.key)?.filter(is_current);
+        let local = match (stored.filter(is_current), remote_record, &job.action) {
+            (Some(record), Some(remote_record), _) if remote_record.tree != record.tree => {
+                Self::Cache(remote_record)
+            }
             (Some(record), ..) => Self::Store(record),
             (
                 None,
                 _,
                 Action::Source(Source::Local { tree, .. } | Source::Bundled { tree, .. }),
             ) => Self::Project(*tree),
-            (None, note, _) => note.map_or(Self::Missing, Self::Cache),
+            (None, remote_record, _) => remote_record.map_or(Self::Missing, Self::Cache),
         };
         if !context.is_cacheable(job.id) || local.tree().is_some() && prefer == Prefer::Store {
             return Ok(local);

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use crate::realise::context::Context;
 use crate::realise::job::Job;
 use crate::realise::resources::{Demand, Overrun, Share};
+use crate::runtime::look_up_all;
 
 use crate::model::{Action, Cost, Derivation, StepId};
 use crate::store::StoreError;
@@ -31,7 +32,7 @@ pub fn estimates(
             || context.caches.latest(context.track, &context.graph[id].name).map(|it| it.cost);
         (id, Estimate::of(derivation, cost.or_else(|| derivation.is_long().then(cached)?)))
     };
-    Ok(context.look_up(&builds, estimate).into_iter().collect())
+    Ok(look_up_all(&builds, estimate).into_iter().collect())
 }
 
 /// What a step took when it was last made under its name, here or for a cache.

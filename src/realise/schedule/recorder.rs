@@ -61,7 +61,7 @@ impl<'scope, T: Send + 'scope> Queue<'scope, T> {
             let mut outcome = Ok(());
             while let Ok(first) = pending.recv() {
                 let batch = Vec::from_iter(std::iter::once(first).chain(pending.try_iter()));
-                // Go on after a failure, so that later steps keep their records.
+                // Continue after a failure, so that later steps keep their records.
                 outcome = outcome.and(write(&batch));
             }
             outcome

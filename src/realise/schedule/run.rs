@@ -1,7 +1,7 @@
 //! One run: the scheduler, and the threads that work for it.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::mpsc;
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
@@ -25,6 +25,8 @@ use crate::realise::resume::SavedWork;
 use crate::store::StoreError;
 
 const REBALANCE_INTERVAL: Duration = Duration::from_millis(50);
+
+type Ended<'a> = (Result<Executed<'a>, StepError>, Job);
 
 struct Run<'scope, 'env> {
     context: &'env Context<'env>,
@@ -115,26 +117,43 @@ impl<'env> Run<'_, 'env> {
     }
 
     fn pass(&mut self, roots: &[StepId]) -> Result<StepResults, StoreError> {
-        let context = self.context;
-        let mut scheduler = Scheduler::new(context.graph, roots, context.limits);
+        let mut scheduler = Scheduler::new(self.context.graph, roots, self.context.limits);
         self.estimates = None;
         let (sender, receiver) = mpsc::channel();
+        if let Err(error) = self.schedule(&mut scheduler, sender, &receiver) {
+            // The steps that are running may be hours from their end, and must still get their records.
+            if scheduler.is_running() {
+                self.context.reporter.warn(&format!("no more steps are started: {error}"));
+            }
+            receiver.into_iter().for_each(|(result, job)| self.finish(&mut scheduler, job, result));
+            return Err(error);
+        }
+        Ok(scheduler.into_results())
+    }
+
+    fn schedule(
+        &mut self,
+        scheduler: &mut Scheduler<'_>,
+        sender: Sender<Ended<'env>>,
+        receiver: &Receiver<Ended<'env>>,
+    ) -> Result<(), StoreError> {
+        let context = self.context;
         let mut rebalanced = Instant::now();
         loop {
             while let jobs @ [_, ..] = &scheduler.take_unblocked()[..] {
                 for (job, availability) in
                     jobs.iter().zip(Availability::of_all(context, jobs, self.prefer)?)
                 {
-                    self.enqueue(&mut scheduler, job.clone(), availability)?;
+                    self.enqueue(scheduler, job.clone(), availability)?;
                 }
             }
             if self.may_start()
                 && let Some((job, grant)) = scheduler.start_next()
             {
                 if self.attempted.contains_key(&job.key) {
-                    self.enqueue(&mut scheduler, job, Availability::Missing)?;
-                } else if let Err(error) = self.check_disk_once(&scheduler, &job) {
-                    self.finish(&mut scheduler, job, Err(error));
+                    self.enqueue(scheduler, job, Availability::Missing)?;
+                } else if let Err(error) = self.check_disk_once(scheduler, &job) {
+                    self.finish(scheduler, job, Err(error));
                 } else {
                     let (sender, builder, tracker) = (sender.clone(), self.builder, self.tracker);
                     self.scope.spawn(move || {
@@ -144,13 +163,13 @@ impl<'env> Run<'_, 'env> {
                 continue;
             }
             if !scheduler.is_running() {
-                return Ok(scheduler.into_results());
+                return Ok(());
             }
             if rebalanced.elapsed() >= REBALANCE_INTERVAL {
-                rebalance(context, self.builder, &mut scheduler, self.may_start());
+                rebalance(context, self.builder, scheduler, self.may_start());
                 rebalanced = Instant::now();
             } else if let Ok((result, job)) = receiver.recv_timeout(REBALANCE_INTERVAL) {
-                self.finish(&mut scheduler, job, result);
+                self.finish(scheduler, job, result);
             }
         }
     }
@@ -247,9 +266,9 @@ impl<'env> Run<'_, 'env> {
                     .map(|input| scheduler.known(input))
                     .collect()
             };
-            let cut_from = job.action.only_rearranges().then(inputs).flatten();
+            let derived_from = job.action.only_rearranges().then(inputs).flatten();
             let record = Record { name: context.graph[job.id].name.clone(), ..record };
-            self.uploader.add(Upload { record, is_in_store, cut_from });
+            self.uploader.add(Upload { record, is_in_store, derived_from });
         }
     }
 

@@ -145,12 +145,12 @@ impl<'a> Scheduler<'a> {
     /// For a job that has to run for its tree to be known.
     pub fn require(&mut self, job: Job) {
         let reader = if let Product::AttributesOf(origin) = job.product { origin } else { job.id };
-        let (id, materials) = (job.id, self.graph.file_inputs(reader));
-        materials.iter().for_each(|&input| self.want(input));
+        let (id, file_inputs) = (job.id, self.graph.file_inputs(reader));
+        file_inputs.iter().for_each(|&input| self.want(input));
         let is_missing = |input: &StepId| {
             !matches!(self.nodes[input].state, State::Ended(StepResult { tree: Some(_), .. }))
         };
-        match HashSet::from_iter(materials.into_iter().filter(is_missing)) {
+        match HashSet::from_iter(file_inputs.into_iter().filter(is_missing)) {
             missing if missing.is_empty() => self.set(id, State::Ready(Box::new(job))),
             missing => self.set(id, State::AwaitingFiles(Box::new(job), missing)),
         };

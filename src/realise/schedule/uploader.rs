@@ -2,6 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
 
 use crate::model::{Key, Record, TreeHash};
 use crate::realise::context::Context;
@@ -10,12 +11,15 @@ use crate::runtime::{Locked, check_interrupted};
 /// The upload of a small step is mostly latency, so several run at once.
 pub const UPLOADERS: usize = 4;
 
+/// How often the uploads that an outage has held back are looked at.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
 pub struct Upload {
     pub record: Record,
     /// Without its files, only the record is pushed.
     pub is_in_store: bool,
     /// For a step that only rearranges files: the inputs that hold them.
-    pub cut_from: Option<Vec<(Key, TreeHash)>>,
+    pub derived_from: Option<Vec<(Key, TreeHash)>>,
 }
 
 #[derive(Default)]
@@ -49,10 +53,10 @@ impl Uploader {
     }
 
     pub fn work(&self, context: &Context<'_>) {
-        while let Some(Upload { record, is_in_store, cut_from }) = self.next() {
+        while let Some(Upload { record, is_in_store, derived_from }) = self.next(context) {
             if check_interrupted().is_ok() {
                 match is_in_store {
-                    true => context.caches.push(&record, cut_from.as_deref()),
+                    true => context.caches.push(&record, derived_from.as_deref()),
                     false => context.caches.push_record(&record),
                 }
                 context.caches.push_latest(context.track, &record);
@@ -62,21 +66,28 @@ impl Uploader {
         }
     }
 
-    /// The first upload that is not behind another with its key, or behind one of its `cut_from`.
-    fn next(&self) -> Option<Upload> {
+    /// The first upload that is not behind another with its key, or behind one of its `derived_from`.
+    fn next(&self, context: &Context<'_>) -> Option<Upload> {
         let mut state = self.state.locked();
         while !(state.is_closed && state.queue.is_empty()) {
             let mut ahead = state.running.clone();
             let position = state.queue.iter().position(|upload| {
                 let is_behind =
-                    upload.cut_from.iter().flatten().any(|(key, _)| ahead.contains(key));
+                    upload.derived_from.iter().flatten().any(|(key, _)| ahead.contains(key));
                 ahead.insert(upload.record.key) && !is_behind
             });
             if let Some(upload) = position.and_then(|position| state.queue.remove(position)) {
                 state.running.insert(upload.record.key);
                 return Some(upload);
             }
-            state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+            let waited = self.changed.wait_timeout(state, RETRY_INTERVAL);
+            let (guard, waited) = waited.unwrap_or_else(PoisonError::into_inner);
+            drop(guard);
+            // The next step may take hours, and the run may be killed before it ends.
+            if waited.timed_out() && check_interrupted().is_ok() {
+                context.caches.retry_pushes();
+            }
+            state = self.state.locked();
         }
         None
     }

@@ -12,7 +12,7 @@ use crate::recipe::target::{Goal, Target};
 pub struct Round {
     /// In the order of the targets.
     pub outcomes: Vec<Outcome>,
-    /// The result of pinning each step that the targets reach, but for `local` sources.
+    /// The result of pinning each step that the targets reach, except for `local` sources.
     pub pins: HashMap<PendingId, Result<Option<Source>, Blocked>>,
 }
 

@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use super::audit::Auditor;
 use super::sharing::{Sharing, redirect_target};
 use crate::model::{Blob, Entry, Mode, Tree};
+use crate::runtime::CancelToken;
 use crate::store::dir::StoreDir;
 use crate::store::error::StoreError;
 use crate::store::fs::{self, At, FIXED_TIMESPEC, Scratch, xattr};
@@ -26,11 +27,17 @@ pub struct TreeWriter {
     dir: Arc<StoreDir>,
     blobs: Blobs,
     auditor: Auditor,
+    cancel: CancelToken,
 }
 
 impl TreeWriter {
     pub(in crate::store) fn new(dir: Arc<StoreDir>, blobs: Blobs, auditor: Auditor) -> Self {
-        Self { dir, blobs, auditor }
+        Self { dir, blobs, auditor, cancel: CancelToken::Never }
+    }
+
+    /// A writer for the inputs of builds, which are of no use once the run is cancelled.
+    pub(in crate::store) fn cancellable(self) -> Self {
+        Self { cancel: CancelToken::Work, ..self }
     }
 
     /// Writes `tree` to `path` atomically, unless another writer gets there first.
@@ -84,6 +91,7 @@ impl TreeWriter {
         };
         let leaves = Vec::from_iter(tree.iter().map(|(path, it)| (path, it, sharing_of(it))));
         leaves.into_par_iter().try_for_each(|(path, entry, sharing)| {
+            self.cancel.check()?;
             let place = temp.join(path.as_path());
             match entry {
                 Entry::Folder(_) => Ok(()),
@@ -106,7 +114,10 @@ impl TreeWriter {
 
     fn verify_blobs(&self, tree: &Tree) -> Result<(), StoreError> {
         let blobs: HashSet<_> = tree.files().map(|(_, blob)| blob).collect();
-        blobs.into_par_iter().try_for_each(|blob| self.blobs.verify(blob))
+        blobs.into_par_iter().try_for_each(|blob| {
+            self.cancel.check()?;
+            self.blobs.verify(blob)
+        })
     }
 
     fn write_file(

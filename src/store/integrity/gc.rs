@@ -19,7 +19,7 @@ use crate::store::session::{self, Lease};
 use crate::store::state::clones::Clones;
 use crate::store::state::history::History;
 use crate::store::state::results::Results;
-use crate::store::state::saved_work::SavedWork;
+use crate::store::state::saved_work::SavedRecords;
 use crate::store::state::usage::Usage;
 
 #[derive(Debug, serde::Serialize)]
@@ -55,7 +55,7 @@ pub struct Collector<'s> {
     pub(in crate::store) dir: &'s StoreDir,
     pub(in crate::store) trees: &'s Trees,
     pub(in crate::store) results: &'s Results,
-    pub(in crate::store) saved_work: &'s SavedWork,
+    pub(in crate::store) saved_work: &'s SavedRecords,
     pub(in crate::store) clones: &'s Clones,
     pub(in crate::store) usage: &'s Usage,
 }
@@ -122,27 +122,8 @@ impl Collector<'_> {
         Ok(collected)
     }
 
-    /// Removes the folders of killed processes, after syncing or dropping what they wrote.
-    pub(in crate::store) fn clear_dead_sessions(&self) -> Result<(), StoreError> {
-        for name in self.dir.list(Area::Sessions)? {
-            let path = self.dir.path(Area::Sessions, &name);
-            let Ok(folder) = std::fs::File::open(&path) else { continue };
-            if !path.is_dir() || folder.try_lock().is_err() {
-                continue;
-            }
-            if session::is_of_this_boot(&name) {
-                self.dir.session.sync()?;
-            } else {
-                self.remove_unrecorded()?;
-            }
-            // A killed build's processes may still be exiting; the next run tries again.
-            let _ = fs::remove(&path);
-        }
-        Ok(())
-    }
-
     /// After a crash of the machine, only what a record names is known to have reached the disk.
-    fn remove_unrecorded(&self) -> Result<(), StoreError> {
+    pub(super) fn remove_unrecorded(&self) -> Result<(), StoreError> {
         let gc_lock = GcLock::exclusive(&self.dir.root)?;
         let recorded =
             [self.dir.list(Area::Records)?, self.dir.list(Area::RemoteRecords)?].concat();

@@ -1,5 +1,6 @@
 //! Garbage collection, crash recovery and verification.
 
 pub mod gc;
+pub mod recovery;
 mod removal;
 pub mod verify;

@@ -18,11 +18,11 @@ use crate::store::session::Lease;
 const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(Clone)]
-pub struct SavedWork {
+pub struct SavedRecords {
     dir: Arc<StoreDir>,
 }
 
-impl SavedWork {
+impl SavedRecords {
     pub(in crate::store) fn new(dir: Arc<StoreDir>) -> Self {
         Self { dir }
     }

@@ -1,4 +1,4 @@
-//! When each step was last used, for `gc --max-size`. A record cannot tell: receipts watch its times.
+//! When each step was last used, for `gc --max-size`. Touching its record would void receipts.
 
 use std::fs::File;
 use std::sync::Arc;

@@ -1,10 +1,11 @@
 //! A cache that is wrong, down or slow costs a warning, and never a wrong result.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use crate::support::cache::{CHAIN, Cached, noise};
 use crate::support::files::read_json;
-use crate::support::http::{Server, forward, response};
+use crate::support::http::{Server, file_in, forward, response};
 use crate::support::servers::{Daemon, PASSWORD};
 use crate::support::sleeper::{marker, release, sleepers};
 use crate::support::{project, require, wait_until};
@@ -32,13 +33,12 @@ fn a_cache_that_is_down_or_hangs_costs_one_warning_and_the_next_one_serves() {
         std::thread::sleep(Duration::from_secs(600));
         Vec::new()
     });
-    for (server, store, said, requests) in [(down, "b", "503", 4), (hanging, "c", "went silent", 1)]
-    {
+    for (server, store, said, requests) in [(down, "b", "503", 4), (hanging, "c", "timed out", 1)] {
         let run = cached.pull(store, &format!("app --cache {}", server.url("cache")));
         run.built(&["app"])
             .substituted(&["lib"])
             .warns(1)
-            .says(&["going on without the cache", said]);
+            .says(&["continuing without the cache", said]);
         assert_eq!(server.requests().len(), requests);
     }
 }
@@ -265,9 +265,30 @@ targets = {{"early": early, "late": derivation(name = "late", base = BASE, input
         server.requests().len() >= 8 && !sleepers(&marker).is_empty()
     });
     cached.write("../up", "");
+    wait_until("`early` is pushed while `late` still runs", || {
+        nginx.folder.join("data/cache/records").read_dir().is_ok_and(|mut it| it.next().is_some())
+    });
     release(&marker);
     cached.finish(rdrv).succeeds().warns(1);
     cached.pull("b", "early late").substituted(&["early", "late"]);
+}
+
+#[test]
+fn a_short_outage_during_a_download_does_not_cost_a_build() {
+    let mut cached = Cached::new(project!(
+        "targets = {'it': derivation(name = 'it', base = BASE, run = 'echo it > /out/it')}"
+    ));
+    cached.push("a", "it");
+    let (folder, refusals) = (cached.outside.join("cache"), AtomicUsize::new(0));
+    // As many refusals as one download has attempts.
+    let server = Server::start(move |_, head| match head.contains("/packs/") {
+        true if refusals.fetch_add(1, Ordering::SeqCst) < 4 => {
+            response("503 Service Unavailable", "")
+        }
+        _ => file_in(&folder, head),
+    });
+    cached.url = server.url("");
+    cached.pull("b", "it").built(&[]).substituted(&["it"]).warns(0);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Keeping every test away from a cloud's own addresses.
+//! ReleaseMode every test away from a cloud's own addresses.
 
 use std::sync::LazyLock;
 

@@ -79,7 +79,7 @@ impl<'a> CompilerCache<'a> {
         };
 
         let name = format!("the compiles of {}", graph[self.id].name);
-        // Ctrl-C waits for a task of this kind.
+        // `Activity::Save` delays the forced exit after a signal.
         let saving = crate::runtime::check_interrupted()
             .is_err()
             .then(|| reporter.begin(Activity::Save, &name));

@@ -61,7 +61,7 @@ const SOURCE_ENDINGS: [&str; 13] =
 
 pub struct Settings {
     pub toolchain: Key,
-    /// A hash of all that could add a header or move one: the whole step, but for the content of
+    /// A hash of all that could add a header or move one: the whole step, except for the content of
     /// its C and C++ files. While it stays, ccache may skip the preprocessor.
     pub context: Key,
     assembler_includes: String,
