@@ -161,11 +161,11 @@ def app_image(
 
     `slim` leaves out all that these do not need to run, except the paths of `keep`. Other arguments go to `image`.
     """
-    if base and (slim or packages):
-        fail("an image keeps the layers of its `base` as they are, so it cannot be `slim` or have `packages`")
+    if base and slim:
+        fail("an image keeps the layers of its `base` as they are, so it cannot be `slim`")
     if keep and not slim:
         fail("`keep` has no meaning without `slim = True`")
-    kit = sdk(arch, packages, name)
+    kit = sdk(arch, [] if base else packages, name)
     apps, wheels, requirements = _listed("apps", apps), _listed("wheels", wheels), _listed("requirements", requirements)
     inputs, phases, variables = {}, {"loader": "ldconfig && rm -f /var/cache/ldconfig/aux-cache"}, _merged(kit.env, env)
     if apps:
@@ -176,7 +176,8 @@ def app_image(
         inputs |= venv.inputs
         phases |= {"venv": venv.script, "check-requirements": _CHECK_REQUIREMENTS}
         variables = _merged({"VIRTUAL_ENV": _IMAGE_VENV} | variables, {"PATH": _IMAGE_VENV + "/bin"})
-    system = [base] if base else kit.runtime
+    added = added_to_base(name + "-packages", [base], _listed("packages", packages)) if base else []
+    system = [base] + added if base else kit.runtime
     assembly = derivation(
         name = name + "-assembly",
         base = system + apps,
@@ -194,8 +195,8 @@ def app_image(
         programs = [it for it in started if it.startswith("/") or "/" not in it]
         needed = runtime_closure(stack(system), stack(layers), keep = [_HIP] + _listed("keep", keep), programs = programs, env = variables)
         layers = [thin(it, arch) for it in [needed] + layers]
-    elif not base:
-        layers = system + layers
+    else:
+        layers = (added if base else system) + layers
     has_shell = not (base or slim or more.get("entrypoint"))
     return image(
         name = name,

@@ -76,12 +76,15 @@ def added_to_rocm(name, system, packages, version, is_mixed, **more):
     return _added(name, system, packages, _other_runtimes(version), own, advice, **more)
 
 def added_to_base(name, base, packages):
-    """As `added`, for the trees that are the base of one of the track's own steps."""
+    """As `added`, for the trees that are the base of one of the track's own steps, or one of its images."""
+    if not packages:
+        return []
     system = struct(packages = installed_packages(base), root = stack(base))
     if setting("amd_stream", ""):
         return added(name, system, packages)
     version, is_mixed = setting("rocm_version"), setting("rocm_is_mixed", False)
-    return added_to_rocm(name, system, packages, version, is_mixed, prefer = from_rocm_suite())
+    link = "[ -e /opt/rocm/lib ] || exit 0" + LINK_FILES
+    return added_to_rocm(name, system, packages, version, is_mixed, prefer = from_rocm_suite(), after = {"link": link})
 
 def _added(name, system, packages, runtimes, own_version, advice, **more):
     if not packages:

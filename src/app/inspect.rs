@@ -63,6 +63,7 @@ impl<'a> Opened<'a> {
             _ if what.symlink_metadata().is_ok() => Self::of_path(workspace, sources, what, None),
             (Some(path), _) => Self::of_path(workspace, sources, path, None),
             (_, Some((path, tag))) => Self::of_path(workspace, sources, path.as_ref(), Some(tag)),
+            _ if text.contains('#') => Self::of_target(workspace, sources, &text),
             _ if names_a_path => {
                 Err(Failure::bad_input(format!("there is no file or folder `{text}`")))
             }

@@ -76,8 +76,16 @@ impl<'a> Workspace<'a> {
         Self { goal, ..self }
     }
 
+    /// The workspace that `typed` means, and the targets without their address.
+    pub fn of_targets(self, typed: &[String]) -> Result<(Self, Vec<String>), Failure> {
+        Ok(match ProjectAddress::split(typed)? {
+            Some((address, targets)) => (self.at_address(address)?, targets),
+            None => (self, typed.to_vec()),
+        })
+    }
+
     /// The workspace of the project at `address`. It has this workspace's store and caches.
-    fn at_address(&self, address: &str) -> Result<Self, Failure> {
+    pub fn at_address(&self, address: &str) -> Result<Self, Failure> {
         let project = match ProjectAddress::parse(address)? {
             ProjectAddress::Folder(folder) => {
                 let root = host::working_folder()?.join(&folder).canonicalize().unwrap_or(folder);

@@ -25,6 +25,8 @@ pub struct InputError {
     /// Set if the evaluation was cut short, and nothing is wrong with the input.
     #[source]
     cancelled: Option<Cancelled>,
+    /// Whether the recipe itself has called `fail`.
+    pub is_refusal: bool,
 }
 
 impl From<Cancelled> for InputError {
@@ -36,7 +38,7 @@ impl From<Cancelled> for InputError {
 impl InputError {
     pub fn new(message: impl ToString, hint: impl ToString) -> Self {
         let (message, hint) = (message.to_string(), hint.to_string());
-        Self { message, hint, locations: Vec::new(), cancelled: None }
+        Self { message, hint, locations: Vec::new(), cancelled: None, is_refusal: false }
     }
 
     pub fn unknown<S: AsRef<str>>(kind: &str, typed: &str, known: &[S]) -> Self {
@@ -65,6 +67,10 @@ impl InputError {
             *text = hide(text);
         }
         self
+    }
+
+    pub fn refusal(message: impl ToString, hint: &str) -> Self {
+        Self { is_refusal: true, ..Self::new(message, hint) }
     }
 
     pub fn with_remark(self, remark: String) -> Self {

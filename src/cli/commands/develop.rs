@@ -41,6 +41,7 @@ pub fn run(workspace: Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(
             source,
             working_folder,
             state_dir: work.project.results.join(format!("{name}.develop")),
+            may_configure: derivation.src.is_some() && work.project.is_own(),
             term: std::env::var_os("TERM"),
         };
         let greet = |done: usize| {

@@ -8,7 +8,7 @@ use crate::app::freezing::{EarlierRelease, keep_in_cache, write_bundle};
 use crate::app::{Failure, Workspace, quoted};
 use crate::cache::ReleaseMode;
 use crate::cli::ui::Ui;
-use crate::model::{ByteSize, counted};
+use crate::model::{ByteSize, Reporter, counted};
 use crate::recipe::{Goal, RecipeError, checked_name};
 use crate::store::TempFile;
 
@@ -39,7 +39,7 @@ pub struct Arguments {
     private: Private,
 }
 
-pub fn run(mut workspace: Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
+pub fn run(workspace: Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
     let Arguments { wanted, output, name, .. } = arguments;
     name.iter()
         .try_for_each(|name| checked_name("a release", name).map(drop))
@@ -55,7 +55,11 @@ pub fn run(mut workspace: Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Resu
         (_, true) => ReleaseMode::Temporary,
         _ => ReleaseMode::Create,
     };
-    let (mut targets, mut earlier) = (wanted.targets.clone(), None);
+    let ((mut workspace, mut targets), mut earlier) =
+        (workspace.of_targets(&wanted.targets)?, None);
+    if !workspace.options.input_overrides.is_empty() {
+        ui.warn("the graph is frozen with the overridden inputs, but `rdrv init --from` will give the locked ones");
+    }
     if let Some(name) = name.as_ref().filter(|_| arguments.extend) {
         earlier = EarlierRelease::open(&mut workspace, name)?;
         if let Some(earlier) = &earlier {

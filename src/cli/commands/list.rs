@@ -5,8 +5,19 @@ use crate::cli::ui::Ui;
 use crate::model::Arch;
 use crate::recipe::Track;
 
-pub fn run(workspace: &Workspace<'_>, ui: &Ui) -> Result<(), Failure> {
-    let recipes = workspace.recipes()?;
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Another project's address, as before the `#` of a target
+    project: Option<String>,
+}
+
+pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
+    let other = arguments
+        .project
+        .as_ref()
+        .map(|it| workspace.at_address(it.trim_end_matches('#')))
+        .transpose()?;
+    let recipes = other.as_ref().unwrap_or(workspace).recipes()?;
     let settings = recipes.settings();
     settings.check(ui).map_err(crate::recipe::RecipeError::from)?;
     let (arches, tracks, listed) =

@@ -62,7 +62,7 @@ pub enum Command {
     /// Show the steps that targets are made from
     Graph(graph::Arguments),
     /// Show the targets, tracks and settings
-    List,
+    List(list::Arguments),
     /// Print a step's log
     Log(log::Arguments),
     /// Ask the lock's questions again, and show what moved
@@ -139,7 +139,7 @@ impl Command {
             Self::Why(arguments) => {
                 why::run(&workspace()?.aiming_at(arguments.goal()), ui, arguments)
             }
-            Self::List => list::run(&workspace()?, ui),
+            Self::List(arguments) => list::run(&workspace()?, ui, arguments),
             Self::Log(arguments) => log::run(workspace()?, ui, arguments),
             Self::Update(arguments) => update::run(&workspace()?, ui, arguments),
             Self::Run(arguments) => run::run(&workspace()?, ui, arguments),

@@ -21,6 +21,8 @@ pub enum Secret {
     Holds(String),
     /// The step was declared after its recipe had read this private source, and so may quote it.
     AfterReading(String),
+    /// A recipe of the private input with this label has had a part in describing the step.
+    DescribedBy(String),
     /// The path or address that this line marks private is not known.
     MayHold(String),
 }
@@ -42,6 +44,9 @@ impl fmt::Display for PrivateOrigin<'_> {
             Secret::AfterReading(source) => {
                 write!(f, "`{name}` may quote what its recipe read of `{source}`, which is private")
             }
+            Secret::DescribedBy(input) => {
+                write!(f, "`{name}` comes from the recipes of `@{input}`, which are private")
+            }
             Secret::MayHold(place) => write!(
                 f,
                 "`{name}` may hold what {place} marks private, which is not known until every target can be evaluated"
@@ -55,7 +60,7 @@ impl Privacy {
     /// its record, so `public = True` vouches for what that quotes.
     pub fn has_private_definition(&self) -> bool {
         match self.secret {
-            Some(Secret::AfterReading(_)) => !self.is_public,
+            Some(Secret::AfterReading(_) | Secret::DescribedBy(_)) => !self.is_public,
             Some(_) => true,
             None => false,
         }

@@ -40,6 +40,10 @@ impl Record {
         }
     }
 
+    pub fn is_of_input(&self) -> bool {
+        self.name.starts_with("input:")
+    }
+
     /// Whether it holds recipes that some rdrv has shipped, which nothing could fetch again.
     pub fn is_irreplaceable(&self) -> bool {
         self.document.json()["kind"] == "recipes"

@@ -33,6 +33,8 @@ pub struct Develop<'a> {
     pub working_folder: PathBuf,
     /// Holds `/tmp`, and the headers for an editor.
     pub state_dir: PathBuf,
+    /// Whether a first phase `configure` may be run unasked, with `source` writable.
+    pub may_configure: bool,
     pub term: Option<OsString>,
 }
 
@@ -49,9 +51,12 @@ impl Develop<'_> {
         let kept_dirs = KeptDirs::named(self.context.sources.store, name, &self.derivation);
         let mut kept = kept_dirs.take()?.filter(|_| !is_new);
         let mut done = kept.as_ref().map_or(0, |it| it.phases_done);
-        if done == 0 && self.derivation.run.first().is_some_and(|it| it.name == CONFIGURE) {
-            let script = format!("cd /src && exec /bin/sh -eu {SCRIPTS}/{CONFIGURE} >&2");
-            let attempt = self.attempt(Program::from_words(&["/bin/sh", "-c", &script]))?;
+        if done == 0
+            && self.may_configure
+            && self.derivation.run.first().is_some_and(|it| it.name == CONFIGURE)
+        {
+            let script = format!("exec /bin/sh -eu {SCRIPTS}/{CONFIGURE} >&2");
+            let attempt = self.attempt(Program::from_words(&["/bin/sh", "-c", &script]), false)?;
             kept_dirs.restore(&attempt.0, kept, KEPT)?;
             match attempt.0.sandbox.run_attached()?.status {
                 0 => done = 1,
@@ -61,7 +66,8 @@ impl Develop<'_> {
             self.write_compile_commands()?;
             kept = kept_dirs.take()?;
         }
-        let attempt = self.attempt(Program::from_words(command).or(Program::from_words(&SHELL)))?;
+        let attempt =
+            self.attempt(Program::from_words(command).or(Program::from_words(&SHELL)), true)?;
         kept_dirs.restore(&attempt.0, kept, KEPT)?;
         on_entry(done);
         let ending = attempt.0.sandbox.run_attached();
@@ -90,6 +96,7 @@ impl Develop<'_> {
     fn attempt(
         &self,
         program: Option<Program>,
+        has_working_folder: bool,
     ) -> Result<(Attempt, Option<CompilerCache<'_>>), StepError> {
         let Self { context, builder, id, derivation, .. } = self;
         let store = context.sources.store;
@@ -112,9 +119,11 @@ impl Develop<'_> {
                 _ => {}
             }
         }
-        let workdir = self.workdir(root.tree)?;
-        spec.mounts.push(Mount::writable(&self.working_folder, workdir));
-        spec.workdir = workdir.into();
+        if has_working_folder {
+            let workdir = self.workdir(root.tree)?;
+            spec.mounts.push(Mount::writable(&self.working_folder, workdir));
+            spec.workdir = workdir.into();
+        }
         spec.programs = Vec::from_iter(program);
         spec.env.extend(self.term.clone().map(|term| ("TERM".into(), term)));
         spec.is_attached = true;

@@ -98,6 +98,8 @@ impl<'a> Call<'a> {
     ) -> TreeValue {
         let (follows_private_read, location) =
             (self.after_reading().is_some(), self.location.clone());
+        let privacy =
+            Privacy { secret: privacy.secret.or_else(|| self.callers.secret()), ..privacy };
         let logins = self.logins(kind.has_own_address());
         let step =
             PendingStep { stem, arch, kind, privacy, follows_private_read, logins, location };

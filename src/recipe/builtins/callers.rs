@@ -6,7 +6,7 @@ use starlark::syntax::{AstModule, Dialect};
 use starlark_syntax::syntax::ast::{ArgumentP, ExprP, StmtP};
 
 use super::values::Context;
-use crate::model::Logins;
+use crate::model::{Logins, Secret};
 use crate::recipe::error::InputError;
 use crate::recipe::inputs::Owner;
 use crate::recipe::text::path_of;
@@ -45,6 +45,22 @@ impl<'a> Callers<'a> {
             }
         }
         owners
+    }
+
+    /// Set if a private input has a part in this call, so that the step may quote its recipes.
+    pub fn secret(&self) -> Option<Secret> {
+        // What `once` makes with no arguments is the same for every caller.
+        let is_shared = |call: &str| call.starts_with("once(") && !call.contains(',');
+        for (owner, call) in &self.calls {
+            match self.context.inputs.get(*owner) {
+                Some(input) if input.is_private => {
+                    return Some(Secret::DescribedBy(input.label.clone()));
+                }
+                Some(input) if input.is_shipped() && is_shared(call.source_span()) => break,
+                _ => {}
+            }
+        }
+        None
     }
 
     /// The project that has chosen an address. rdrv's own recipes act for their caller.

@@ -157,10 +157,14 @@ fn matching(
     root: PendingId,
     name: &str,
 ) -> Result<Vec<(PendingId, Derivation<PendingId>)>, InputError> {
-    let builds = Vec::from_iter(pending.steps_of([root]).into_iter().filter_map(|id| {
-        let Kind::Action(action) = &pending[id].kind else { return None };
-        if let Action::Derivation(build) = &**action { Some((id, build)) } else { None }
-    }));
+    let builds = Vec::from_iter(
+        pending.steps_of(pending.checks_of(root).into_iter().chain([root])).into_iter().filter_map(
+            |id| {
+                let Kind::Action(action) = &pending[id].kind else { return None };
+                if let Action::Derivation(build) = &**action { Some((id, build)) } else { None }
+            },
+        ),
+    );
     let named =
         builds.iter().filter(|(id, _)| pending[*id].stem == name || pending[*id].name() == name);
     let named = Vec::from_iter(named.map(|&(id, build)| (id, build.clone())));
@@ -180,6 +184,7 @@ fn last_packages(pending: &PendingSteps, tree: PendingId) -> Option<PendingId> {
             Action::Stack { trees } => {
                 trees.iter().rev().find_map(|&it| last_packages(pending, it))
             }
+            Action::Image(image) => last_packages(pending, image.rootfs),
             Action::Derivation(build) if build.capture.is_some() => {
                 build.inputs.values().copied().find(is_packages)
             }

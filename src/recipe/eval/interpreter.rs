@@ -72,7 +72,9 @@ pub fn explain(error: starlark::Error) -> InputError {
         }
         ErrorKind::Scope(_) => "define the name above, or `load` it from the file that does",
         ErrorKind::Fail(_) => {
-            "the recipe refuses these settings or this arch; `rdrv list` shows the choices"
+            let hint =
+                "the recipe refuses these settings or this arch; `rdrv list` shows the choices";
+            return InputError::refusal(error.without_diagnostic(), hint).at(locations);
         }
         ErrorKind::StackOverflow(_) => {
             "a function calls itself without end, or a step needs itself"

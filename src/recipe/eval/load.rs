@@ -17,6 +17,7 @@ use crate::recipe::builtins::{self, Context};
 use crate::recipe::error::{InputError, RecipeError};
 use crate::recipe::inputs::Owner;
 use crate::recipe::project::{MAIN, RECIPES, beside};
+use crate::recipe::text::TextFile;
 use crate::recipe::watchdog::{Position, Watch};
 
 const DIALECT: Dialect = Dialect { enable_f_strings: true, ..Dialect::Extended };
@@ -41,8 +42,10 @@ pub fn load(context: &Context, reporter: &dyn Reporter) -> Result<Loaded, InputE
     let _watch = Watch::since(context.started.get());
     let globals = builtins::globals();
     let loader = Loader { context, reporter, globals, loaded, loading, targets_location };
+    let main = loader.module((Owner::Top, MAIN.into()))?;
+    loader.declare_marks_of_inputs();
     Ok(Loaded {
-        main: loader.module((Owner::Top, MAIN.into()))?,
+        main,
         files: loader
             .loaded
             .take()
@@ -83,6 +86,22 @@ impl Loader<'_> {
         self.loading.borrow_mut().pop();
         self.loaded.borrow_mut().insert(file, module.clone());
         Ok(module)
+    }
+
+    /// An input's marks hold although only a few of its files are loaded, and seldom its `main.star`.
+    fn declare_marks_of_inputs(&self) {
+        for (index, input) in
+            self.context.inputs.all.iter().enumerate().filter(|(_, it)| !it.is_shipped())
+        {
+            let files =
+                input.project.recipe_files().into_iter().map(|it| (Owner::Input(index), it));
+            for file in files.filter(|it| !self.loaded.borrow().contains_key(it)) {
+                // A file that does not parse is of no use to its own project either.
+                if let Ok((_, ast)) = self.read(&file) {
+                    self.context.marks.borrow_mut().declare(&input.project, &ast);
+                }
+            }
+        }
     }
 
     fn shown(&self, (owner, path): &File) -> String {
@@ -130,7 +149,7 @@ impl Loader<'_> {
         Ok((self.context.inputs.named(owner, input)?, beside(Path::new(MAIN), path)))
     }
 
-    fn parse(&self, (owner, path): &File) -> Result<AstModule, InputError> {
+    fn read(&self, (owner, path): &File) -> Result<(TextFile, AstModule), InputError> {
         let project = self.context.project_of(*owner);
         let file = match project.read(project.find(&path.to_string_lossy())?.as_path()) {
             Ok(Some(file)) => file,
@@ -143,8 +162,13 @@ impl Loader<'_> {
             }
         };
         nesting::check(&file, &DIALECT)?;
-        let mut ast = AstModule::parse(&file.name, file.text.clone(), &DIALECT)
+        let ast = AstModule::parse(&file.name, file.text.clone(), &DIALECT)
             .map_err(|error| file.unfinished_merge("").unwrap_or_else(|| explain(error)))?;
+        Ok((file, ast))
+    }
+
+    fn parse(&self, recipe @ (owner, path): &File) -> Result<AstModule, InputError> {
+        let ((file, mut ast), project) = (self.read(recipe)?, self.context.project_of(*owner));
         ast.statement().visit_expr(|expression| self.declare_settings(&ast, expression));
         self.context.marks.borrow_mut().declare(project, &ast);
         if (*owner, &**path) == (Owner::Top, Path::new(MAIN)) {

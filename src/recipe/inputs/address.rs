@@ -43,7 +43,9 @@ impl ProjectAddress {
             {
                 format!("https://github.com/{path}")
             }
-            (_, None) if !text.contains("://") => return Ok(Self::Folder(text.into())),
+            (_, None) if !text.is_empty() && !text.contains("://") => {
+                return Ok(Self::Folder(text.into()));
+            }
             _ => {
                 let message = format!("`{}` is not the address of a project", redact(text));
                 return Err(InputError::new(message, FORMS).into());

@@ -270,7 +270,8 @@ impl Walk<'_> {
                     return Err(parent_project.cannot_reach(url).into());
                 }
                 let source = git_source(url, self.commit(&label, url, git_ref, &logins)?);
-                let folder = self.resolver.folder_of(&source, &stem, &logins)?;
+                let folder = self.resolver.folder_of(&source, &stem, &logins);
+                let folder = folder.map_err(|error| blame_stated_commit(error, git_ref))?;
                 let project = self.top.fetched(&folder, &shown, logins);
                 let project =
                     if is_on_this_machine(url) { project.of_this_machine() } else { project };
@@ -357,6 +358,18 @@ impl Walk<'_> {
             let labels = Vec::from_iter(self.inputs.all.iter().map(|it| &it.label));
             return Err(InputError::unknown("input", &unknown.name, &labels).into());
         }
+        let refreshed = if let Refresh::Named(names) = self.refresh { names } else { &[] };
+        for name in refreshed.iter().chain(self.resolver.overrides.iter().map(|it| &it.name)) {
+            let labels = self.inputs.all.iter().map(|it| it.label.as_str());
+            if let several @ [_, _, ..] =
+                &Vec::from_iter(labels.filter(|it| is_name_of(it, name)))[..]
+            {
+                let hint = format!("name one of: {}", several.join(", "));
+                return Err(
+                    InputError::new(format!("several inputs are called `{name}`"), hint).into()
+                );
+            }
+        }
         if self.reservation.is_some() {
             let mut lock = Lock { answers: self.inputs.pins.clone(), ..Lock::default() };
             lock.merge(self.file.read()?);
@@ -369,6 +382,19 @@ impl Walk<'_> {
         let chain = Vec::from_iter(self.ancestors.iter().map(|(it, _)| it.as_str())).join(" -> ");
         let message = format!("the inputs form a cycle: {chain} -> @{label}");
         InputError::new(message, "move what the projects share into a project of its own")
+    }
+}
+
+/// A commit that `inputs.toml` names itself is the user's to correct, and no update moves it.
+fn blame_stated_commit(error: RecipeError, git_ref: &str) -> RecipeError {
+    match &error {
+        RecipeError::Unavailable { source, .. }
+            if let SourceError::Git(absent @ GitError::NoCommit { .. }) = &**source
+                && git_ref.parse::<Commit>().is_ok() =>
+        {
+            InputError::new(absent, "check the commit, or name a branch or a tag").into()
+        }
+        _ => error,
     }
 }
 

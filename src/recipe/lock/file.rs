@@ -43,6 +43,7 @@ impl LockFile<'_> {
     /// answers.
     pub fn reserve(&self) -> Result<File, RecipeError> {
         let folder = self.path.parent().unwrap_or(self.path);
+        self.project.check_links(folder)?;
         let reserve = || {
             std::fs::create_dir_all(folder)?;
             // The folder is locked, since the file is replaced. NFS refuses this, so runs there race.

@@ -60,14 +60,18 @@ impl Marks {
     /// Why the files of a fetched input are private. They are shared only as a whole.
     pub fn secret_of_input(
         &self,
-        Input { project, source, is_private, .. }: &Input,
+        Input { label, project, source, is_private }: &Input,
     ) -> Option<Secret> {
         let Some(Source::Git { remote, .. }) = source else { return None };
         let address = Url::parse(remote).map_or(remote.clone(), String::from);
         let held = std::iter::once(project.root().to_owned()).chain(path_of(remote));
         let held = held.filter_map(|it| self.overlap(project, &it)).next();
         let may_be_on_it = |mark: &&ComputedMark| {
-            mark.is_open && (mark.candidates.include(None) || mark.candidates.include(Some(remote)))
+            // Nothing here calls all of an input's functions, so its own computed paths stay unknown.
+            let is_its_own = mark.line.starts_with(&format!("@{label}/"));
+            is_its_own && matches!(mark.candidates, Candidates::Paths)
+                || mark.is_open
+                    && (mark.candidates.include(None) || mark.candidates.include(Some(remote)))
         };
         (*is_private || self.addresses.contains(&address))
             .then_some(Secret::Marked)

@@ -164,6 +164,11 @@ impl Project {
 
     /// The same for all recipes of an input, any of which another project may load.
     pub(in crate::recipe) fn mentions_shipped(&self) -> bool {
+        self.reach_shipped(self.recipe_files())
+    }
+
+    /// Every `.star` file below `derivations/`, relative to the project.
+    pub(in crate::recipe) fn recipe_files(&self) -> Vec<PathBuf> {
         let (mut folders, mut recipes) = (vec![PathBuf::from(RECIPES)], Vec::new());
         while let Some(folder) = folders.pop() {
             for name in self.disk.names(&self.root.join(&folder)).unwrap_or_default() {
@@ -175,7 +180,7 @@ impl Project {
                 }
             }
         }
-        self.reach_shipped(recipes)
+        recipes
     }
 
     fn reach_shipped(&self, files: Vec<PathBuf>) -> bool {
@@ -238,12 +243,18 @@ impl Project {
         path: impl AsRef<Path>,
     ) -> Result<Option<TextFile>, RecipeError> {
         let path = self.root.join(path);
-        let leads_out = || self.disk.real_path(&path).is_ok_and(|it| !it.starts_with(&self.root));
-        if !self.is_own() && path.starts_with(&self.root) && leads_out() {
-            return Err(self.cannot_reach(&format!("the target of {}", self.shown(&path))).into());
-        }
+        self.check_links(&path)?;
         let bytes = fs::if_present(self.content(&path)).at("read", &path)?;
         Ok(bytes.map(|bytes| TextFile::decode(self.shown(&path), &bytes)).transpose()?)
+    }
+
+    /// Refuses a path in another project that a link leads out of that project.
+    pub(in crate::recipe) fn check_links(&self, path: &Path) -> Result<(), InputError> {
+        let leads_out = || self.disk.real_path(path).is_ok_and(|it| !it.starts_with(&self.root));
+        match !self.is_own() && path.starts_with(&self.root) && leads_out() {
+            true => Err(self.cannot_reach(&format!("the target of {}", self.shown(path)))),
+            false => Ok(()),
+        }
     }
 
     /// A path that a recipe names, relative to the project. It need not exist.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use toml::{Spanned, Value};
 
@@ -32,7 +33,7 @@ impl Track {
     /// inputs has the shipped tracks too.
     pub fn names(project: &Project) -> Vec<String> {
         let mut names = stems(project, &project.root().join(TRACKS), ".toml");
-        if names.is_empty() && !project.loads_shipped() {
+        if names.is_empty() && !starts_on_shipped(project) {
             names.insert(DEFAULT.to_owned());
         }
         if let Some(shipped) = &project.shipped {
@@ -97,7 +98,7 @@ impl Track {
             (Some(name), _) if is_known(name) => name,
             (Some(name), _) => return Err(InputError::unknown("track", name, &names).into()),
             (None, [only]) => only,
-            (None, []) if project.loads_shipped() => SHIPPED_DEFAULT,
+            (None, []) if starts_on_shipped(project) => SHIPPED_DEFAULT,
             (None, _) if is_known(DEFAULT) => DEFAULT,
             (None, _) => {
                 let message = format!("the project has several tracks: {}", names.join(", "));
@@ -117,7 +118,9 @@ impl Track {
             None => None,
         };
         let mut values = inherited.as_ref().map(parse).transpose()?.unwrap_or_default();
-        let added = own.as_ref().map(parse).transpose()?;
+        keep_known_variables(&mut values);
+        let mut added = own.as_ref().map(parse).transpose()?;
+        added.iter_mut().filter(|_| !project.is_own()).for_each(keep_known_variables);
         let own = added.as_ref().map(|it| it.keys().cloned().collect());
         for (key, (value, location)) in added.unwrap_or_default() {
             let value = match (values.remove(&key), value) {
@@ -132,6 +135,31 @@ impl Track {
         let lock = project.locks.join(format!("{name}.lock"));
         Ok(Self { name: name.to_owned(), lock, values, own })
     }
+}
+
+/// A project that has locked `default` stays on it when it begins to use `@rdrv`, and keeps its pins.
+fn starts_on_shipped(project: &Project) -> bool {
+    project.loads_shipped()
+        && !stems(project, &project.root().join(TRACKS), ".lock").contains(DEFAULT)
+}
+
+/// For another project's track, which could else read any secret of the user's environment. It may
+/// take only the variables that rdrv's own tracks take.
+fn keep_known_variables(values: &mut BTreeMap<String, (Value, Location)>) {
+    static KNOWN: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
+        let files = shipped::names(TRACKS).filter(|it| it.ends_with(".toml"));
+        let tracks = files
+            .filter_map(|it| shipped::file(&format!("{TRACKS}/{it}"))?.parse::<toml::Table>().ok());
+        let variables =
+            tracks.filter_map(|mut it| it.remove(VARIABLES)?.try_into::<toml::Table>().ok());
+        variables.flatten().map(|(name, _)| name).collect()
+    });
+    if let Some((Value::Table(variables), _)) = values.get_mut(VARIABLES) {
+        variables.retain(|name, _| KNOWN.contains(name));
+    }
+    values.retain(|key, (value, _)| {
+        key != SELECTED_BY || value.as_str().is_some_and(|it| KNOWN.contains(it))
+    });
 }
 
 fn shipped_name(name: &str) -> &str {

@@ -101,7 +101,7 @@ impl Resolver<'_> {
         let asker = self.asker();
         loop {
             let round = Round::run(self.recipes, targets);
-            let (mut roots, mut open) = (Vec::new(), Vec::new());
+            let (mut roots, mut open, mut refused) = (Vec::new(), Vec::new(), Vec::new());
             let outcomes = || targets.iter().zip(&round.outcomes);
             let has_other_arch = |target: &Target| {
                 outcomes().any(|(it, outcome)| it.name == target.name && !outcome.has_failed())
@@ -111,13 +111,20 @@ impl Resolver<'_> {
                 match outcome {
                     Outcome::Ready(wanted) => roots.push((target, wanted.clone())),
                     Outcome::Waiting(lookups) => open.extend_from_slice(lookups),
-                    Outcome::Failed(_) if may_refuse_arch && has_other_arch(target) => {}
+                    Outcome::Failed(error)
+                        if error.is_refusal && may_refuse_arch && has_other_arch(target) =>
+                    {
+                        refused.push(format!("`{target}` is not checked: {error}"));
+                    }
                     Outcome::Failed(error) => return Err(error.clone().into()),
                 }
             }
             self.recipes.settings().check(self.recipes.reporter)?;
             match open.iter().find(|lookup| lookup.persistence != Persistence::Never) {
-                _ if open.is_empty() => return graph::build(&asker, &roots, round),
+                _ if open.is_empty() => {
+                    refused.iter().for_each(|it| self.recipes.reporter.warn(it));
+                    return graph::build(&asker, &roots, round);
+                }
                 Some(lookup) if self.is_locked => {
                     let error = self.recipes.lock_file().lacks(&lookup.name);
                     return Err(error.at(lookup.location.clone()).into());

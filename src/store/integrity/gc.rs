@@ -152,6 +152,11 @@ impl Collector<'_> {
         for name in self.dir.list(Area::Roots)? {
             if let Some(root) = self.results.live_root(&name)? {
                 needed.linked.insert(root.latest.tree);
+                // Without its inputs a project cannot even be loaded.
+                for &key in &root.latest.keys {
+                    let record = self.dir.read_record(Area::Records, key)?;
+                    needed.keys.extend(record.filter(Record::is_of_input).map(|_| key));
+                }
                 let all = root.other_tracks.into_values().chain([root.latest]);
                 for kept in all.filter(|_| links == Links::KeepAll) {
                     needed.keys.extend(kept.keys);

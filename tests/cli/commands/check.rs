@@ -58,7 +58,12 @@ fn checks_run_once_fail_the_command_and_are_no_part_of_realise() {
 
     let all = check("--set arches=gfx900,gfx906,gfx942 --json").succeeds().json();
     assert_eq!(all["checks"].as_array().unwrap().len(), 4);
+    check("--set arches=gfx900,gfx906")
+        .succeeds()
+        .says(&["`app.gfx906` is not checked", "not for this arch"]);
     check("app.gfx906").exits(2).says(&["not for this arch"]);
+    project.edit_recipe("fail(", "local(");
+    check("--set arches=gfx900,gfx906").exits(2).says(&["cannot find"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Targets that name their project, and `-C`.
 
+use crate::support::cache::Cached;
 use crate::support::git::{Forge, HOST};
 use crate::support::{LOCK, Project, project, require};
 
@@ -80,4 +81,16 @@ fn paths_after_a_change_of_directory_start_from_there() {
     assert!(project.has("../elsewhere/format"));
     project.rdrv("-C nowhere list").exits(2).says(&["cannot change to `nowhere`"]);
     project.rdrv("shell it -- ls -C /bin/sh").succeeds();
+}
+
+#[test]
+fn a_release_is_extended_and_a_target_is_inspected_by_address() {
+    let project = Cached::new(Project::empty());
+    project.write("../far/derivations/main.star", "targets = {'a': local('a'), 'b': local('b')}");
+    project.sh("cd ../far; mkdir a b; touch a/file b/file");
+    for line in ["freeze ../far#a --name it", "freeze ../far#b --name it --extend"] {
+        project.rdrv(&project.pushing("one", line)).succeeds();
+    }
+    assert_eq!(project.pull("two", "--from it").json()["targets"].as_array().unwrap().len(), 2);
+    project.rdrv("inspect ../far#c").exits(2).says(&["unknown target `c`"]);
 }

@@ -79,6 +79,29 @@ fn an_input_reads_a_folder_that_the_users_settings_give() {
 }
 
 #[test]
+fn a_project_named_by_address_reads_no_variable_of_its_choice_and_writes_nothing_outside() {
+    let mut project = Project::empty();
+    project.set_env("TOKEN", "hunter2");
+    project.set_env("ROCM_ARCH", "gfx900");
+    project.write("../far/derivations/main.star", "print('got', setting('token', 'nothing'))\ntargets = {'it': lambda arch: local('derivations')}");
+    project.write(
+        "../far/derivations/tracks/default.toml",
+        "[variables]\nTOKEN = 'token'\nROCM_ARCH = 'arch'",
+    );
+    project.realise("../far#it").says(&["got nothing", "it.gfx900"]);
+    project.rdrv("list ../far").succeeds().says(&["it.<arch>"]);
+    project.realise("it -C ../far").says(&["got hunter2"]);
+
+    project.sh("mkdir ../victim; rm -r ../far/derivations/tracks; ln -s ../../victim ../far/derivations/tracks");
+    project.write(
+        "../far/derivations/main.star",
+        format!("targets = {{'it': url('{}')}}", Server::serving("").url("a")),
+    );
+    project.rdrv("realise ../far#it").exits(2).says(&["may not reach"]);
+    assert_eq!(project.listing("../victim"), [""; 0]);
+}
+
+#[test]
 fn a_fetched_input_has_no_inputs_elsewhere_on_this_machine() {
     require!("git");
     let project = with_input("targets = {'it': reach}");

@@ -38,6 +38,8 @@ fn a_new_commit_upstream_changes_nothing_until_the_input_is_updated() {
     project.rdrv("update").succeeds().says(&["nothing moved"]);
     project.rdrv("gc").succeeds();
     project.realise("it --offline --locked").built(&[]);
+    project.rdrv("gc --max-size 1K").succeeds();
+    project.realise("it --offline --locked");
 }
 
 #[test]
@@ -163,22 +165,49 @@ def own(base):
 #[test]
 fn what_an_input_marks_private_stays_out_of_caches_and_bundles() {
     require!("git");
-    for is_whole in [false, true] {
+    for mark in ["", "local('data', private = True)", "def f(it): return local(it, private = True)"]
+    {
         let project = Cached::new(project!(USER));
         let forge = with_team(&project);
-        if is_whole {
-            project.edit(INPUTS, " }", ", private = true }");
-        } else {
-            forge.commit(
-                "team",
-                "echo 'local(\"data\", private = True)' >> derivations/library.star",
-            );
+        match mark {
+            "" => project.edit(INPUTS, " }", ", private = true }"),
+            // In a file that nothing loads.
+            _ => drop(forge.commit("team", &format!("echo \"{mark}\" > derivations/main.star"))),
         }
         let steps = project.push("one", "it").json()["steps"].clone();
         let held = steps.as_array().unwrap().iter().filter(|it| it["held_back"].is_string());
-        assert_eq!(Vec::from_iter(held.map(|it| &it["name"])), ["library", "input:team"]);
+        let expected = &["library", "input:team"][usize::from(mark.starts_with("def"))..];
+        assert_eq!(Vec::from_iter(held.map(|it| it["name"].as_str().unwrap())), expected);
         project.rdrv("freeze it -o ../it.rdrv").exits(2).says(&["private"]);
     }
+}
+
+#[test]
+fn the_scripts_of_a_private_input_are_private() {
+    let project = Cached::new(project!(USER));
+    project.write(INPUTS, "team = { path = '../team', private = true }");
+    project.write(
+        "../team/derivations/library.star",
+        LIBRARY.replace(r#"src = local("data"), run = "cp value /out""#, "run = 'true'"),
+    );
+    project
+        .push("one", "it")
+        .says(&["`library` comes from the recipes of `@team`, which are private"]);
+    project.rdrv("freeze it -o ../it.rdrv").exits(2).says(&["private"]);
+}
+
+#[test]
+fn a_project_keeps_its_pins_when_it_begins_to_use_the_shipped_recipes() {
+    require!("git");
+    let project = project!(USER);
+    let forge = with_team(&project);
+    assert_eq!(value(&project, "it"), "one");
+    forge.commit("team", &library_with("two"));
+    project.edit_recipe(
+        "targets =",
+        "load('@rdrv//helpers.star', 'cmake')\nprint(setting('rocm_version'))\ntargets =",
+    );
+    assert_eq!(value(&project, "it"), "one");
 }
 
 #[test]
@@ -204,6 +233,11 @@ fn each_mistake_is_refused_with_its_file_and_line() {
             "team = { path = '../a' }",
             "cycle: the project -> @team -> @team:b -> @team",
             "@team:b/derivations/inputs.toml:3",
+        ),
+        (
+            "team = { git = 'HOSTteam.git', ref = '1111111111111111111111111111111111111111' }",
+            "does not have the commit",
+            line,
         ),
         ("team = { path = '.' }", "cycle", line),
         ("team = { path = '../none' }", "cannot find `../none`", line),
