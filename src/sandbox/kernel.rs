@@ -138,6 +138,21 @@ pub fn answer_call(listener: &OwnedFd, id: u64, answer: Answer) -> nix::Result<(
     unsafe { send(listener.as_raw_fd(), &raw mut response) }.map(drop)
 }
 
+/// Continues a traced thread with a signal. Unlike nix's `cont`, this takes real-time signals too.
+pub fn deliver_signal(thread: Pid, signal: i32) -> nix::Result<()> {
+    let signal = libc::c_long::from(signal);
+    // SAFETY: this request takes no pointer.
+    Errno::result(unsafe { libc::ptrace(libc::PTRACE_CONT, thread.as_raw(), 0_usize, signal) })
+        .map(drop)
+}
+
+/// Keeps a traced thread stopped until SIGCONT, as it would be with no tracer.
+pub fn leave_stopped(thread: Pid) -> nix::Result<()> {
+    // SAFETY: this request takes no pointer.
+    Errno::result(unsafe { libc::ptrace(libc::PTRACE_LISTEN, thread.as_raw(), 0_usize, 0_usize) })
+        .map(drop)
+}
+
 /// Runs `prepare` in the child, just before the program. `prepare` must not allocate or
 /// take a lock.
 pub fn before_exec(

@@ -128,9 +128,8 @@ pub struct ExitReport {
     pub peak_memory: u64,
     /// Whether the kernel saw an attempt to reach another machine.
     pub tried_network: bool,
-    /// What a build has asked of `chown` and `setcap`, in order. `None` if the host does not let
-    /// the sandbox record that.
-    pub changes: Option<Vec<ChangedFile>>,
+    /// What a build has asked of `chown` and `setcap`, in order.
+    pub changes: Vec<ChangedFile>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -38,7 +38,7 @@ impl<'a> SavedWork<'a> {
         &self,
         attempt @ Attempt { build_dir, sandbox, resumed }: &Attempt,
         progress: Progress,
-        changes: Option<Vec<ChangedFile>>,
+        changes: Vec<ChangedFile>,
     ) -> Result<Saved, StoreError> {
         let Self { context, job } = *self;
         let (store, log) = (context.sources.store, context.sources.store.log_path(job.key));
@@ -67,7 +67,7 @@ impl<'a> SavedWork<'a> {
     pub fn all_changes(
         &self,
         attempt: &Attempt,
-        own: Option<Vec<ChangedFile>>,
+        own: Vec<ChangedFile>,
     ) -> Result<Vec<ChangedFile>, StoreError> {
         let store = self.context.sources.store;
         let saved = attempt.resumed.map(|it| store.trees.get(it.tree)).transpose()?;
@@ -76,7 +76,7 @@ impl<'a> SavedWork<'a> {
                 .map_err(|_| StoreError::MalformedWork)?,
             None => Vec::new(),
         };
-        Ok(earlier.into_iter().chain(own.into_iter().flatten()).collect())
+        Ok(earlier.into_iter().chain(own).collect())
     }
 
     pub fn push(&self, saved: &Record) {

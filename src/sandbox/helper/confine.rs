@@ -40,14 +40,8 @@ const FAKED: &[libc::c_long] = &[
 ];
 
 /// These are faked too, where they are not recorded.
-const CHOWN: &[libc::c_long] = &[
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_chown,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_lchown,
-    libc::SYS_fchown,
-    libc::SYS_fchownat,
-];
+const CHOWN: &[libc::c_long] =
+    &[libc::SYS_chown, libc::SYS_lchown, libc::SYS_fchown, libc::SYS_fchownat];
 
 /// The keyrings and the kernel's log belong to the host: no namespace hides them.
 const REFUSED: &[libc::c_long] =
@@ -57,8 +51,8 @@ const REFUSED: &[libc::c_long] =
 ///
 /// The caller keeps its own capabilities, and so does a fork of it until it starts a program.
 ///
-/// For builds, returns the listener that [`recorder::record`] has to serve. A process can have only
-/// one, and some hosts use theirs.
+/// For builds, returns the listener that [`recorder::record`] has to serve. If the host gives none,
+/// each sandbox has to call [`without_listener`].
 pub fn descendants(isolation: Isolation) -> io::Result<Option<OwnedFd>> {
     bound_capabilities()?;
     set_no_new_privs()?;
@@ -66,9 +60,19 @@ pub fn descendants(isolation: Isolation) -> io::Result<Option<OwnedFd>> {
         Isolation::Build => kernel::listen_to_calls(&notifier().map_err(io::Error::other)?).ok(),
         Isolation::Container(_) => None,
     };
-    let filters = filters(isolation, listener.is_some()).map_err(io::Error::other)?;
+    let filters = filters(isolation).map_err(io::Error::other)?;
     filters.iter().try_for_each(|it| seccompiler::apply_filter(it).map_err(io::Error::other))?;
     Ok(listener)
+}
+
+/// Hands the recorder's calls to the caller's tracer, or with none, fakes `chown`.
+pub fn without_listener(is_traced: bool) -> io::Result<()> {
+    let filter = if is_traced {
+        compile(always(recorder::CALLS), SeccompAction::Trace(0))
+    } else {
+        compile(always(CHOWN), SeccompAction::Errno(0))
+    };
+    seccompiler::apply_filter(&filter.map_err(io::Error::other)?).map_err(io::Error::other)
 }
 
 /// A new user namespace has no inheritable capabilities, so root's programs get just the
@@ -85,9 +89,9 @@ fn bound_capabilities() -> io::Result<()> {
     Ok(())
 }
 
-fn filters(isolation: Isolation, is_recorded: bool) -> Result<[BpfProgram; 2], BackendError> {
+fn filters(isolation: Isolation) -> Result<[BpfProgram; 2], BackendError> {
     let mut faked = always(FAKED);
-    if is_recorded {
+    if isolation == Isolation::Build {
         // This is how programs copy a file's owner, which to them is always root. So it says nothing.
         let to_root = SeccompRule::new(vec![argument_is(1, 0)?, argument_is(2, 0)?])?;
         faked.insert(libc::SYS_fchown, vec![to_root]);

@@ -8,3 +8,4 @@ mod network;
 mod recorder;
 pub mod serve;
 mod terminal;
+mod tracer;

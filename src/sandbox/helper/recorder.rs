@@ -26,9 +26,7 @@ use crate::sandbox::spec::{Change, ChangedFile};
 
 /// The calls that the recorder answers.
 pub const CALLS: &[libc::c_long] = &[
-    #[cfg(target_arch = "x86_64")]
     libc::SYS_chown,
-    #[cfg(target_arch = "x86_64")]
     libc::SYS_lchown,
     libc::SYS_fchown,
     libc::SYS_fchownat,
@@ -56,7 +54,7 @@ enum Target {
 }
 
 #[derive(Default)]
-struct Recorder {
+pub struct Recorder {
     /// The newest changes. An open file shows where it has been moved to, and dpkg moves every file.
     open: VecDeque<(OwnedFd, Change)>,
     max_open: usize,
@@ -67,10 +65,7 @@ struct Recorder {
 
 /// Answers calls until `stop` is closed, and returns the changes in the order they were made.
 pub fn record(listener: &OwnedFd, stop: &PipeReader) -> io::Result<Vec<ChangedFile>> {
-    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    let most = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
-    let max_open = most.saturating_sub(SPARE_DESCRIPTORS) as usize;
-    let mut recorder = Recorder { max_open, ..Recorder::default() };
+    let mut recorder = Recorder::new()?;
     loop {
         let mut watched =
             [listener.as_fd(), stop.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
@@ -79,19 +74,30 @@ pub fn record(listener: &OwnedFd, stop: &PipeReader) -> io::Result<Vec<ChangedFi
             polled => polled?,
         };
         if watched[1].any() == Some(true) {
-            recorder.settle_down_to(0);
-            return Ok(recorder.settled);
+            return Ok(recorder.finish());
         }
         // Both fail if the caller has been interrupted meanwhile.
         if let Ok(call) = kernel::receive_call(listener) {
-            let answer = recorder.handle(&Caller(call.pid), call.data.nr.into(), call.data.args);
+            let answer = recorder.handle(call.pid, call.data.nr.into(), call.data.args);
             let _ = kernel::answer_call(listener, call.id, answer);
         }
     }
 }
 
 impl Recorder {
-    fn handle(&mut self, caller: &Caller, number: libc::c_long, arguments: [u64; 6]) -> Answer {
+    pub fn new() -> io::Result<Self> {
+        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let most = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
+        Ok(Self { max_open: most.saturating_sub(SPARE_DESCRIPTORS) as usize, ..Self::default() })
+    }
+
+    pub fn finish(mut self) -> Vec<ChangedFile> {
+        self.settle_down_to(0);
+        self.settled
+    }
+
+    pub fn handle(&mut self, thread: u32, number: libc::c_long, arguments: [u64; 6]) -> Answer {
+        let caller = &Caller(thread);
         let [first, second, third, fourth, fifth, _] = arguments;
         let path = |flags| Target::Path { folder: libc::AT_FDCWD, address: first, flags };
         let target = match number {
@@ -102,7 +108,6 @@ impl Recorder {
             libc::SYS_fchownat => {
                 Target::Path { folder: first as i32, address: second, flags: fifth as i32 }
             }
-            #[cfg(target_arch = "x86_64")]
             libc::SYS_lchown => path(libc::AT_SYMLINK_NOFOLLOW),
             libc::SYS_lsetxattr => path(libc::AT_SYMLINK_NOFOLLOW),
             _ => path(0),

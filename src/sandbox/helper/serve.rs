@@ -1,6 +1,6 @@
 //! The process that holds the namespaces, and starts one sandbox after another in them.
 
-use std::io::{self, PipeWriter, Read, Write};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::panic::resume_unwind;
 use std::process::ExitCode;
@@ -8,12 +8,13 @@ use std::process::ExitCode;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::prctl::set_pdeathsig;
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout, getegid, geteuid, getppid, sethostname};
 use rustix::system::setdomainname;
 
 use super::network::Counters;
+use super::tracer::Tracer;
 use super::{confine, init, recorder};
 use crate::sandbox::error::{During, SetupError, Stage};
 use crate::sandbox::signals::Forwarder;
@@ -77,15 +78,27 @@ fn run(
     listener: Option<&OwnedFd>,
 ) -> Result<Option<ExitReport>, SetupError> {
     let (mut report, reporter) = io::pipe().during(Stage::Start, "make a pipe")?;
+    let (go, not_yet) = io::pipe().during(Stage::Start, "make a pipe")?;
+    let lacks_listener = listener.is_none() && request.spec.isolation == Isolation::Build;
+    // What a user does in a shell is not recorded, and may need a debugger.
+    let is_traced = lacks_listener && !request.spec.is_attached;
     let Some(init) = kernel::fork_init().during(Stage::Namespaces, "create its namespaces")? else {
-        drop(report);
-        kernel::exit(become_init(request, streams, reporter).is_ok());
+        drop((report, not_yet));
+        let is_confined = !lacks_listener || confine::without_listener(is_traced).is_ok();
+        kernel::exit(is_confined && become_init(request, streams, go, reporter).is_ok());
     };
-    drop((streams, reporter));
+    let mut tracer = (is_traced.then(|| Tracer::attach(init)).transpose())
+        .inspect_err(|_| _ = kill(init, Signal::SIGKILL))
+        .during(Stage::Start, "record owners with either a seccomp listener or ptrace")?;
+    drop((streams, reporter, go, not_yet));
 
-    let who_exited = || match waitpid(init, Some(WaitPidFlag::WNOHANG))? {
-        WaitStatus::StillAlive => Ok((getppid().as_raw() != parent).then_some(Exited::Rdrv)),
-        _ => Ok(Some(Exited::Init)),
+    let who_exited = || {
+        let has_exited = match &mut tracer {
+            Some(tracer) => tracer.serve()?,
+            None => waitpid(init, Some(WaitPidFlag::WNOHANG))? != WaitStatus::StillAlive,
+        };
+        let is_orphan = || (getppid().as_raw() != parent).then_some(Exited::Rdrv);
+        Ok(has_exited.then_some(Exited::Init).or_else(is_orphan))
     };
     let wait = || {
         let (mut signals, (stop, is_running)) = (Forwarder::new()?, io::pipe()?);
@@ -105,16 +118,20 @@ fn run(
     report.read_to_end(&mut bytes).during(Stage::Start, "read the report of its first process")?;
     let exit = rmp_serde::from_slice::<Report>(&bytes).ok().transpose()?;
     // The reply of an attached sandbox is read only after the helper has exited, so it must be short.
-    Ok(exit
-        .map(|exit| ExitReport { changes: changes.filter(|_| !request.spec.is_attached), ..exit }))
+    let changes = changes.or(tracer.map(Tracer::finish)).filter(|_| !request.spec.is_attached);
+    Ok(exit.map(|exit| ExitReport { changes: changes.unwrap_or_default(), ..exit }))
 }
 
 fn become_init(
     request: &Request,
     streams: Vec<OwnedFd>,
+    mut go: PipeReader,
     mut reporter: PipeWriter,
 ) -> io::Result<()> {
     set_pdeathsig(Signal::SIGKILL)?;
+    // The helper closes this once any tracer is attached.
+    go.read_to_end(&mut Vec::new())?;
+    drop(go);
     // Init has no parent that it can see, so the pipe tells if the helper died first.
     let mut watched = [PollFd::new(reporter.as_fd(), PollFlags::empty())];
     if poll(&mut watched, PollTimeout::ZERO)? != 0 {

@@ -67,6 +67,46 @@ fn setcap_is_recorded_and_a_later_chown_undoes_it() {
     );
 }
 
+/// Runs its arguments while it holds a seccomp listener, so that they cannot have one.
+const HOLD_LISTENER: &str = r#"
+import ctypes, struct, subprocess, sys
+libc = ctypes.CDLL(None)
+allow = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7FFF0000))
+program = struct.pack("HP", 1, ctypes.addressof(allow))
+assert libc.prctl(38, 1, 0, 0, 0) == 0 and libc.syscall(317, 1, 8, program) >= 0
+assert libc.syscall(317, 1, 8, program) < 0
+sys.exit(subprocess.call(sys.argv[1:]))
+"#;
+
+#[test]
+fn a_host_that_has_its_own_seccomp_listener_gives_the_same_image() {
+    require!("python3");
+    require!("setcap");
+    let project = project!(&with_target(
+        r#"on_top("""
+            touch /bin/pinger; setcap cap_net_raw+ep /bin/pinger
+            trap 'touch /real-time' 40; kill -40 $$
+            sleep 100 & kill -STOP $!; until grep -qi 'State:.t' /proc/$!/status; do :; done; kill -CONT $!; kill $!
+        """)"#
+    ));
+    project.install(&find_tool("setcap").unwrap(), "/sbin/setcap");
+    project.write("../hold.py", HOLD_LISTENER);
+    let held = |line: &str| {
+        project
+            .script(&format!("python3 ../hold.py '{}' {line}", project.binary().display()))
+            .succeeds()
+    };
+    let traced = held("realise it --json --store ../other").warns(0);
+    assert_layer(&project, 1, &[("etc/shadow", "-rw-r----- 0/42")]);
+    assert_layer(
+        &project,
+        2,
+        &[("bin/pinger", "-rw-r--r-- 0/0 capability:20"), ("real-time", "-rw-r--r-- 0/0")],
+    );
+    assert_eq!(traced.tree(), project.realise("it").tree());
+    held("shell it --step top -- chown 5:5 /etc/shadow");
+}
+
 #[test]
 fn a_later_capture_keeps_what_it_leaves_alone_and_changes_what_it_names() {
     let project = project!(&with_target(
