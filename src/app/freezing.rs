@@ -75,10 +75,11 @@ pub fn keep_in_cache(
             .hint("build on one machine, or write a bundle file with `rdrv freeze -o FILE --include-private`"));
     }
     earlier.map(|it| it.require_unchanged(work)).transpose()?;
-    let release = earlier.map(|it| caches.find_release(&it.name)).transpose()?;
+    let release = earlier.map(|it| caches.releases().find(&it.name)).transpose()?;
     let keys = Vec::from_iter(sources.iter().map(|&id| source_key(graph, id)));
-    let cached =
-        caches.reusable_sources(&keys, release.as_ref().zip(earlier.map(|it| &it.sources)));
+    let cached = caches
+        .releases()
+        .reusable_sources(&keys, release.as_ref().zip(earlier.map(|it| &it.sources)));
     let cached_tree = |id: &StepId| cached.get(&source_key(graph, *id)).map(|it| it.tree);
     let missing = Vec::from_iter(sources.iter().copied().filter(|id| cached_tree(id).is_none()));
     let fetched_tree = work.make(&missing)?;
@@ -86,7 +87,7 @@ pub fn keep_in_cache(
     let task = work.ui.begin(Activity::Push, "the graph");
     let index = index(work, &|id| cached_tree(id).or_else(|| fetched_tree(id)), &*task)?;
     let trees = index_first(index, missing.iter().filter_map(&fetched_tree));
-    caches.push_release(
+    caches.releases().push(
         &name(index),
         mode,
         &trees,
@@ -105,7 +106,11 @@ pub fn write_bundle(work: &Work<'_>, file: TempFile) -> Result<(TreeHash, u64), 
     let task = work.ui.begin(Activity::Export, "the bundle");
     let index = index(work, &tree_of, &*task)?;
     let trees = index_first(index, sources.iter().filter_map(tree_of));
-    work.context.caches.write_bundle(&trees, &mut BufWriter::new(file.writer()), &*task)?;
+    work.context.caches.releases().write_bundle(
+        &trees,
+        &mut BufWriter::new(file.writer()),
+        &*task,
+    )?;
     let size = file.finish()?;
     task.done();
     Ok((index, size))

@@ -221,7 +221,7 @@ impl<'a> Workspace<'a> {
 
     pub fn has_release(&self, name: &str) -> Result<bool, Failure> {
         let (store, net) = (self.store()?, self.net()?);
-        Ok(caches::open(self.options, &self.config, &store, &net, self.ui)?.has_release(name)?)
+        Ok(caches::open(self.options, &self.config, &store, &net, self.ui)?.releases().has(name)?)
     }
 
     pub fn with_work<T>(
@@ -291,8 +291,8 @@ impl<'a> Workspace<'a> {
         let caches = caches::open(self.options, &self.config, &store, &net, self.ui)?;
         let file = from.is_file().then(|| open_bundle_file(from)).transpose()?;
         let release = match &file {
-            Some(file) => caches.open_bundle(file, &shown),
-            None => caches.find_release(&shown),
+            Some(file) => caches.releases().open_bundle(file, &shown),
+            None => caches.releases().find(&shown),
         }?;
         let bundle = Bundle::open(&store, &release, &*self.ui.begin(Activity::Assemble, &shown))?;
         let targets = frozen_targets(&bundle, typed, &release.what)?;

@@ -1,22 +1,17 @@
 //! The caches of one run. Reads take the first cache that can answer, and writes go to every writable one.
 
-use std::collections::{HashMap, HashSet};
-use std::io::Write;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 
-use super::backend::{Address, Archive, Folder};
 use super::client::{Client, PackPool};
 use super::error::CacheError;
 use super::format::{Entry, Flaw, PublicKey, SigningKey, Slot};
-use super::push::release::Reused;
-use super::push::{self, Backlog, Push, ReleaseMode};
-use super::release::{BUNDLED, Release, ReleaseError, failure_of};
+use super::push::{self, Backlog, Push};
+use super::releases::Releases;
 use super::remote::{Rejection, Remote};
 use super::transfer;
 use crate::model::{BlobHash, Key, Record, Reporter, Task, Tree, TreeHash};
 use crate::runtime::{CancelToken, parallel_map};
-use crate::store::fs::At;
 use crate::store::{Store, StoreError};
 
 pub struct Caches<'a> {
@@ -122,16 +117,15 @@ impl<'a> Caches<'a> {
         })
     }
 
-    /// How many bytes `substitute` would download, apart from the packs in `counted`, which it adds to.
-    pub fn download_size(
+    /// The packs that `substitute` would download, with their sizes.
+    pub fn missing_packs(
         &self,
         key: Key,
         tree: TreeHash,
         step: &str,
-        counted: &Mutex<HashSet<BlobHash>>,
-    ) -> Result<Option<u64>, StoreError> {
+    ) -> Result<Option<Vec<(BlobHash, u64)>>, StoreError> {
         self.first_to_succeed(Slot::Output(key), tree, step, |client, entry| {
-            transfer::download_size(client, entry, counted)
+            transfer::missing_packs(client, entry)
         })
     }
 
@@ -287,6 +281,15 @@ impl<'a> Caches<'a> {
         self.latest(&failure_track(run), step).is_some()
     }
 
+    pub fn releases(&self) -> Releases<'_, 'a> {
+        Releases {
+            readable: &self.clients,
+            writable: self.writable().map(|(client, _, signer)| (client, signer)).collect(),
+            store: self.store,
+            reporter: self.reporter,
+        }
+    }
+
     fn writable(&self) -> impl Iterator<Item = (&Client<'a>, &Backlog, &SigningKey)> {
         let writable =
             self.clients.iter().zip(&self.backlogs).filter(|(it, _)| it.remote.is_writable);
@@ -315,74 +318,6 @@ impl<'a> Caches<'a> {
             self.failed_uploads.fetch_add(1, Ordering::Relaxed);
             client.warn_of_failed_push(name, &error);
         }
-    }
-
-    pub fn find_release(&self, name: &str) -> Result<Release<'a>, ReleaseError> {
-        let found = self.clients.iter().find_map(|client| Release::find(client, name));
-        self.reporter.check_cancelled().map_err(StoreError::from)?;
-        found.ok_or_else(|| ReleaseError::Absent(name.to_owned()))
-    }
-
-    /// An outage is an error here: taken for a miss, it would have the release locked again.
-    pub fn has_release(&self, name: &str) -> Result<bool, ReleaseError> {
-        self.writable().try_fold(false, |has, (Client { remote, .. }, ..)| {
-            let entry = remote.raw_entry(Slot::release(name));
-            Ok(entry.map_err(failure_of(&remote.address.to_string()))?.is_some() || has)
-        })
-    }
-
-    /// The sources that a new release can name without uploading them. Only for a single writable cache.
-    pub fn reusable_sources(
-        &self,
-        keys: &[Key],
-        earlier: Option<(&Release<'_>, &HashMap<Key, TreeHash>)>,
-    ) -> HashMap<Key, Reused> {
-        match Vec::from_iter(self.writable())[..] {
-            [(client, ..)] => push::release::reusable(client, keys, earlier),
-            _ => HashMap::new(),
-        }
-    }
-
-    /// The first of `trees` is the index.
-    pub fn push_release(
-        &self,
-        name: &str,
-        mode: ReleaseMode,
-        trees: &[TreeHash],
-        reused: &[Reused],
-        task: &dyn Task,
-    ) -> Result<(), ReleaseError> {
-        self.writable().try_for_each(|(client, _, signer)| {
-            let client = client.for_writing(CancelToken::Work);
-            push::release::push(&client, signer, (name, mode), (trees, reused), task)
-        })
-    }
-
-    /// `remote` is from `open_bundle_file`.
-    pub fn open_bundle(&self, remote: &Remote, shown: &str) -> Result<Release<'a>, ReleaseError> {
-        Release::of_bundle(self.client_for(remote.clone()), shown)
-    }
-
-    /// The first of `trees` is the index.
-    pub fn write_bundle(
-        &self,
-        trees: &[TreeHash],
-        to: &mut dyn Write,
-        task: &dyn Task,
-    ) -> Result<(), ReleaseError> {
-        let scratch = self.store.scratch()?;
-        let folder = scratch.path();
-        let remote =
-            Remote::on(Arc::new(Folder::new(folder)), Address::Folder(folder.into()), true);
-        let (client, slot) = (self.client_for(remote), Slot::release(BUNDLED));
-        push::release::write(&client, (BUNDLED, slot), (trees, &[]), task, Entry::unsigned)
-            .map_err(failure_of("the store's disk"))?;
-        Ok(Archive::write(folder, to, task).at("write the bundle from", folder)?)
-    }
-
-    fn client_for(&self, remote: Remote) -> Client<'a> {
-        let Self { store, reporter, .. } = *self;
-        Client { remote, store, reporter, trusted: Arc::default(), pool: PackPool::default() }
     }
 }
 

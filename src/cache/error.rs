@@ -14,7 +14,7 @@ pub enum CacheError {
     NewerFormat(u32),
     #[error("what it serves is not an rdrv cache")]
     NotACache,
-    #[error("it has failed earlier in this run")]
+    #[error("it failed a moment ago, and is not asked again yet")]
     Down,
     #[error("another `rdrv gc` is at work on it")]
     BeingSwept,
@@ -31,6 +31,10 @@ impl CacheError {
     /// Whether the cache is failing for now, so that the same request may succeed later.
     pub(super) fn is_outage(&self) -> bool {
         matches!(self, Self::Down) || matches!(self, Self::Backend(error) if error.is_outage())
+    }
+
+    pub(super) fn is_timeout(&self) -> bool {
+        matches!(self, Self::Backend(NetError::Timeout { .. }))
     }
 
     pub(super) fn is_cancelled(&self) -> bool {

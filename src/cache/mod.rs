@@ -12,6 +12,7 @@ mod gc;
 mod health;
 mod push;
 mod release;
+mod releases;
 mod remote;
 mod transfer;
 

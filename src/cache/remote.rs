@@ -127,7 +127,7 @@ impl Remote {
         match &result {
             Ok(_) => self.health().note_success(start),
             Err(error) if is_outage(error) || has_stalled(error) => {
-                self.health().note_failure(start, self.writing_since.is_some());
+                self.health().note_failure(start, self.writing_since.is_some(), error.is_timeout());
             }
             Err(_) => {}
         }

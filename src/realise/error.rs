@@ -112,7 +112,7 @@ impl Diagnostic for StepError {
                  `bounded_make` of derivations/helpers.star holds to $JOBS; else it needs more `--memory`"
             }
             Self::NotStopped => {
-                "a step leaves them when it fails or `realise --until PHASE` stops it, until the next `gc`"
+                "a step leaves one when it fails or `realise --until PHASE` stops it, until the next `gc`"
             }
             Self::NoShell(_) => {
                 "a base is a whole root file system, with a shell and the libraries that it needs"

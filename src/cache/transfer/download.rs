@@ -65,16 +65,15 @@ pub fn download(
     Ok(())
 }
 
-pub fn download_size(
+pub fn missing_packs(
     client: &Client<'_>,
     entry: &Entry,
-    counted: &Mutex<HashSet<BlobHash>>,
-) -> Result<u64, CacheError> {
+) -> Result<Vec<(BlobHash, u64)>, CacheError> {
     let remote = &client.remote;
     let tree = manifest(remote, entry.record.tree)?;
     let wanted = wanted(&tree, |blob| client.store.blobs.contains(blob));
     let packs = choose_packs(remote, &entry.contents, (entry.record.tree, &tree), &wanted)?;
-    Ok(total_size(packs.iter().filter(|(pack, _)| counted.locked().insert(pack.id))))
+    Ok(packs.iter().map(|(pack, size)| (pack.id, *size)).collect())
 }
 
 fn total_size<'a>(packs: impl Iterator<Item = &'a Chosen>) -> u64 {

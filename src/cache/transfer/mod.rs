@@ -3,5 +3,5 @@
 mod download;
 mod upload;
 
-pub use download::{download, download_size, manifest};
+pub use download::{download, manifest, missing_packs};
 pub use upload::{Uploaded, upload_manifest, upload_trees};

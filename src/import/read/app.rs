@@ -14,8 +14,18 @@ pub const SECTION: &str = "app_info";
 const SDK: &str = "therock";
 
 /// The shipped recipes give `<name>_version` a meaning of their own.
-const SHIPPED_VERSIONS: [&str; 9] =
-    ["doca", "docker", "jax", "openmpi", "ort", "pytorch", "rocm", "sdk", "superbench"];
+const SHIPPED_VERSIONS: [&str; 10] = [
+    "doca",
+    "docker",
+    "jax",
+    "llama_cpp",
+    "openmpi",
+    "ort",
+    "pytorch",
+    "rocm",
+    "sdk",
+    "superbench",
+];
 
 /// In the order in which they run. Each has the key `CMD_` and its name.
 const PHASES: [&str; 9] = [

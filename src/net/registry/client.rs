@@ -184,7 +184,9 @@ impl Registry {
         };
         // A registry may briefly not know one of the manifest's blobs, while another client uploads it too.
         let is_transient = |error: &NetError| {
-            let lacks_blob = error.code().is_empty() || error.code().ends_with("BLOB_UNKNOWN");
+            let code = error.code();
+            let lacks_blob =
+                matches!(code, "" | "DIGEST_INVALID") || code.ends_with("BLOB_UNKNOWN");
             error.is_outage() || error.status() == Some(StatusCode::BAD_REQUEST) && lacks_blob
         };
         self.net.with_retries_if(is_transient, self.on_timeout, attempt)

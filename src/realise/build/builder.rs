@@ -44,7 +44,7 @@ pub enum Built {
 /// What the builds of one run share.
 #[derive(Default)]
 pub struct Builder {
-    pub(super) roots: Roots,
+    pub(in crate::realise) roots: Roots,
     pub(in crate::realise) jobservers: JobServers,
     helpers: Helpers,
     compiles: Mutex<HashMap<StepId, Compiles>>,
@@ -157,11 +157,6 @@ impl Builder {
                 Ok(Built::Stopped { reason: StopReason::Until, is_saved: true })
             }
             BuildEnd::Ended(ExitReport { status: 0, changes, .. }) => {
-                if changes.is_none() && derivation.capture.is_some() {
-                    context.reporter.warn(&format!(
-                        "the owners and capabilities that `{name}` sets are lost: this host refuses rdrv a seccomp listener"
-                    ));
-                }
                 let cost = cost();
                 let changes = SavedWork::of(context, job).all_changes(&attempt, changes)?;
                 let taken =

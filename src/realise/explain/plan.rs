@@ -1,14 +1,12 @@
 //! What a run would do, found without doing any of it.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::sync::Mutex;
 
 use serde::Serialize;
 
 use crate::model::{Action, BlobHash, Key, Sha256, Source, StepId, TreeHash};
 use crate::realise::context::Context;
 use crate::realise::schedule::{Availability, Survey};
-use crate::runtime::Locked;
 use crate::runtime::look_up_all;
 use crate::store::StoreError;
 
@@ -47,25 +45,30 @@ impl Planned {
 /// The downloads that are counted already. What several steps share is downloaded once.
 #[derive(Default)]
 struct Counted {
-    packs: Mutex<HashSet<BlobHash>>,
-    files: Mutex<HashSet<Sha256>>,
+    packs: HashSet<BlobHash>,
+    files: HashSet<Sha256>,
 }
 
 pub fn plan(
     context: &Context<'_>,
     roots: &[StepId],
 ) -> Result<BTreeMap<StepId, Planned>, StoreError> {
-    let (survey, counted) = (Survey::take(context, roots)?, Counted::default());
+    let (survey, mut counted) = (Survey::take(context, roots)?, Counted::default());
     // A cancelled look-up in a cache reads as a miss.
     context.reporter.check_cancelled()?;
     let mut plan = BTreeMap::new();
     let mut wanted: BTreeSet<_> = roots.iter().copied().chain(survey.missing()).collect();
     while !wanted.is_empty() {
         let wave = Vec::from_iter(std::mem::take(&mut wanted));
-        for (&id, planned) in
-            wave.iter().zip(look_up_all(&wave, |&id| plan_wanted(context, id, &survey, &counted)))
-        {
-            let planned = planned?;
+        let packs = look_up_all(&wave, |id| match survey.found.get(id) {
+            Some((_, Availability::Cache(record))) => {
+                context.caches.missing_packs(record.key, record.tree, &context.graph[*id].name)
+            }
+            _ => Ok(None),
+        });
+        // In order, so that a shared download counts for the same step in every run.
+        for (&id, packs) in wave.iter().zip(packs) {
+            let planned = plan_wanted(context, id, &survey, packs?, &mut counted);
             if planned.is_missing() {
                 wanted.extend(context.graph.file_inputs(id));
             }
@@ -98,19 +101,18 @@ fn plan_wanted(
     context: &Context<'_>,
     id: StepId,
     survey: &Survey,
-    counted: &Counted,
-) -> Result<Planned, StoreError> {
+    packs: Option<Vec<(BlobHash, u64)>>,
+    counted: &mut Counted,
+) -> Planned {
     let step = &context.graph[id];
     let (key, availability) = survey
         .found
         .get(&id)
         .map_or((None, &Availability::Missing), |(key, availability)| (Some(*key), availability));
-    let from_cache = match availability {
-        Availability::Cache(record) => {
-            context.caches.download_size(record.key, record.tree, &step.name, &counted.packs)?
-        }
-        _ => None,
-    };
+    let from_cache = packs.map(|packs| {
+        let new = packs.into_iter().filter(|&(pack, _)| counted.packs.insert(pack));
+        new.map(|(_, size)| size).fold(0, u64::saturating_add)
+    });
     let (status, bytes) = match (availability, &step.action) {
         (Availability::Store(_), _) => (Status::Present, None),
         _ if from_cache.is_some() => (Status::Download, from_cache),
@@ -118,7 +120,7 @@ fn plan_wanted(
         (_, Action::Source(source)) => (Status::Download, download_size(context, source, counted)),
         _ => (Status::Build, None),
     };
-    Ok(Planned {
+    Planned {
         status,
         key,
         tree: availability.tree(),
@@ -126,12 +128,12 @@ fn plan_wanted(
         bytes,
         is_cached: from_cache.is_some(),
         is_left_out: false,
-    })
+    }
 }
 
-fn download_size(context: &Context<'_>, source: &Source, counted: &Counted) -> Option<u64> {
+fn download_size(context: &Context<'_>, source: &Source, counted: &mut Counted) -> Option<u64> {
     let lacking = source.downloads()?.into_iter().filter(|&(sha256, _)| {
-        !context.sources.store.downloads.contains(sha256) && counted.files.locked().insert(sha256)
+        !context.sources.store.downloads.contains(sha256) && counted.files.insert(sha256)
     });
     lacking.map(|(_, size)| size).try_fold(0u64, |sum, size| Some(sum.saturating_add(size?)))
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::error::StepError;
 use crate::gpu::wsl;
 use crate::image::{SYSTEM_PATH, User};
 use crate::model::{Entry, ImageConfig, Tree, TreeHash, TreePath, signal_number};
+use crate::realise::error::StepError;
 use crate::sandbox::{Isolation, Mount, Process, Program, Sandbox, Spec};
 use crate::store::Store;
 use crate::store::fs::{self, At};

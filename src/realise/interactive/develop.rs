@@ -3,13 +3,11 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::build_dir::{Attempt, BuildDir, SCRIPTS};
-use super::builder::Builder;
 use super::compile_commands::{self, PathMap};
-use super::compiler_cache::CompilerCache;
+use super::container::place_of_working_folder;
 use super::shell::SHELL;
 use crate::model::{Action, Derivation, StepId, TreeHash};
-use crate::realise::container::place_of_working_folder;
+use crate::realise::build::{Attempt, BuildDir, Builder, CompilerCache, SCRIPTS};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::realise::resume::KeptDirs;

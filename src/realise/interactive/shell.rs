@@ -2,10 +2,8 @@
 
 use std::ffi::OsString;
 
-use super::build_dir::{Attempt, BuildDir};
-use super::builder::Builder;
-use super::compiler_cache::CompilerCache;
 use crate::model::{Derivation, StepId, TreeHash};
+use crate::realise::build::{Attempt, BuildDir, Builder, CompilerCache};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::realise::resume::{ALL_FOLDERS, KeptDirs};

@@ -168,7 +168,11 @@ fn the_compiles_of_a_failed_or_stopped_build_are_reused() {
     project.write("src/device.c", "char arch[] = ARCH;\n");
     project.edit_recipe("\"finish\", \"true\"", &format!("\"finish\", \"sleep {}\"", marker()));
     let line = project.pushing("two", "realise it.gfx900 --verbose --deadline 15s");
-    project.rdrv(&line).exits(75).compiled(&["device.c"]).says(&["but for its finished compiles"]);
+    project
+        .rdrv(&line)
+        .exits(75)
+        .compiled(&["device.c"])
+        .says(&["except for its finished compiles"]);
     project.pull("three", "it.gfx900 --verbose --set finish=true").compiled(&[]);
 }
 

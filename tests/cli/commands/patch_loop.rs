@@ -322,7 +322,7 @@ fn a_shell_enters_a_step_where_it_failed_and_runs_one_phase() {
     let mut project = project!(PHASES);
     project.drop_privileges();
     project.edit_recipe("\"true\"", "\"test -e /tmp/cure\"");
-    project.rdrv("shell it --stopped").exits(2).says(&["has left its folders", "--until"]);
+    project.rdrv("shell it --stopped").exits(2).says(&["no kept build directory", "--until"]);
     project.rdrv("realise it").exits(1).says(&["or where it failed: rdrv shell it --stopped"]);
     assert_eq!(
         project.rdrv(&format!("shell it --stopped {SHOW}")).succeeds().stdout,
