@@ -116,8 +116,8 @@ impl<'a> Monitor<'a, '_> {
         }
         let ending = running.wait()?;
         self.show_compiles(log);
-        // A very short build is never sampled, but the kernel knows its largest process.
-        let peak = if peak == 0 { ending.peak_memory } else { peak };
+        // A short peak falls between two samples, but the kernel knows the largest process.
+        let peak = peak.max(ending.peak_memory);
         Ok(match stopping.filter(|_| ending.was_interrupted) {
             Some((reason, _, task)) => (BuildEnd::Interrupted(ending, reason, task), peak),
             None => (BuildEnd::Ended(ending), peak),
