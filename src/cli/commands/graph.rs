@@ -5,7 +5,7 @@ use serde_json::json;
 use super::arguments::Targets;
 use crate::app::{Failure, Workspace};
 use crate::cli::ui::Ui;
-use crate::model::{Graph, StepId};
+use crate::model::{Action, Graph, StepId};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,7 +40,9 @@ fn print_tree(ui: &Ui, graph: &Graph, roots: &[StepId]) {
     let mut shown = HashSet::new();
     let mut stack = Vec::from_iter(roots.iter().rev().map(|&id| (id, String::new(), ["", ""])));
     while let Some((id, indent, [branch, below])) = stack.pop() {
-        let inputs = graph.inputs(id);
+        let mut inputs = graph.inputs(id);
+        // A layer's plan reads every tree below it, and would bury the steps that users know.
+        inputs.retain(|&it| !matches!(graph[it].action, Action::PlanLayer { .. }));
         let is_repeat = !inputs.is_empty() && !shown.insert(id);
         ui.say(format!(
             "{indent}{branch}{}{}",
