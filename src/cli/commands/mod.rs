@@ -167,3 +167,34 @@ impl Command {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+    use clap::error::ErrorKind;
+
+    use super::*;
+
+    /// Many of these need a GPU or a service, and so are not run.
+    #[test]
+    fn every_command_in_the_manual_has_known_arguments() {
+        let top = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+        let pages = top.join("docs").read_dir().unwrap().map(|it| it.unwrap().path());
+        let mut count = 0;
+        for page in pages.chain([top.join("README.md")]) {
+            let text = std::fs::read_to_string(&page).unwrap().replace("\\\n", "");
+            let blocks = text.split("```sh\n").skip(1).filter_map(|it| it.split("```").next());
+            for line in blocks.flat_map(str::lines).filter(|it| it.starts_with("rdrv ")) {
+                let words = shlex::split(line).unwrap().into_iter();
+                let words = words.take_while(|it| !["|", ">", "&&"].contains(&it.as_str()));
+                let error = Cli::try_parse_from(words).err();
+                // A value may be a placeholder, such as KEY.
+                let is_known =
+                    error.as_ref().is_none_or(|it| it.kind() == ErrorKind::ValueValidation);
+                assert!(is_known, "{}: {line}: {error:?}", page.display());
+                count += 1;
+            }
+        }
+        assert!(count > 50, "{count}");
+    }
+}
