@@ -198,10 +198,15 @@ impl PendingSteps {
             if let Kind::Action(action) = &self[id].kind
                 && let Action::Image(image) = &**action
             {
-                all.extend(&image.checks);
+                all.extend(image.checks.iter().filter(|&&it| !self.is_part_of_assembly(it)));
             }
         }
         all
+    }
+
+    /// These run whenever an image is made, and testing them alone would compile all that it holds.
+    fn is_part_of_assembly(&self, check: PendingId) -> bool {
+        matches!(&self[check].kind, Kind::Action(it) if matches!(**it, Action::CheckUser { .. } | Action::CheckBase { .. }))
     }
 
     /// The steps that make up the graph of `roots`.

@@ -42,7 +42,7 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<
         });
     }
     if written.is_empty() && removed.is_empty() {
-        ui.say("the patches are up to date");
+        ui.say("nothing was written: the patches are up to date with the commits");
     }
     Ok(())
 }

@@ -174,7 +174,7 @@ impl AptState<'_> {
         let expiry = earliest_expiry(&self.folder.join("lists"))?;
         if let Some(expiry) = expiry.filter(|&it| it < jiff::Timestamp::now()) {
             reporter.warn(&format!(
-                "the mirror's package lists expired on {}; their signatures are good, but they may lack later fixes",
+                "the mirror's package lists expired on {}; their signatures are good, but for later fixes run `rdrv update` with a newer mirror",
                 expiry.strftime("%Y-%m-%d"),
             ));
         }

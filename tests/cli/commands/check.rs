@@ -22,6 +22,7 @@ targets = {
     "image": lambda arch: image(name = "image", arch = arch, layers = [app(arch)], tags = [arch]),
     "changed": lambda arch: override(app(arch), "app", flags = {"WORD": setting("word", "right")}),
     "plain": BASE,
+    "served": image(name = "served", user = "5", layers = [derivation(name = "slow", base = BASE, run = "false")]),
 }
 "#;
 
@@ -54,7 +55,7 @@ fn checks_run_once_fail_the_command_and_are_no_part_of_realise() {
         .succeeds()
         .says(&["right gfx942"]);
     check("changed.gfx900 --set word=wrong").exits(1).says(&["failed   unit.gfx900"]);
-    check("plain").succeeds().says(&["there are no checks"]);
+    check("plain served").succeeds().says(&["there are no checks"]);
 
     let all = check("--set arches=gfx900,gfx906,gfx942 --json").succeeds().json();
     assert_eq!(all["checks"].as_array().unwrap().len(), 4);
