@@ -1,4 +1,4 @@
-//! ReleaseMode an evaluated graph and its sources in a cache or a file, for other machines and later years.
+//! Keeping an evaluated graph and its sources in a cache or a file, for other machines and later years.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::BufWriter;

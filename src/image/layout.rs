@@ -14,14 +14,13 @@ use super::sizes::LargePart;
 use super::{ARCH_LABEL, Base, GPU_LABEL, ImageError, NO_GPU_LABEL, PACKAGES_LABEL};
 use crate::inspect::read_report;
 use crate::model::{
-    Blob, FIXED_TIME, Image, ImageConfig, MAX_LAYERS, Mode, Sha256, Tree, TreeHash,
+    Blob, FIXED_TIME, Image, ImageConfig, MAX_LAYERS, Mode, SYSTEM_PATH, Sha256, Tree, TreeHash,
 };
 use crate::store::{Staging, Store};
 
 const INDEX: &str = "index.json";
 /// An annotation in the index, and so no part of the image itself.
 const LARGE_PARTS: &str = "rdrv.largest";
-pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Lists the base's layers and the packed layers in a layout. No layer is read or copied.
 pub fn assemble(store: &Store, image: &Image<TreeHash>) -> Result<TreeHash, ImageError> {

@@ -23,7 +23,7 @@ pub use base::Base;
 pub use error::ImageError;
 pub use labels::{ARCH_LABEL, GPU_LABEL, NO_GPU_LABEL, PACKAGES_LABEL, SELFTEST_LABEL};
 pub use layer::pack_layer;
-pub use layout::{Layout, SYSTEM_PATH, assemble};
+pub use layout::{Layout, assemble};
 pub use plan::plan_layer;
 pub use publish::publish;
 pub use sbom::sbom;

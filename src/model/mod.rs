@@ -27,7 +27,9 @@ pub use steps::action::{Action, Derivation, Phase};
 pub use steps::compiler_cache::{CompilerCacheArgument, Compiles, Superseded};
 pub use steps::document::Document;
 pub use steps::graph::{Graph, Step, StepId};
-pub use steps::image::{Check, Closure, Image, ImageConfig, LayerPart, MAX_LAYERS, Requirement};
+pub use steps::image::{
+    Check, Closure, Image, ImageConfig, LayerPart, MAX_LAYERS, Requirement, SYSTEM_PATH,
+};
 pub use steps::logins::Logins;
 pub use steps::patch::{Patch, PatchPattern};
 pub use steps::privacy::{Privacy, PrivateOrigin, Secret};

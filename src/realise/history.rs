@@ -1,4 +1,4 @@
-//! ReleaseMode the store's history of each step name up to date.
+//! Keeping the store's history of each step name up to date.
 
 use super::context::Context;
 use super::job::Job;

@@ -204,6 +204,11 @@ impl PendingSteps {
         all
     }
 
+    /// The steps that make up `root` and its checks.
+    pub fn steps_with_checks(&self, root: PendingId) -> BTreeSet<PendingId> {
+        self.steps_of(self.checks_of(root).into_iter().chain([root]))
+    }
+
     /// These run whenever an image is made, and testing them alone would compile all that it holds.
     fn is_part_of_assembly(&self, check: PendingId) -> bool {
         matches!(&self[check].kind, Kind::Action(it) if matches!(**it, Action::CheckUser { .. } | Action::CheckBase { .. }))

@@ -11,12 +11,11 @@ use crate::inspect::python::site_packages_of;
 use crate::inspect::scan::{Scan, Scanned};
 use crate::inspect::{Finding, Stored, Subject};
 use crate::model::{
-    Closure, Diagnostic, Entry, Mode, Patterns, StackError, Task, Tree, TreeHash, TreePath,
-    stack_trees,
+    Closure, Diagnostic, Entry, Mode, Patterns, SYSTEM_PATH, StackError, Task, Tree, TreeHash,
+    TreePath, stack_trees,
 };
 use crate::store::{Store, StoreError};
 
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// How much of a script's first line Linux reads.
 const MAX_SHEBANG: u64 = 256;
 
@@ -77,7 +76,7 @@ pub fn runtime_closure(
     let subject = Subject { files: &files, scope: TreePath::root(), is_on_its_root: true, env };
     let scan = Scan::of(&subject, task).map_err(StoreError::from)?;
     let (kept, visited, pending, missing) = Default::default();
-    let search_path = closure.env.get("PATH").map_or(DEFAULT_PATH, String::as_str);
+    let search_path = closure.env.get("PATH").map_or(SYSTEM_PATH, String::as_str);
     let loader = &Loader::new(&scan);
     let mut reach = Reach { root, loader, search_path, kept, visited, pending, missing };
 

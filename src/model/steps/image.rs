@@ -8,6 +8,8 @@ use crate::model::{ArchSet, Patterns};
 
 /// Docker's layer store refuses a longer chain.
 pub const MAX_LAYERS: usize = 125;
+/// The `PATH` of a root that sets none.
+pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Image<T> {

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::root::Root;
-use crate::image::SYSTEM_PATH;
-use crate::model::{Cost, Derivation, Entry, FIXED_TIME, PATCHED_TIME, TreeHash};
+use crate::model::{Cost, Derivation, Entry, FIXED_TIME, PATCHED_TIME, SYSTEM_PATH, TreeHash};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::sandbox::{Isolation, Mount, Program, Sandbox, Spec};

@@ -1,4 +1,4 @@
-//! ReleaseMode stale Python bytecode out of trees.
+//! Keeping stale Python bytecode out of trees.
 //!
 //! Python trusts a `.pyc` whose header has the size and the mtime of its source. In a tree every
 //! file has one mtime, so an edit that keeps the size would go unnoticed. Bytecode that names that

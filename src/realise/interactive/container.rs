@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::gpu::wsl;
-use crate::image::{SYSTEM_PATH, User};
-use crate::model::{Entry, ImageConfig, Tree, TreeHash, TreePath, signal_number};
+use crate::image::User;
+use crate::model::{Entry, ImageConfig, SYSTEM_PATH, Tree, TreeHash, TreePath, signal_number};
 use crate::realise::error::StepError;
 use crate::sandbox::{Isolation, Mount, Process, Program, Sandbox, Spec};
 use crate::store::Store;

@@ -157,14 +157,10 @@ fn matching(
     root: PendingId,
     name: &str,
 ) -> Result<Vec<(PendingId, Derivation<PendingId>)>, InputError> {
-    let builds = Vec::from_iter(
-        pending.steps_of(pending.checks_of(root).into_iter().chain([root])).into_iter().filter_map(
-            |id| {
-                let Kind::Action(action) = &pending[id].kind else { return None };
-                if let Action::Derivation(build) = &**action { Some((id, build)) } else { None }
-            },
-        ),
-    );
+    let builds = Vec::from_iter(pending.steps_with_checks(root).into_iter().filter_map(|id| {
+        let Kind::Action(action) = &pending[id].kind else { return None };
+        if let Action::Derivation(build) = &**action { Some((id, build)) } else { None }
+    }));
     let named =
         builds.iter().filter(|(id, _)| pending[*id].stem == name || pending[*id].name() == name);
     let named = Vec::from_iter(named.map(|&(id, build)| (id, build.clone())));
@@ -204,8 +200,7 @@ struct Rewrite<'a> {
 impl Rewrite<'_> {
     fn graph_of(&mut self, root: PendingId) -> PendingId {
         let pending = &self.call.context.pending;
-        let checks = pending.borrow().checks_of(root);
-        let steps = pending.borrow().steps_of(checks.into_iter().chain([root]));
+        let steps = pending.borrow().steps_with_checks(root);
         steps.iter().for_each(|&id| self.step(id));
         for old in steps.iter().filter(|it| self.new_ids.contains_key(it)) {
             let checks = pending.borrow().checks.get(old).cloned().unwrap_or_default();

@@ -10,8 +10,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::stats;
-use crate::image::SYSTEM_PATH;
-use crate::model::{Action, Blob, Derivation, Entry, Key, Tree, TreeHash, TreePath};
+use crate::model::{Action, Blob, Derivation, Entry, Key, SYSTEM_PATH, Tree, TreeHash, TreePath};
 use crate::realise::build::build_dir::BuildDir;
 use crate::realise::error::StepError;
 use crate::sandbox::Mount;
