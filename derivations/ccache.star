@@ -39,6 +39,27 @@ _COMPILER_FILES = [
     "**/*.bc",
 ]
 
+_STANDALONE = r"""
+mkdir -p /out/opt/ccache /out/usr/bin
+ldd /usr/bin/ccache > /tmp/libraries
+cp /usr/bin/ccache $(grep -o '/[^ ]*' /tmp/libraries) /out/opt/ccache
+cat > /out/usr/bin/ccache <<'END'
+#!/bin/sh
+exec /opt/ccache/ld-linux-x86-64.so.2 --library-path /opt/ccache /opt/ccache/ccache "$@"
+END
+chmod +x /out/usr/bin/ccache
+"""
+
+def standalone_ccache(system):
+    """ccache with its own libraries, as a list of one layer, or of none if `--locked` finds no pin.
+
+    Unlike `with_ccache` it cannot upgrade a package of the root that it lies on, when it is pinned later than they were.
+    """
+    packages = debs(name = "standalone-ccache", on = system.packages, packages = ["ccache"], optional = True)
+    if not packages:
+        return []
+    return [derivation(name = "standalone-ccache", base = [system.root, unpack_debs(packages)], run = _STANDALONE)]
+
 def with_ccache(name, system):
     """`system`, as in `apt.star`, with ccache in a layer and a set of packages of its own."""
     return install(name = name, on = system, packages = ["ccache"], after = {"wrap": WRAP_CCACHE + WRAP_HIPCC})

@@ -1,7 +1,8 @@
 """`rocm-selftest`, against the rocBLAS that the image will have."""
 
-load("../ccache.star", "compilers")
+load("../ccache.star", "compilers", "standalone_ccache")
 load("../selftest.star", "compile_selftest")
+load("base.star", "base")
 load("build_system.star", "build_system")
 load("own_rocblas.star", "own_rocblas")
 load("rocm.star", "rocm")
@@ -12,9 +13,16 @@ _FITS_MIOPEN = "ldd -r /opt/rocm/lib/libMIOpen.so > /tmp/needs 2>&1; ! grep -E '
 def selftest(arch):
     """`rocm-selftest`, a program that tries HIP and rocBLAS on the GPU."""
     if setting("pytorch_version", ""):
-        base = [build_system().root]
-        return compile_selftest(arch, base, compiler_cache = compilers(base))
+        root = [build_system().root]
+        return compile_selftest(arch, root, compiler_cache = compilers(root))
 
-    # This base has no ccache. To add it for one small file would leave every existing lock incomplete.
-    own = own_rocblas(arch)
-    return compile_selftest(arch, base = [rocm().root] + own, before = {"fits-miopen": _FITS_MIOPEN} if own else {})
+    own, ccache = own_rocblas(arch), once(_ccache)
+    return compile_selftest(
+        arch,
+        base = [rocm().root] + own + ccache,
+        before = {"fits-miopen": _FITS_MIOPEN} if own else {},
+        compiler_cache = compilers([rocm().root] + ccache) if ccache else False,
+    )
+
+def _ccache():
+    return standalone_ccache(base())

@@ -9,7 +9,7 @@ use super::call::Call;
 use super::values::{Dict, List, RepositoryValue, TreeValue};
 use crate::recipe::arguments;
 use crate::recipe::error::InputError;
-use crate::recipe::lock::Query;
+use crate::recipe::lock::{Blocked, Query};
 use crate::recipe::pending::{Kind, PendingDebs, PendingId};
 use crate::source::debian::{Question, Repository};
 
@@ -25,9 +25,10 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         >,
         #[starlark(require = named, default = Dict::default())] prefer: Dict<List<String>>,
         #[starlark(require = named, default = Dict::default())] provided: Dict<String>,
+        #[starlark(require = named, default = false)] optional: bool,
         #[starlark(require = named, default = false)] private: bool,
         eval: &mut Evaluator<'v, '_, '_>,
-    ) -> anyhow::Result<TreeValue> {
+    ) -> anyhow::Result<NoneOr<TreeValue>> {
         let call = Call::of(eval)?;
         let mut set = set_on(&call, on.into_option().map(TreeValue::id))?;
         set.name = arguments::name("a set of packages", name)?;
@@ -51,7 +52,9 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             return Err(InputError::new(message, "add `suite = \"sid\"`, for example").into());
         }
         check_words(question)?;
-        Ok(call.add(format!("debs:{name}"), None, Kind::Debs(set.into()), private))
+        let set = call.add(format!("debs:{name}"), None, Kind::Debs(set.into()), private);
+        let is_left_out = optional && cannot_be_pinned(&call, set.id());
+        Ok(if is_left_out { NoneOr::None } else { NoneOr::Other(set) })
     }
 
     fn apt_repository<'v>(
@@ -121,6 +124,13 @@ fn set_on(call: &Call<'_>, on: Option<PendingId>) -> Result<PendingDebs, InputEr
                 .map(|()| PendingDebs { base: on, ..PendingDebs::default() }),
         },
     }
+}
+
+/// Whether the lock lacks this very set, and may not change.
+fn cannot_be_pinned(call: &Call<'_>, set: PendingId) -> bool {
+    let pin = || call.context.answers.borrow_mut().pin(&call.context.pending.borrow(), set);
+    call.context.is_locked.get()
+        && matches!(pin(), Err(Blocked::Unanswered(lookup)) if lookup.about == Some(set))
 }
 
 fn check_words(question: &Question) -> Result<(), InputError> {

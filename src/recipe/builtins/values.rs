@@ -34,6 +34,8 @@ pub struct Context {
     pub inputs: Inputs,
     pub settings: Settings,
     pub goal: Cell<Goal>,
+    /// Whether the lock may not change.
+    pub is_locked: Cell<bool>,
     pub edited: Vec<EditedSource>,
     pub pending: RefCell<PendingSteps>,
     /// The apt repositories, each with the source of its signing keys.
@@ -74,6 +76,7 @@ impl Context {
             inputs,
             settings,
             goal: Cell::new(Goal::TargetsAndChecks),
+            is_locked: Cell::new(false),
             edited,
             pending,
             repositories,

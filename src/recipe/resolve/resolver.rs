@@ -31,6 +31,7 @@ impl Resolver<'_> {
     pub fn evaluate(&self, targets: Vec<Target>, goal: Goal) -> Result<Evaluated, RecipeError> {
         let answers = &self.recipes.context.answers;
         self.recipes.context.goal.set(goal);
+        self.recipes.context.is_locked.set(self.is_locked);
         answers.borrow_mut().lock = self.known_answers()?;
         let has_gathered = marks::may_be_incomplete(self.recipes);
         if has_gathered {

@@ -55,6 +55,23 @@ fn a_lock_gives_the_same_packages_without_the_lists() {
 }
 
 #[test]
+fn an_optional_set_is_left_out_only_by_a_lock_that_lacks_it_and_may_not_change() {
+    let (project, _archive) = project_and_archive!();
+    project.write(
+        "derivations/main.star",
+        r#"
+base = debs("base", ["libc"], suite = "sid")
+targets = {"base": base, "it": lambda: debs("more", ["shell"], on = base, optional = True) or base}"#,
+    );
+    project.rdrv("realise it --locked").exits(2).says(&["debs:base"]);
+    let base = project.realise("base").tree();
+    assert_eq!(project.realise("it --locked").tree(), base);
+    project.realise("it");
+    assert_eq!(project.listing("result/it"), ["shell_1.0.deb"]);
+    assert_ne!(project.realise("it --locked").tree(), base);
+}
+
+#[test]
 fn update_shows_what_moved_and_only_that_is_downloaded() {
     let (project, archive) = project_and_archive!();
     project.realise("files");
