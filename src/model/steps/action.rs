@@ -131,6 +131,38 @@ impl<T> Derivation<T> {
     pub fn is_long(&self) -> bool {
         self.is_resumable || self.memory_per_job.is_some()
     }
+
+    /// Whether it is a large build, or its scripts name a compiler or a build tool.
+    pub fn is_compile(&self) -> bool {
+        const TOOLS: [&str; 19] = [
+            "amdclang",
+            "amdclang++",
+            "bazel",
+            "c++",
+            "cargo",
+            "cc",
+            "ccache",
+            "clang",
+            "clang++",
+            "cmake",
+            "g++",
+            "gcc",
+            "gfortran",
+            "hipcc",
+            "make",
+            "meson",
+            "ninja",
+            "nvcc",
+            "rustc",
+        ];
+        let lines = self.run.iter().flat_map(|phase| phase.script.lines());
+        let code = lines.filter(|line| !line.trim_start().starts_with('#'));
+        let is_separator = |it: char| it.is_whitespace() || ";&|()`\"'=".contains(it);
+        let mut words = code.flat_map(|line| line.split(is_separator));
+        self.is_long()
+            || self.compiler_cache.is_some()
+            || words.any(|word| TOOLS.contains(&word.rsplit("/bin/").next().unwrap_or(word)))
+    }
 }
 
 impl<T> Action<T> {

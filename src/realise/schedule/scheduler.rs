@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::budget::{Budget, Grant, Lane, Part};
 use super::estimate::MINUTE;
-use super::preflight;
+use super::preflight::Gates;
 use super::walk::Walk;
 use crate::model::{Action, Cost, Graph, Key, Outcome, Record, StepId, TreeHash};
 use crate::realise::job::{Job, Product};
@@ -69,9 +69,8 @@ pub struct Scheduler<'a> {
     walk: Walk<'a>,
     /// For each lane, longest path first.
     ready: [BTreeSet<(Reverse<u64>, StepId)>; 3],
-    /// The unfinished checks that long builds wait for.
-    early_checks: BTreeSet<StepId>,
-    /// The long builds that wait only for `early_checks`.
+    gates: Gates,
+    /// The builds that wait only for `gates`.
     held: Vec<StepId>,
     /// The builds that are not running and wait for no other build.
     upcoming: BTreeSet<StepId>,
@@ -98,7 +97,7 @@ impl<'a> Scheduler<'a> {
             nodes: steps.iter().map(|id| (*id, node(id))).collect(),
             walk,
             ready: Default::default(),
-            early_checks: preflight::early_checks(graph, &steps),
+            gates: Gates::new(graph, &steps),
             held: Vec::new(),
             upcoming: BTreeSet::new(),
             running_builds: BTreeSet::new(),
@@ -159,16 +158,20 @@ impl<'a> Scheduler<'a> {
     /// Afterwards call `end` for the step, or `require` to retry it.
     pub fn start_next(&mut self) -> Option<(Job, Grant)> {
         // A check whose input has failed never runs.
-        let is_stalled = !self.is_running() && self.ready.iter().all(BTreeSet::is_empty);
-        if is_stalled || self.early_checks.is_empty() {
-            self.early_checks.clear();
-            for id in std::mem::take(&mut self.held) {
-                self.ready[Lane::Build as usize]
-                    .insert((Reverse(self.nodes[&id].critical_path), id));
-            }
+        while !self.is_running()
+            && self.ready.iter().all(BTreeSet::is_empty)
+            && self.gates.force_open()
+        {
+            self.release_held();
         }
         let (id, grant, demand) = Lane::ALL.into_iter().find_map(|lane| self.grant_next(lane))?;
         self.set(id, State::Running(grant.clone(), demand)).map(|job| (*job, grant))
+    }
+
+    fn release_held(&mut self) {
+        for id in self.held.extract_if(.., |id| !self.gates.holds(*id)) {
+            self.ready[Lane::Build as usize].insert((Reverse(self.nodes[&id].critical_path), id));
+        }
     }
 
     fn grant_next(&mut self, lane: Lane) -> Option<(StepId, Grant, Demand)> {
@@ -181,11 +184,9 @@ impl<'a> Scheduler<'a> {
             };
             // Jobs are kept back for the builds whose sources are still coming.
             let part = |enough: usize| {
-                let is_held = |it: StepId| {
-                    !self.early_checks.is_empty() && self.graph[it].action.is_resumable()
-                };
                 let others = self.upcoming.iter().take(enough + LOOKAHEAD);
-                let others = others.filter(|&&it| it != id && !is_held(it)).take(enough - 1);
+                let others =
+                    others.filter(|&&it| it != id && !self.gates.holds(it)).take(enough - 1);
                 Part { own: *own, all: own + others.map(|it| self.nodes[it].minutes).sum::<u64>() }
             };
             let grant =
@@ -305,15 +306,11 @@ impl<'a> Scheduler<'a> {
             _ => {}
         }
         match &node.state {
-            State::Ready(job)
-                if Lane::of(job) == Lane::Build
-                    && job.action.is_resumable()
-                    && !self.early_checks.is_empty() =>
-            {
+            State::Ready(job) if Lane::of(job) == Lane::Build && self.gates.holds(id) => {
                 self.held.push(id)
             }
             State::Ready(job) => _ = self.ready[Lane::of(job) as usize].insert(place),
-            State::Offered(_) | State::Ended(_) => _ = self.early_checks.remove(&id),
+            State::Offered(_) | State::Ended(_) if self.gates.finish(id) => self.release_held(),
             State::Running(grant, _) => {
                 self.running_keys.extend(self.walk.key(id));
                 self.running_builds.extend(matches!(grant, Grant::Build(_)).then_some(id));

@@ -46,7 +46,7 @@ fn after_compiles(pending: &PendingSteps, root: PendingId) -> HashSet<PendingId>
     let mut late = HashSet::new();
     for id in pending.steps_of([root]) {
         let Kind::Action(action) = &pending[id].kind else { continue };
-        let is_compile = matches!(&**action, Action::Derivation(it) if it.is_long() || it.compiler_cache.is_some());
+        let is_compile = matches!(&**action, Action::Derivation(it) if it.is_compile());
         if is_compile || action.inputs().iter().any(|it| late.contains(*it)) {
             late.insert(id);
         }

@@ -81,7 +81,8 @@ fn a_registrys_image_is_a_base_too_and_a_child_uploads_only_its_own_layer() {
         "targets = {",
         &format!(
             r#"pulled = oci("{repository}:docker")
-targets = {{"pulled": child(pulled), "other": child(pulled, arch = "gfx1201"), "#
+targets = {{"pulled": child(pulled), "other": child(pulled, arch = "gfx1201"),
+    "compile": derivation(name = "compile", base = BASE, run = "cc main.c"), "#
         ),
     );
     let tree = project.realise("pulled").tree();
@@ -92,10 +93,9 @@ targets = {{"pulled": child(pulled), "other": child(pulled, arch = "gfx1201"), "
         "application/vnd.oci.image.layer.v1.tar+gzip"
     );
     assert!(push("pulled") < 2_000);
-    project
-        .rdrv("realise other")
-        .exits(1)
-        .says(&["the image is for gfx1201, and its base for gfx900"]);
+    let run = project.rdrv("realise other compile --store ../third --json").exits(1);
+    assert!(run.steps("skipped").contains(&"compile".to_owned()), "{}", run.stderr);
+    run.says(&["the image is for gfx1201, and its base for gfx900"]);
 
     project.rdrv("freeze pulled --output ../pulled.rdrv").succeeds();
     drop(registry);

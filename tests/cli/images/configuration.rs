@@ -117,6 +117,25 @@ fn mistakes_are_refused_before_any_compile() {
 }
 
 #[test]
+fn a_step_that_names_a_compiler_waits_for_the_check_of_the_user() {
+    let project = project!(
+        r#"
+users = derivation(name = "users", base = BASE, capture = "/", run = "sleep 1; mkdir -p /etc; echo app:x:5:5::/: > /etc/passwd")
+other = derivation(name = "other", base = BASE, run = setting("script"))
+targets = {"it": image(name = "it", layers = [BASE, users, other], user = "ghost")}"#
+    );
+    for (script, outcome) in [
+        ("cd /src&&make -j2", "skipped"),
+        ("/opt/rocm/bin/hipcc a.hip", "skipped"),
+        ("# make a folder\nmkdir /out/cmake", "built"),
+    ] {
+        project.write("derivations/tracks/default.toml", format!("script = {script:?}"));
+        let run = project.rdrv("realise it --fresh --jobs 2 --json").exits(1).says(&["no `ghost`"]);
+        assert!(run.steps(outcome).contains(&"other".to_owned()), "{script}: {}", run.stderr);
+    }
+}
+
+#[test]
 fn a_user_may_be_added_after_a_compile_and_a_number_needs_no_entry() {
     let project = project!(
         r#"
