@@ -75,6 +75,8 @@ pub struct Slurm {
     cluster: OnceCell<String>,
     /// The most cores and the most memory that a node has.
     largest: Cell<(usize, u64)>,
+    /// Whether an `sbatch` has failed. One that times out may have made its job all the same.
+    has_lost_answer: Cell<bool>,
 }
 
 impl Slurm {
@@ -89,7 +91,8 @@ impl Slurm {
         let clusters = option_in(&options, "-M", "--clusters")
             .or_else(|| option_in(&options, "-M", "--cluster"))
             .or_else(|| CLUSTER_VARIABLES.into_iter().find_map(&variable));
-        let slurm = Self { options, partition, cluster: OnceCell::new(), largest: Cell::default() };
+        let (cluster, largest, has_lost_answer) = Default::default();
+        let slurm = Self { options, partition, cluster, largest, has_lost_answer };
         slurm.measure_nodes(clusters.as_ref()).map(|()| slurm)
     }
 
@@ -167,7 +170,10 @@ impl Slurm {
         );
         sbatch.arg(output_option).envs(secrets.iter().cloned());
         // A killed `sbatch` might leave a job whose id nobody knows.
-        let answer = run_with(&mut sbatch, script, (CancelToken::Never, CancelToken::Work))?;
+        let answer = with_retries(CancelToken::Work, || {
+            run_once(&mut sbatch, script, CancelToken::Never)
+                .inspect_err(|_| self.has_lost_answer.set(true))
+        })?;
         let Some((id, cluster)) = parse_submission(&answer) else {
             return Err(SlurmError::Failed { program: "sbatch".to_owned(), stderr: answer });
         };
@@ -176,6 +182,29 @@ impl Slurm {
             let _ = self.measure_nodes(self.cluster.get());
         }
         Ok(id)
+    }
+
+    /// The waiting jobs with their output in `folder`, if there may be some whose ids never arrived.
+    pub(super) fn strays(&self, folder: &Path) -> Result<Vec<JobId>, SlurmError> {
+        if !self.has_lost_answer.get() {
+            return Ok(Vec::new());
+        }
+        let list = run_to_end(&mut self.squeue("PENDING", "JobID:24,STDOUT:4096"))?;
+        let folder = folder.to_string_lossy();
+        let read = |line: &str| {
+            let (id, output) = line.split_once(' ')?;
+            let output = output.trim().replace("%%", "%");
+            id.parse().ok().filter(|_| Path::new(&output).starts_with(&*folder))
+        };
+        Ok(list.lines().filter_map(read).collect())
+    }
+
+    /// Lists the user's jobs.
+    fn squeue(&self, states: &str, format: &str) -> Command {
+        let mut squeue = self.command("squeue");
+        squeue.args(["--noheader", "--all", "--states", states, "--Format", format]);
+        squeue.arg(format!("--user={}", nix::unistd::getuid()));
+        squeue
     }
 
     pub(super) fn release(&self, ids: &[JobId]) -> Result<(), SlurmError> {
@@ -208,15 +237,7 @@ impl Slurm {
 
     /// The user's jobs. Slurm forgets a job some minutes after its end.
     pub(super) fn states(&self) -> Result<BTreeMap<JobId, State>, SlurmError> {
-        let user = format!("--user={}", nix::unistd::getuid());
-        let format = "--Format=JobID:24,State:24,exit_code:12,Reason:80";
-        let list = run(self.command("squeue").args([
-            "--noheader",
-            "--all",
-            "--states=all",
-            format,
-            &user,
-        ]))?;
+        let list = run(&mut self.squeue("all", "JobID:24,State:24,exit_code:12,Reason:80"))?;
         let read = |line: &str| {
             let mut words = line.split_whitespace();
             let id = words.next()?.parse().ok()?;
@@ -300,34 +321,29 @@ fn parse_time(text: &str) -> Option<Duration> {
 
 /// For a command that can be cancelled without leaving a job behind.
 fn run(command: &mut Command) -> Result<String, SlurmError> {
-    run_with(command, "", (CancelToken::Work, CancelToken::Work))
+    with_retries(CancelToken::Work, || run_once(command, "", CancelToken::Work))
 }
 
 /// For a command that must take effect even after a signal or the deadline.
 fn run_to_end(command: &mut Command) -> Result<String, SlurmError> {
-    run_with(command, "", (CancelToken::Never, CancelToken::Never))
+    with_retries(CancelToken::Never, || run_once(command, "", CancelToken::Never))
 }
 
-/// Retries while the controller is busy or restarting. The tokens are for the command and for the pauses.
-fn run_with(
-    command: &mut Command,
-    input: &str,
-    (cancel, cancel_pause): (CancelToken, CancelToken),
+/// Retries while the controller is busy or restarting. `cancel` ends the pauses.
+fn with_retries(
+    cancel: CancelToken,
+    attempt: impl FnMut() -> Result<String, SlurmError>,
 ) -> Result<String, SlurmError> {
     const TRANSIENT_ERRORS: [&str; 3] = ["timed out", "Unable to contact", "temporarily"];
     const PAUSES: [u64; 3] = [1, 4, 15];
-    retry(
-        cancel_pause,
-        || run_once(command, input, cancel),
-        |attempts, result| {
-            let Err(SlurmError::Failed { stderr, .. }) = result else { return None };
-            let is_transient = TRANSIENT_ERRORS.iter().any(|it| stderr.contains(it));
-            PAUSES
-                .get(attempts as usize - 1)
-                .filter(|_| is_transient)
-                .map(|&it| Duration::from_secs(it))
-        },
-    )
+    retry(cancel, attempt, |attempts, result| {
+        let Err(SlurmError::Failed { stderr, .. }) = result else { return None };
+        let is_transient = TRANSIENT_ERRORS.iter().any(|it| stderr.contains(it));
+        PAUSES
+            .get(attempts as usize - 1)
+            .filter(|_| is_transient)
+            .map(|&it| Duration::from_secs(it))
+    })
 }
 
 fn run_once(command: &mut Command, input: &str, cancel: CancelToken) -> Result<String, SlurmError> {

@@ -68,7 +68,8 @@ impl<'a> Submitter<'a> {
         let all = (0..run.jobs.len()).collect();
         let result = self.submit(&mut run, &all).and_then(|()| self.wait(&mut run));
         let cancelled = self.slurm.cancel(&Vec::from_iter(run.submitted.values().map(|it| it.id)));
-        cancelled.and(result).map(|()| run.results)
+        let swept = self.slurm.strays(self.folder).and_then(|ids| self.slurm.cancel(&ids));
+        cancelled.and(result).and(swept).map(|()| run.results)
     }
 
     /// Nothing starts until Slurm has accepted them all.

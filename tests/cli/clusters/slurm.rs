@@ -149,6 +149,26 @@ fn ctrl_c_or_a_refused_submission_cancels_only_this_runs_jobs() {
 }
 
 #[test]
+fn a_job_whose_id_was_lost_in_a_timeout_is_not_left_held() {
+    let (cached, _cluster) = on_cluster!("");
+    slurm(&cached, "sbatch --hold --job-name other --output /dev/null --wrap true");
+    let sbatch = r#"#!/bin/sh
+[ "$1" != --version ] && mkdir ../lost 2> /dev/null || exec /usr/bin/sbatch "$@"
+/usr/bin/sbatch "$@" > ../lost/id
+echo 'Batch job submission failed: Socket timed out on send/recv operation' >&2; exit 1
+"#;
+    cached.write("../bin/sbatch", sbatch);
+    let realise = line(&cached, "final.gfx900");
+    slurm(
+        &cached,
+        &format!("chmod +x ../bin/sbatch; PATH=$(realpath ../bin):$PATH; rdrv {realise}"),
+    );
+    let state = "squeue --noheader --states all --format %T --jobs $(cat ../lost/id)";
+    assert_eq!(slurm(&cached, state), "CANCELLED\n");
+    assert_eq!(slurm(&cached, "squeue --noheader --states pending --format %j"), "other\n");
+}
+
+#[test]
 fn a_job_that_keeps_dying_fails_alone_and_one_that_cannot_start_is_explained() {
     let marker = marker();
     let (cached, _cluster) = on_cluster!(format!("own = '[ $ARCH != gfx900 ] || sleep {marker}'"));
