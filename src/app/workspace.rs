@@ -186,8 +186,11 @@ impl<'a> Workspace<'a> {
         &self,
         use_it: impl FnOnce(&InputResolver<'_>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let (opened, net) = (self.store()?, self.net()?);
-        let store = self.inputs_store.get_or_init(|| opened);
+        let store = match self.inputs_store.get() {
+            Some(store) => store,
+            None => self.store().map(|opened| self.inputs_store.get_or_init(|| opened))?,
+        };
+        let net = self.net()?;
         use_it(&InputResolver {
             sources: &self.sources(store, &net)?,
             caches: &caches::open(self.options, &self.config, store, &net, self.ui)?,

@@ -33,7 +33,7 @@ pub use steps::image::{
 pub use steps::logins::Logins;
 pub use steps::patch::{Patch, PatchPattern};
 pub use steps::privacy::{Privacy, PrivateOrigin, Secret};
-pub use steps::record::{Cost, Outcome, Record};
+pub use steps::record::{Cost, INPUT_PREFIX, Outcome, Record, input_name};
 pub use steps::source::{
     Commit, DebPin, OciPart, Snapshot, Source, UrlLayout, WheelExtra, WheelFile,
 };

@@ -13,7 +13,7 @@ use tokio::io::AsyncReadExt;
 
 use super::error::SourceError;
 use crate::model::limits::{LimitExceeded, MAX_NAME_BYTES};
-use crate::model::{Sha256, TreeHash};
+use crate::model::{SYSTEM_PATH, Sha256, TreeHash};
 use crate::runtime::{CancelToken, Memo, ProcessGroup};
 use crate::sandbox::{Helpers, Isolation, Mount, Program, Sandbox, Spec, detach};
 use crate::store::Store;
@@ -25,7 +25,6 @@ const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
 const CERTIFICATES_ELSEWHERE: [&str; 3] =
     ["/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"];
 const TICK_INTERVAL: Duration = Duration::from_millis(20);
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub struct Tools {
     /// The user's proxy variables.
@@ -127,7 +126,8 @@ impl Tools {
             .chain(command.get_args());
         let mut env = self.proxies.clone();
         env.extend(
-            [("PATH", PATH), ("LC_ALL", "C")].map(|(name, value)| (name.into(), value.into())),
+            [("PATH", SYSTEM_PATH), ("LC_ALL", "C")]
+                .map(|(name, value)| (name.into(), value.into())),
         );
         env.extend(
             command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))),

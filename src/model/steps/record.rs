@@ -6,6 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Attributes, Document, Key, TreeHash};
 
+pub const INPUT_PREFIX: &str = "input:";
+
+/// The name of the step that fetches another project, and of its pin in `rdrv update`.
+pub fn input_name(label: &str) -> String {
+    format!("{INPUT_PREFIX}{label}")
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     /// The step's name when it was made. Not part of the key.
@@ -41,7 +48,7 @@ impl Record {
     }
 
     pub fn is_of_input(&self) -> bool {
-        self.name.starts_with("input:")
+        self.name.starts_with(INPUT_PREFIX)
     }
 
     /// Whether it holds recipes that some rdrv has shipped, which nothing could fetch again.

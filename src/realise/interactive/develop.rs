@@ -3,15 +3,15 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::attached;
 use super::compile_commands::{self, PathMap};
 use super::container::place_of_working_folder;
-use super::shell::SHELL;
 use crate::model::{Action, Derivation, StepId, TreeHash};
-use crate::realise::build::{Attempt, BuildDir, Builder, CompilerCache, SCRIPTS};
+use crate::realise::build::{Attempt, Builder, CompilerCache, SCRIPTS};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::realise::resume::KeptDirs;
-use crate::sandbox::{Mount, Program, Sandbox};
+use crate::sandbox::{Mount, Program};
 use crate::store::StoreError;
 use crate::store::fs::{self, At};
 
@@ -64,8 +64,7 @@ impl Develop<'_> {
             self.write_compile_commands()?;
             kept = kept_dirs.take()?;
         }
-        let attempt =
-            self.attempt(Program::from_words(command).or(Program::from_words(&SHELL)), true)?;
+        let attempt = self.attempt(attached::command_or_shell(command), true)?;
         kept_dirs.restore(&attempt.0, kept, KEPT)?;
         on_entry(done);
         let ending = attempt.0.sandbox.run_attached();
@@ -90,19 +89,13 @@ impl Develop<'_> {
         fs::write_durably(&file, identity.as_bytes()).map(|()| true)
     }
 
-    /// The compiler cache can be read, and what is added to it is not kept.
     fn attempt(
         &self,
         program: Option<Program>,
         has_working_folder: bool,
     ) -> Result<(Attempt, Option<CompilerCache<'_>>), StepError> {
         let Self { context, builder, id, derivation, .. } = self;
-        let store = context.sources.store;
-        let root = builder.roots.get(store, derivation)?;
-        let mut build_dir =
-            BuildDir::prepare(context, root, derivation, context.limits.jobs.get())?;
-        let cache = CompilerCache::open(context, *id, derivation, root.tree, !context.is_fresh)?;
-        cache.as_ref().inspect(|it| it.install(&mut build_dir));
+        let (mut build_dir, cache) = attached::prepare(context, builder, *id, derivation)?;
         build_dir.set_default("CMAKE_EXPORT_COMPILE_COMMANDS", "ON".to_owned());
 
         let spec = &mut build_dir.spec;
@@ -118,15 +111,12 @@ impl Develop<'_> {
             }
         }
         if has_working_folder {
-            let workdir = self.workdir(root.tree)?;
+            let workdir = self.workdir(build_dir.base)?;
             spec.mounts.push(Mount::writable(&self.working_folder, workdir));
             spec.workdir = workdir.into();
         }
         spec.programs = Vec::from_iter(program);
-        spec.env.extend(self.term.clone().map(|term| ("TERM".into(), term)));
-        spec.is_attached = true;
-        let sandbox = Sandbox::prepare(&build_dir.folders, build_dir.spec.clone())?;
-        Ok((Attempt { build_dir, sandbox, resumed: None }, cache))
+        Ok((attached::attach(build_dir, self.term.clone())?, cache))
     }
 
     fn workdir(&self, base: TreeHash) -> Result<&Path, StoreError> {

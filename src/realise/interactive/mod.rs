@@ -1,5 +1,6 @@
 //! Sandboxes that the user works in: `run`, `shell` and `develop`.
 
+mod attached;
 mod compile_commands;
 mod container;
 mod develop;

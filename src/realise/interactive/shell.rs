@@ -2,14 +2,12 @@
 
 use std::ffi::OsString;
 
+use super::attached;
 use crate::model::{Derivation, StepId, TreeHash};
-use crate::realise::build::{Attempt, BuildDir, Builder, CompilerCache};
+use crate::realise::build::Builder;
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::realise::resume::{ALL_FOLDERS, KeptDirs};
-use crate::sandbox::{Program, Sandbox};
-
-pub const SHELL: [&str; 3] = ["/bin/sh", "-c", "[ -x /bin/bash ] && exec /bin/bash; exec /bin/sh"];
 
 pub struct ShellRequest<'a> {
     /// Whether to enter the folders that its last attempt left.
@@ -31,12 +29,7 @@ pub fn enter_shell(
     request: ShellRequest<'_>,
     on_entry: impl FnOnce(Option<usize>),
 ) -> Result<u8, StepError> {
-    let root = builder.roots.get(context.sources.store, derivation)?;
-    let mut build_dir = BuildDir::prepare(context, root, derivation, context.limits.jobs.get())?;
-    // The shell can read the compiler cache, but what it adds is not kept.
-    let compiler_cache =
-        CompilerCache::open(context, id, derivation, root.tree, !context.is_fresh)?;
-    compiler_cache.as_ref().inspect(|it| it.install(&mut build_dir));
+    let (mut build_dir, _compiler_cache) = attached::prepare(context, builder, id, derivation)?;
 
     // Taken late, since an error from here on drops the folders.
     let kept_dirs = KeptDirs::of(context, id, derivation);
@@ -54,12 +47,10 @@ pub fn enter_shell(
         }
         None => programs.clear(),
     }
-    programs.extend(Program::from_words(request.command));
-    programs.extend(programs.is_empty().then(|| Program::from_words(&SHELL)).flatten());
-    build_dir.spec.env.extend(request.term.map(|term| ("TERM".into(), term)));
-    build_dir.spec.is_attached = true;
-    let sandbox = Sandbox::prepare(&build_dir.folders, build_dir.spec.clone())?;
-    let attempt = Attempt { build_dir, sandbox, resumed: None };
+    if programs.is_empty() || !request.command.is_empty() {
+        programs.extend(attached::command_or_shell(request.command));
+    }
+    let attempt = attached::attach(build_dir, request.term)?;
     kept_dirs.restore(&attempt, kept, ALL_FOLDERS)?;
 
     on_entry(stopped_at);

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::declared::{self, Declared, Origin};
 use super::set::{Input, Inputs, Owner, is_name_of};
 use crate::cache::Caches;
-use crate::model::{Activity, Commit, Diagnostic, Logins, Reporter, Source, TreeHash};
+use crate::model::{Activity, Commit, Diagnostic, Logins, Reporter, Source, TreeHash, input_name};
 use crate::recipe::error::{InputError, RecipeError};
 use crate::recipe::lock::{Answer, DAMAGED_HINT, Lock, LockFile, Query};
 use crate::recipe::project::{EditedSource, FileKind, Project, SHIPPED, Settings, Track, shipped};
@@ -250,7 +250,7 @@ impl Walk<'_> {
     ) -> Result<(Input, Identity), RecipeError> {
         let parent_project = self.inputs.project(parent, self.top).clone();
         let is_private = *is_private || self.inputs.get(parent).is_some_and(|it| it.is_private);
-        let (stem, shown) = (format!("input:{label}"), format!("@{label}"));
+        let (stem, shown) = (input_name(&label), format!("@{label}"));
         let own_host = if let Origin::Git { url, .. } = origin { host(url) } else { None };
         let logins = parent_project.logins().narrowed_to(own_host.as_deref());
         let replaced = self.resolver.overrides.iter().rfind(|it| is_name_of(&label, &it.name));
@@ -304,7 +304,7 @@ impl Walk<'_> {
             return Ok(commit);
         }
         let query = Query::Input { name: label.into(), url: url.into(), r#ref: git_ref.into() };
-        let (resolver, stem) = (self.resolver, format!("input:{label}"));
+        let (resolver, stem) = (self.resolver, input_name(label));
         self.pin(label, query, || resolver.commit_of(url, git_ref, &stem, logins))
     }
 
@@ -331,7 +331,7 @@ impl Walk<'_> {
             if names.is_empty() || names.iter().any(|it| is_name_of(label, it)));
         if !self.lock.answers.contains_key(&query) {
             if self.resolver.is_locked {
-                return Err(self.file.lacks(&format!("input:{label}")).into());
+                return Err(self.file.lacks(&input_name(label)).into());
             }
             if self.reservation.is_none() && self.may_write() {
                 self.reservation = Some(self.file.reserve()?);
@@ -344,7 +344,7 @@ impl Walk<'_> {
         };
         let pin = if let Answer::Fact(it) = &answer { T::deserialize(it).ok() } else { None };
         self.inputs.pins.insert(query, answer);
-        let message = format!("the lock's answer for `input:{label}` is damaged");
+        let message = format!("the lock's answer for `{}` is damaged", input_name(label));
         Ok(pin.ok_or_else(|| InputError::new(message, DAMAGED_HINT))?)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::model::Source;
+use crate::model::{INPUT_PREFIX, Source, input_name};
 use crate::recipe::error::InputError;
 use crate::recipe::lock::{Answer, Lock, Query};
 use crate::recipe::project::{INPUTS, Project, SHIPPED};
@@ -39,9 +39,8 @@ pub struct Inputs {
 }
 
 impl Input {
-    /// The name of its step, and of its pin in `rdrv update`.
     pub fn stem(&self) -> String {
-        format!("input:{}", self.label)
+        input_name(&self.label)
     }
 
     /// Whether these are rdrv's own recipes, which act for whoever calls them.
@@ -99,6 +98,6 @@ impl Inputs {
 }
 
 pub(super) fn is_name_of(label: &str, typed: &str) -> bool {
-    let typed = typed.trim_start_matches('@').trim_start_matches("input:");
+    let typed = typed.trim_start_matches('@').trim_start_matches(INPUT_PREFIX);
     label == typed || label.rsplit(':').next() == Some(typed)
 }

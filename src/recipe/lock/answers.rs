@@ -7,7 +7,7 @@ use url::Url;
 
 use super::contents::{DAMAGED_HINT, Lock};
 use super::query::{Answer, DebsKey, Query, Tarball, digest_of};
-use crate::model::{DebPin, Location, Logins, Source, TreePath, WheelFile};
+use crate::model::{DebPin, Location, Logins, Source, TreePath, WheelFile, input_name};
 use crate::recipe::error::InputError;
 use crate::recipe::pending::{Kind, PendingDebs, PendingId, PendingSteps};
 use crate::source::debian::Packages;
@@ -157,7 +157,7 @@ impl Answers {
     /// Forgets which answers were used, and by whom, before the recipes are evaluated again.
     /// The pins of `inputs` are always in use.
     pub fn forget_uses<'a>(&mut self, inputs: impl Iterator<Item = &'a Query>) {
-        let name = |query: &Query| query.input().map(|it| format!("input:{it}"));
+        let name = |query: &Query| query.input().map(input_name);
         self.used = inputs.map(|it| (it.clone(), BTreeSet::from_iter(name(it)))).collect();
         self.public = self.used.keys().cloned().collect();
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::layout::{MAIN, SHIPPED};
-use crate::model::{Blob, BlobHash, Cost, Mode, Record, Source, Tree};
+use crate::model::{Blob, BlobHash, Cost, Mode, Record, Source, Tree, input_name};
 use crate::recipe::error::{InputError, RecipeError};
 use crate::source::own_outputs::CONFIG;
 use crate::store::fs::At;
@@ -185,7 +185,7 @@ pub(in crate::recipe) fn add_to(store: &Store, source: &Source) -> Result<(), St
     }
     let staging = store.stage()?;
     FILES.iter().try_for_each(|(_, it)| staging.add_bytes(it.as_bytes(), Mode::FILE).map(drop))?;
-    let (name, tree) = (format!("input:{SHIPPED}"), staging.commit(&tree())?);
+    let (name, tree) = (input_name(SHIPPED), staging.commit(&tree())?);
     store.records.add([&Record::new(name, document, tree, Cost::default())])
 }
 
