@@ -49,7 +49,7 @@ impl Format {
 
 /// lzma has no magic number: its header is the options, the dictionary's size and the content's.
 fn is_lzma(start: &[u8]) -> bool {
-    let [..225, a, b, c, d, ref size @ ..] = *start else { return false };
+    let [0..225, a, b, c, d, ref size @ ..] = *start else { return false };
     let dictionary = u32::from_le_bytes([a, b, c, d]);
     let size = size.first_chunk().map(|bytes| u64::from_le_bytes(*bytes));
     dictionary >= 4096
