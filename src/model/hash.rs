@@ -140,6 +140,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_key_has_its_own_place_in_the_lock_file() {
+        let key: Key = format!("ff000000000001{}", "0".repeat(50)).parse().unwrap();
+        assert_eq!(key.prefix(), 0x3fc0_0000_0000_0040);
+    }
+
+    #[test]
+    fn a_writer_hashes_and_counts_what_passes_through() {
+        let mut writer = Sha256Writer::new(Vec::new());
+        writer.write_all(b"ab").and_then(|()| writer.write_all(b"cde")).unwrap();
+        assert_eq!(writer.size(), 5);
+        assert_eq!(writer.finish(), (b"abcde".to_vec(), Sha256::of(b"abcde")));
+    }
+
+    #[test]
     fn a_hash_is_64_digits_and_nothing_else() {
         let hash = Sha256::of(b"");
         let text = hash.to_string();

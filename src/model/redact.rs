@@ -103,8 +103,8 @@ mod tests {
 
     #[test]
     fn a_label_keeps_an_ordinary_query() {
-        let text = "https://u:p@h/?page=docs&X-Amz-Signature=ab";
-        assert_eq!(redact_credentials(text), "https://***@h/?page=docs&X-Amz-Signature=***");
+        let text = "https://u:p@h/?raw&page=docs&X-Amz-Signature=ab";
+        assert_eq!(redact_credentials(text), "https://***@h/?raw&page=docs&X-Amz-Signature=***");
     }
 
     #[test]

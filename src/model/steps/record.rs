@@ -111,3 +111,34 @@ pub enum Outcome {
     /// Not made: an input failed, the run stopped, or nothing needed its files.
     Skipped,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_git_source_of_a_later_revision_supersedes() {
+        let record = |kind: &str, revision| {
+            let document = serde_json::json!({"kind": kind}).into();
+            let new = Record::new(String::new(), document, TreeHash::of(b""), Cost::default());
+            Record { revision, ..new }
+        };
+        assert!(record("git", 1).supersedes(&record("git", 0)));
+        assert!(!record("git", 1).supersedes(&record("git", 1)));
+        assert!(!record("derivation", 1).supersedes(&record("derivation", 0)));
+    }
+
+    #[test]
+    fn a_resumed_build_costs_the_time_of_both_runs_and_the_larger_memory_per_job() {
+        let cost = |milliseconds, peak, jobs| Cost {
+            milliseconds,
+            peak_memory: Some(peak),
+            jobs: NonZeroU64::new(jobs),
+            ..Cost::default()
+        };
+        let (narrow, wide) = (cost(5, 60, 2), cost(7, 80, 8));
+        for total in [narrow.and_then(wide), wide.and_then(narrow)] {
+            assert_eq!((total.milliseconds, total.memory_per_job()), (12, Some(30)));
+        }
+    }
+}

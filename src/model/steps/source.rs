@@ -219,3 +219,33 @@ impl Source {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_key_covers_each_option_that_is_not_the_default() {
+        let (digest, id) = (Sha256::of(b""), "a".repeat(40));
+        let oci = |part| Source::Oci { digest, part, repository: "name".to_owned() }.document();
+        let root = json!({"kind": "oci", "digest": digest, "version": 2});
+        assert_eq!(*oci(OciPart::Root).json(), root);
+        assert_eq!(oci(OciPart::Blobs).json()["part"], "blobs");
+
+        let git = |lfs| {
+            let (commit, remote) = (id.parse().unwrap(), "address".to_owned());
+            Source::Git { commit, paths: None, submodules: true, lfs, remote }.document()
+        };
+        let usual =
+            json!({"kind": "git", "commit": id, "paths": null, "submodules": true, "version": 1});
+        assert_eq!(*git(true).json(), usual);
+        assert_eq!(git(false).json()["lfs"], false);
+    }
+
+    #[test]
+    fn a_short_id_and_a_long_name_are_no_commit() {
+        assert!("abc123".parse::<Commit>().is_err() && "z".repeat(40).parse::<Commit>().is_err());
+    }
+}

@@ -159,3 +159,42 @@ fn identifier(expression: &AstExpr) -> Option<&str> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use starlark::syntax::Dialect;
+
+    use super::*;
+
+    #[test]
+    fn a_mark_is_as_exact_as_the_text_allows() {
+        let dialect = Dialect { enable_f_strings: true, ..Dialect::Extended };
+        let describe = |mark| match mark {
+            StatedMark::Path(path, exclude) => format!("{path} less {:?}", exclude.texts()),
+            StatedMark::Address(address) => address,
+            StatedMark::Computed(_, Candidates::Paths) => "any path".to_owned(),
+            StatedMark::Computed(_, Candidates::Addresses(prefix)) => format!("{prefix}*"),
+        };
+        for (text, expected) in [
+            ("A = 'x'\nlocal(A + '/y', exclude = ['z'], private = True)", r#"x/y less ["z"]"#),
+            ("host_folder('/sdk')", "/sdk less []"),
+            ("git('https://h/r', private = True)", "https://h/r"),
+            ("oci('h.test/image:1', private = True)", "h.test/image:1"),
+            ("local('x', private = False)", ""),
+            ("lambda: local('x', private = flag)", "any path"),
+            ("lambda: local('x', **more)", "any path"),
+            ("partial(local, private = True)", "any path"),
+            ("lambda: url('https://H/' + name, private = True)", "https://h/*"),
+            ("lambda: url('https://h/%s' % name, private = True)", "https://h/*"),
+            ("lambda: url(f'https://h/{name}', private = True)", "https://h/*"),
+            ("lambda: oci(name, private = True)", "*"),
+            ("partial(git, private = True)", "*"),
+            ("partial(debs, private = True)", ""),
+            // Every evaluation reaches the top of a file.
+            ("url(name, private = True)\noci(name, private = True)", ""),
+        ] {
+            let marks = in_module(&AstModule::parse("", text.to_owned(), &dialect).unwrap());
+            assert_eq!(String::from_iter(marks.into_iter().map(describe)), expected, "{text}");
+        }
+    }
+}

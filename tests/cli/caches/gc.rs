@@ -73,16 +73,23 @@ fn gc_by_size_takes_the_largest_among_entries_of_one_age() {
 #[test]
 fn gc_keeps_the_records_of_a_kept_entrys_dependencies() {
     let cached = Cached::new(project!(CHAIN));
-    cached.edit_recipe("cat /in/lib/lib >", "od -N 9 /in/lib/lib >");
+    cached.edit_recipe("cat /in/lib/lib >", "od -N 9 /lib >");
+    cached.edit_recipe("base = BASE, inputs = inputs", "base = [BASE] + inputs.values()");
     cached.write(
         "derivations/tracks/default.toml",
         "script = 'head -c 2000000 /dev/urandom > /out/lib'",
     );
     cached.push("a", "lib");
-    let tree = cached.push("a", "app").tree();
+    let run = cached.push("a", "app");
+    let (tree, app) = (run.tree(), cached.record_of(&run, "app"));
     cached.gc("--max-size 1M").succeeds().says(&["removed 2 steps"]);
     assert_eq!(cached.listing("../cache/packs").len(), 1);
     assert_eq!(cached.pull("b", "app").built(&[]).warns(0).tree(), tree);
+
+    // They go with the last entry that needs them.
+    std::fs::remove_file(app).unwrap();
+    cached.gc("").succeeds();
+    assert_eq!(cached.listing("../cache/records"), [""; 0]);
 }
 
 #[test]

@@ -183,6 +183,21 @@ fn what_an_input_marks_private_stays_out_of_caches_and_bundles() {
 }
 
 #[test]
+fn an_unresolved_mark_holds_back_only_an_input_that_it_could_be_on() {
+    require!("git");
+    for (address, is_held) in [("'https://elsewhere.invalid/' + ", false), ("", true)] {
+        let project = Cached::new(project!(&format!(
+            "{USER}\ntargets['other'] = lambda: git({address}git_commit('{HOST}unasked.git', 'main'), private = True)"
+        )));
+        let _forge = with_team(&project);
+        let run = project.push("one", "it");
+        let steps = run.json()["steps"].as_array().unwrap().clone();
+        let input = steps.iter().find(|it| it["name"] == "input:team").unwrap();
+        assert_eq!(input["held_back"].is_string(), is_held, "{}", run.stderr);
+    }
+}
+
+#[test]
 fn the_scripts_of_a_private_input_are_private() {
     let project = Cached::new(project!(USER));
     project.write(INPUTS, "team = { path = '../team', private = true }");
