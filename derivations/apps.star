@@ -8,6 +8,7 @@ load("sdk/packages.star", "added_to_base")
 load("sdk/venv.star", "environment")
 
 _IMAGE_VENV = "/opt/venv"
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # Every image has HIP, which its check requires. Python and other loaders open it by names that are worked out at run time.
 _HIP = "{opt/rocm*,usr}/**/libamdhip64.so*"
@@ -190,10 +191,14 @@ def app_image(
     )
     layers = apps + [assembly]
     if slim:
-        # What a container starts is needed too, even if it is one of the system's programs.
-        started = (more.get("entrypoint") or more.get("cmd") or [])[:1]
-        programs = [it for it in started if it.startswith("/") or "/" not in it]
-        needed = runtime_closure(stack(system), stack(layers), keep = [_HIP] + _listed("keep", keep), programs = programs, env = variables)
+        needed = runtime_closure(
+            stack(system),
+            stack(layers),
+            keep = [_HIP] + _listed("keep", keep),
+            command = list(more.get("entrypoint") or []) + list(more.get("cmd") or []),
+            folders = list(more.get("volumes", [])) + [more.get("workdir") or "/"],
+            env = variables,
+        )
         layers = [thin(it, arch) for it in [needed] + layers]
     else:
         layers = (added if base else system) + layers
@@ -203,11 +208,17 @@ def app_image(
         arch = arch,
         base = base,
         layers = layers,
-        # A base has its own variables, and only a new environment needs a new PATH.
-        env = env if base and not (wheels or requirements) else variables,
+        env = _on_base(base, env, has_venv = bool(wheels or requirements)) if base else variables,
         components = {"HIP": "gpu"} | components,
         **({"cmd": ["/bin/bash"] if has_shell else [] if slim else None, "tags": [arch.replace(";", "-")]} | more)
     )
+
+def _on_base(base, env, has_venv):
+    """The variables to set on an image that has its own."""
+    if not has_venv:
+        return env
+    path = env.get("PATH") or oci_env(base).get("PATH", _SYSTEM_PATH)
+    return _merged({"VIRTUAL_ENV": _IMAGE_VENV} | env | {"PATH": path}, {"PATH": _IMAGE_VENV + "/bin"})
 
 def _build(name, arch, src, kit, uses, patches, flags, more, phases):
     uses = _listed("uses", uses)

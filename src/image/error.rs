@@ -32,7 +32,7 @@ impl Diagnostic for ImageError {
         match self {
             Self::ReservedName(_) => Some("rename it, or leave it out with `select`".to_owned()),
             Self::UnknownUser { .. } => Some(
-                "add it in a layer of its own that captures `useradd`, or give a number, which needs no entry"
+                "add it in a layer that captures `useradd` and waits for no compile, or give a number, which needs no entry"
                     .to_owned(),
             ),
             Self::BaseOfOtherArch { own, .. } => {

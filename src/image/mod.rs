@@ -1,5 +1,6 @@
 //! OCI images: packing trees as layers, and the layout that lists them.
 
+mod accounts;
 mod archive;
 mod attach;
 mod base;
@@ -11,6 +12,7 @@ mod layer;
 mod layout;
 mod plan;
 mod publish;
+mod root;
 mod sbom;
 mod sizes;
 mod tarball;
@@ -26,6 +28,7 @@ pub use layer::pack_layer;
 pub use layout::{Layout, assemble};
 pub use plan::plan_layer;
 pub use publish::publish;
+pub use root::attributes_of_stack;
 pub use sbom::sbom;
 pub use thin::thin;
 pub use user::User;

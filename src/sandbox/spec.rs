@@ -128,7 +128,7 @@ pub struct ExitReport {
     pub peak_memory: u64,
     /// Whether the kernel saw an attempt to reach another machine.
     pub tried_network: bool,
-    /// What a build has asked of `chown` and `setcap`, in order.
+    /// What a build has done to its files' attributes, in order.
     pub changes: Vec<ChangedFile>,
 }
 
@@ -145,6 +145,10 @@ pub enum Change {
     Owner { uid: Option<u32>, gid: Option<u32> },
     /// Empty to remove them.
     Capability(Vec<u8>),
+    /// A `chmod` that takes away these of the setuid and setgid bits, if the file has them.
+    Cleared(u32),
+    /// A rename, which holds for all the changes before it.
+    MovedFrom(ExactPath),
 }
 
 impl Change {

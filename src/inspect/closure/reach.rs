@@ -11,8 +11,8 @@ use crate::inspect::python::site_packages_of;
 use crate::inspect::scan::{Scan, Scanned};
 use crate::inspect::{Finding, Stored, Subject};
 use crate::model::{
-    Closure, Diagnostic, Entry, Mode, Patterns, SYSTEM_PATH, StackError, Task, Tree, TreeHash,
-    TreePath, stack_trees,
+    Attributes, Closure, Diagnostic, Entry, Mode, Patterns, SYSTEM_PATH, StackError, Task, Tree,
+    TreeHash, TreePath, stack_trees,
 };
 use crate::store::{Store, StoreError};
 
@@ -89,12 +89,11 @@ pub fn runtime_closure(
         let is_module = site_packages_of(path).is_some();
         reach.pending.push((path.clone(), if is_module { Need::Optional } else { Need::Required }));
     }
-    for name in &closure.programs {
-        let program = reach.program(name).ok_or_else(|| ClosureError::NoProgram(name.clone()))?;
-        reach.pending.push((program, Need::Required));
-    }
+    reach.add_command(&closure.command)?;
     reach.add_matches(SYSTEM_FILES.iter().map(|it| format!("/{it}")));
     reach.add_empty_folders();
+    let attributes = closure.attributes.map(|it| store.attributes(it)).transpose()?;
+    reach.add_state_folders(&closure.folders, &attributes.unwrap_or_default());
     reach.finish(task)?;
     if !reach.missing.is_empty() {
         return Err(ClosureError::Missing(reach.missing));
@@ -179,8 +178,33 @@ impl Reach<'_> {
         }
     }
 
-    /// Only a script that can be started brings its interpreter, and a module or a document does not.
+    /// The first word has to be a program. A later one may be, as in `tini -- serve` or `sh -c "serve -v"`.
+    fn add_command(&mut self, command: &[String]) -> Result<(), ClosureError> {
+        let is_relative = |word: &&String| word.contains('/') && !word.starts_with('/');
+        if let Some(name) = command.first().filter(|it| !is_relative(it)) {
+            let program =
+                self.program(name).ok_or_else(|| ClosureError::NoProgram(name.clone()))?;
+            let interpreters = self.interpreters(&self.root.resolve(&program).unwrap_or_default());
+            if let Some(missing) = interpreters.iter().find(|it| self.program(it).is_none()) {
+                let cause = format!("it needs the interpreter {missing}");
+                self.missing.insert(self.loader.scan.finding(&program, cause));
+            }
+            self.pending.push((program, Need::Required));
+        }
+        let words = command.iter().skip(1).flat_map(|it| it.split_whitespace());
+        let programs = Vec::from_iter(words.filter_map(|it| self.program(it)));
+        self.pending.extend(programs.into_iter().map(|it| (it, Need::Optional)));
+        Ok(())
+    }
+
     fn visit_script(&mut self, path: &TreePath) {
+        let programs =
+            Vec::from_iter(self.interpreters(path).iter().filter_map(|it| self.program(it)));
+        self.pending.extend(programs.into_iter().map(|it| (it, Need::Required)));
+    }
+
+    /// Only a script that can be started has any, and a module or a document does not.
+    fn interpreters(&self, path: &TreePath) -> Vec<String> {
         let is_program =
             matches!(self.root.get(path), Some(Entry::File(it)) if it.mode.bits() & 0o111 != 0);
         let is_library =
@@ -192,14 +216,14 @@ impl Reach<'_> {
             let _ = file.and_then(|it| it.take(MAX_SHEBANG).read_to_end(&mut start));
         }
         let start = String::from_utf8_lossy(&start);
-        let Some(line) = start.strip_prefix("#!").and_then(|it| it.lines().next()) else { return };
+        let Some(line) = start.strip_prefix("#!").and_then(|it| it.lines().next()) else {
+            return Vec::new();
+        };
         let mut words = line.split_whitespace();
         let interpreter = words.next();
         let uses_env = interpreter.is_some_and(|it| it.ends_with("/env"));
         let named = words.find(|it| !it.starts_with('-') && !it.contains('=')).filter(|_| uses_env);
-        let programs =
-            Vec::from_iter(interpreter.into_iter().chain(named).filter_map(|it| self.program(it)));
-        self.pending.extend(programs.into_iter().map(|it| (it, Need::Required)));
+        interpreter.into_iter().chain(named).map(str::to_owned).collect()
     }
 
     /// As `execvp` finds it.
@@ -243,6 +267,25 @@ impl Reach<'_> {
         let paths =
             EMPTY_FOLDERS.into_iter().chain(homes).filter_map(|it| TreePath::parse(it).ok());
         self.kept.extend(paths.filter(|it| self.root.get(it).is_some_and(Entry::is_folder)));
+    }
+
+    /// A service that is not root could not make these again: the `named` folders with those in them, and
+    /// every folder that belongs to a user.
+    fn add_state_folders(&mut self, named: &[String], attributes: &Attributes) {
+        let root = self.root;
+        let named =
+            named.iter().filter_map(|it| root.resolve_with_links(&TreePath::parse(it).ok()?));
+        let mut paths = Vec::from_iter(
+            attributes
+                .iter()
+                .filter(|(_, it)| it.uid.is_some_and(|it| it != 0))
+                .map(|(path, _)| path.clone()),
+        );
+        for (folder, links) in named.filter(|(folder, _)| root.get(folder).is_some()) {
+            self.kept.extend(links);
+            paths.extend(root.below(&folder).map(|(path, _)| path.clone()).chain([folder.clone()]));
+        }
+        self.kept.extend(paths.into_iter().filter(|it| root.get(it).is_some_and(Entry::is_folder)));
     }
 
     /// A library is opened by names that are links to it, and `/lib` and `/opt/rocm` are links too.

@@ -50,11 +50,15 @@ pub enum Action<T> {
     },
     /// The attributes of `selected`, which was taken from `tree`, whose own are `attributes`.
     SelectAttributes {
-        attributes: Vec<T>,
+        attributes: T,
         selected: T,
-        /// Only needed to follow the links in the selection's `under`.
+        /// Only needed for the selection's `under`.
         tree: Option<T>,
         selection: Selection,
+    },
+    /// The attributes of trees that lie on top of each other, lowest first.
+    StackAttributes {
+        parts: Vec<LayerPart<T>>,
     },
     /// Works out what a layer takes from the layers below, and the attributes of its files.
     PlanLayer {
@@ -70,7 +74,10 @@ pub enum Action<T> {
     /// Checks that a root file system knows an image's user.
     CheckUser {
         tree: T,
-        user: String,
+        /// `None` for the user that `base` names.
+        user: Option<String>,
+        /// As [`Image::base`].
+        base: Option<T>,
     },
     /// Checks that a registry's image suits an image of this arch, with this many more layers.
     CheckBase {
@@ -181,6 +188,7 @@ impl<T> Action<T> {
             | Self::Thin { .. }
             | Self::Attributes { .. }
             | Self::SelectAttributes { .. }
+            | Self::StackAttributes { .. }
             | Self::PlanLayer { .. }
             | Self::Layer { .. }
             | Self::CheckUser { .. }
@@ -258,7 +266,9 @@ impl<T> Action<T> {
                 system: rename(&closure.system)?,
                 apps: rename(&closure.apps)?,
                 keep: closure.keep.clone(),
-                programs: closure.programs.clone(),
+                command: closure.command.clone(),
+                folders: closure.folders.clone(),
+                attributes: try_map_optional(&closure.attributes, &mut rename)?,
                 env: closure.env.clone(),
             }),
             Self::Thin { tree, arch } => Action::Thin { tree: rename(tree)?, arch: arch.clone() },
@@ -267,28 +277,27 @@ impl<T> Action<T> {
             }
             Self::SelectAttributes { attributes, selected, tree, selection } => {
                 Action::SelectAttributes {
-                    attributes: rename_all(attributes)?,
+                    attributes: rename(attributes)?,
                     selected: rename(selected)?,
                     tree: try_map_optional(tree, &mut rename)?,
                     selection: selection.clone(),
                 }
             }
-            Self::PlanLayer { below, own } => {
-                let mut rename_part = |part: &'a LayerPart<T>| {
-                    let attributes = part.attributes.iter().map(&mut rename).collect::<Option<_>>();
-                    Some(LayerPart { attributes: attributes?, tree: rename(&part.tree)? })
-                };
-                Action::PlanLayer {
-                    below: below.iter().map(&mut rename_part).collect::<Option<_>>()?,
-                    own: own.iter().map(&mut rename_part).collect::<Option<_>>()?,
-                }
+            Self::StackAttributes { parts } => {
+                Action::StackAttributes { parts: try_map_parts(parts, &mut rename)? }
             }
+            Self::PlanLayer { below, own } => Action::PlanLayer {
+                below: try_map_parts(below, &mut rename)?,
+                own: try_map_parts(own, &mut rename)?,
+            },
             Self::Layer { tree, plan } => {
                 Action::Layer { tree: rename(tree)?, plan: try_map_optional(plan, &mut rename)? }
             }
-            Self::CheckUser { tree, user } => {
-                Action::CheckUser { tree: rename(tree)?, user: user.clone() }
-            }
+            Self::CheckUser { tree, user, base } => Action::CheckUser {
+                tree: rename(tree)?,
+                user: user.clone(),
+                base: try_map_optional(base, &mut rename)?,
+            },
             Self::CheckBase { base, arch, layers } => {
                 Action::CheckBase { base: rename(base)?, arch: arch.clone(), layers: *layers }
             }
@@ -331,17 +340,20 @@ impl<T> Action<T> {
             | Self::ForArch { tree, .. }
             | Self::Thin { tree, .. }
             | Self::Attributes { tree, .. }
-            | Self::CheckUser { tree, .. }
             | Self::CheckBase { base: tree, .. } => vec![tree],
-            Self::Closure(closure) => vec![&closure.system, &closure.apps],
+            Self::Closure(Closure { system, apps, attributes, .. }) => {
+                [system, apps].into_iter().chain(attributes).collect()
+            }
             Self::SelectAttributes { attributes, selected, tree, .. } => {
-                attributes.iter().chain([selected]).chain(tree).collect()
+                [attributes, selected].into_iter().chain(tree).collect()
             }
+            Self::StackAttributes { parts } => parts.iter().flat_map(LayerPart::inputs).collect(),
             Self::PlanLayer { below, own } => {
-                let parts = below.iter().chain(own);
-                parts.flat_map(|part| part.attributes.iter().chain([&part.tree])).collect()
+                below.iter().chain(own).flat_map(LayerPart::inputs).collect()
             }
-            Self::Layer { tree, plan: more } | Self::Check(Check { tree, base: more, .. }) => {
+            Self::Layer { tree, plan: more }
+            | Self::CheckUser { tree, base: more, .. }
+            | Self::Check(Check { tree, base: more, .. }) => {
                 std::iter::once(tree).chain(more).collect()
             }
             Self::Image(image) => {
@@ -364,6 +376,17 @@ fn try_map_optional<'a, T, U>(
     rename: impl FnOnce(&'a T) -> Option<U>,
 ) -> Option<Option<U>> {
     input.as_ref().map_or(Some(None), |it| rename(it).map(Some))
+}
+
+fn try_map_parts<'a, T, U>(
+    parts: &'a [LayerPart<T>],
+    mut rename: impl FnMut(&'a T) -> Option<U>,
+) -> Option<Vec<LayerPart<U>>> {
+    let rename_part = |part: &'a LayerPart<T>| {
+        let attributes = try_map_optional(&part.attributes, &mut rename)?;
+        Some(LayerPart { attributes, tree: rename(&part.tree)?, is_repeat: part.is_repeat })
+    };
+    parts.iter().map(rename_part).collect()
 }
 
 impl<T: Serialize> Action<T> {

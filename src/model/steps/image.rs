@@ -85,8 +85,9 @@ pub enum Requirement {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LayerPart<T> {
     pub tree: T,
-    /// The attributes of the trees that its files come from, lowest first.
-    pub attributes: Vec<T>,
+    pub attributes: Option<T>,
+    /// Whether a lower part comes from the same capture, and has changed the base's files already.
+    pub is_repeat: bool,
 }
 
 /// Taking from `system` what the files of `apps` need to run.
@@ -96,9 +97,19 @@ pub struct Closure<T> {
     pub apps: T,
     /// More files to take, with all that they need.
     pub keep: Patterns,
-    /// More programs to take, by path or by their name on `PATH`.
-    pub programs: Vec<String>,
+    /// What a container starts. The programs that it names are taken too.
+    pub command: Vec<String>,
+    /// Folders to take if the system has them, without their files.
+    pub folders: Vec<String>,
+    /// The attributes of `apps` on top of `system`.
+    pub attributes: Option<T>,
     pub env: BTreeMap<String, String>,
+}
+
+impl<T> LayerPart<T> {
+    pub fn inputs(&self) -> impl Iterator<Item = &T> {
+        self.attributes.iter().chain([&self.tree])
+    }
 }
 
 impl<T> Image<T> {
@@ -130,8 +141,16 @@ impl ImageConfig {
         }
     }
 
-    /// The working folder as an absolute path.
+    /// The working folder as an absolute path, with `.` and `..` worked out as Docker does.
     pub fn absolute_workdir(&self) -> Option<String> {
-        self.workdir.as_ref().map(|it| format!("/{}", it.trim_start_matches('/')))
+        let mut names = Vec::new();
+        for name in self.workdir.as_ref()?.split('/') {
+            match name {
+                "" | "." => {}
+                ".." => _ = names.pop(),
+                name => names.push(name),
+            }
+        }
+        Some(format!("/{}", names.join("/")))
     }
 }

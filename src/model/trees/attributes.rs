@@ -29,6 +29,19 @@ pub struct FileAttributes {
     /// The value of [`CAPABILITY_XATTR`].
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub capability: Vec<u8>,
+    /// Those of [`SET_ID_BITS`] that a capture has taken from the file below. The others stay.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cleared: u32,
+    /// Whether a capture has taken its capabilities from the file below.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub drops_capability: bool,
+    /// Where a capture's base had this file or folder. It keeps the attributes that it had there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moved_from: Option<ExactPath>,
+    /// The mode of a tree's top folder, which the tree itself does not hold. Such an entry counts only
+    /// where it makes a new folder, as with Docker's `COPY`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<u32>,
     /// The paths of one table that have the same number are hard links to one file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link: Option<u32>,
@@ -43,7 +56,7 @@ pub struct FileAttributes {
 pub struct Attributes(BTreeMap<ExactPath, FileAttributes>);
 
 /// A path that survives JSON even if it is not UTF-8.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ExactPath(pub TreePath);
 
 fn is_zero(bits: &u32) -> bool {
@@ -60,6 +73,21 @@ impl FileAttributes {
             capability: capability.to_vec(),
             ..Self::default()
         }
+    }
+
+    /// What a file has once these are applied to the attributes `below`.
+    pub fn on_top_of(&self, below: &Self) -> Self {
+        let keeps_capability = self.capability.is_empty() && !self.drops_capability;
+        Self::stated(
+            self.uid.or(below.uid).unwrap_or(0),
+            self.gid.or(below.gid).unwrap_or(0),
+            self.set_id | below.set_id & !self.cleared,
+            if keeps_capability { &below.capability } else { &self.capability },
+        )
+    }
+
+    pub fn only_owner(self) -> Self {
+        Self { uid: self.uid, gid: self.gid, ..Self::default() }
     }
 
     pub fn is_default(&self) -> bool {

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::entry::Entries;
-use crate::model::{Attributes, Diagnostic, Entry, Mode, Patterns, Tree, TreeError, TreePath};
+use crate::model::{
+    Attributes, Diagnostic, Entry, FileAttributes, Mode, Patterns, Tree, TreeError, TreePath,
+};
 
 /// The arguments of `select`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -59,11 +61,11 @@ impl Selection {
         Ok(moved)
     }
 
-    /// The attributes of `selected`, which `apply` made from `tree`. That is only read to follow
-    /// the links in `under`.
+    /// The attributes of `selected`, which `apply` made from `tree`. That is only read for the
+    /// folder `under`.
     pub fn apply_to_attributes(
         &self,
-        tables: &[Attributes],
+        table: &Attributes,
         tree: &Tree,
         selected: &Tree,
     ) -> Attributes {
@@ -77,7 +79,16 @@ impl Selection {
             (is_named || selected.get(&new).is_some()).then_some(new)
         };
         let mut attributes = Attributes::default();
-        tables.iter().for_each(|table| attributes.overlay(table, new_path));
+        attributes.overlay(table, new_path);
+        let top = table.get(&folder).cloned().unwrap_or_default();
+        let mode = match tree.get(&folder) {
+            Some(Entry::Folder(mode)) => *mode,
+            _ => Mode::FOLDER,
+        };
+        if !top.is_default() || mode != Mode::FOLDER {
+            let mode = top.mode.or(Some(mode.bits()));
+            attributes.set(self.into.clone(), FileAttributes { mode, ..top });
+        }
         attributes
     }
 }

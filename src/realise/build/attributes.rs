@@ -1,13 +1,25 @@
 //! The attributes of a build's output: those of its files on disk, and those that the sandbox recorded.
 
-use crate::model::{Attributes, FileAttributes, Tree, TreePath};
+use std::collections::BTreeMap;
+
+use crate::model::{Attributes, ExactPath, FileAttributes, Mode, Tree, TreePath};
 use crate::sandbox::{Change, ChangedFile};
 
-/// For a step that writes `/out`.
-pub fn of_folder(scanned: Attributes, changes: &[ChangedFile], tree: &Tree) -> Attributes {
+/// For a step that writes `/out`, which it has left with the mode `top_mode`.
+pub fn of_folder(
+    scanned: Attributes,
+    changes: &[ChangedFile],
+    (tree, top_mode): (&Tree, Mode),
+) -> Attributes {
     let out = TreePath::parse("out").unwrap_or_default();
-    let mut table = with_changes(scanned, changes, |path| path.strip_prefix(&out)).fitted_to(tree);
+    let table = History::replay(changes).apply(scanned, |path| path.strip_prefix(&out));
+    let top = table.get(&TreePath::root()).cloned().filter(|it| !is_plain(it));
+    let mut table = table.fitted_to(tree);
     table.retain(|_, attributes| !is_plain(attributes));
+    // For a `select` that moves the output into a folder.
+    if let Some(top) = top {
+        table.set(TreePath::root(), FileAttributes { mode: Some(top_mode.bits()), ..top });
+    }
     table
 }
 
@@ -18,46 +30,111 @@ pub fn of_capture(
     (before, after): (&Tree, &Tree),
     is_captured: impl Fn(&TreePath) -> bool,
 ) -> Attributes {
-    let mut table = with_changes(scanned, changes, |path| Some(path.clone()));
+    let history = History::replay(changes);
+    let mut table = history.apply(scanned, |path| Some(path.clone()));
+    for (path, origin) in history.origins.iter().filter(|(_, it)| before.get(it).is_some()) {
+        table.entry(path.clone()).moved_from = Some(ExactPath(origin.clone()));
+    }
     table.retain(|path, _| is_captured(path));
     let mut table = table.fitted_to(after);
     // Plain attributes matter only where they undo the base's: after `chown root` or `chmod u-s`.
     table.retain(|path, attributes| {
-        let has_owner = attributes.uid.or(attributes.gid).is_some();
-        let undoes = before.get(path).is_some_and(|old| has_owner || after.get(path) == Some(old));
-        !is_plain(attributes) || undoes
+        let is_bases = || before.get(path).or(before.get(&history.origin_of(path))).is_some();
+        !is_plain(attributes) || is_bases()
     });
     table
 }
 
-fn with_changes(
-    mut table: Attributes,
-    changes: &[ChangedFile],
-    place: impl Fn(&TreePath) -> Option<TreePath>,
-) -> Attributes {
-    let mut names = std::collections::BTreeMap::<u32, Vec<TreePath>>::new();
-    for (path, link) in table.iter().filter_map(|(path, it)| Some((path, it.link?))) {
-        names.entry(link).or_default().push(path.clone());
-    }
-    for ChangedFile { path, change } in changes {
-        let Some(path) = place(&path.0) else { continue };
-        let link = table.get(&path).and_then(|it| it.link);
-        for name in link.map_or_else(|| vec![path], |it| names[&it].clone()) {
-            let file = table.entry(name);
-            match change {
-                // As in Linux, a change of owner drops the capabilities.
-                Change::Owner { uid, gid } => {
-                    (file.uid, file.gid) = (uid.or(file.uid), gid.or(file.gid));
-                    file.capability.clear();
-                }
-                Change::Capability(value) => file.capability.clone_from(value),
-            }
-        }
-    }
-    table
+/// A build's changes, by the paths that their files have in the end.
+#[derive(Default)]
+struct History<'a> {
+    changes: BTreeMap<TreePath, Vec<&'a Change>>,
+    /// The first path of each file or folder that was renamed.
+    origins: BTreeMap<TreePath, TreePath>,
 }
 
+impl<'a> History<'a> {
+    fn replay(changes: &'a [ChangedFile]) -> Self {
+        let mut history = Self::default();
+        for ChangedFile { path: ExactPath(path), change } in changes {
+            match change {
+                Change::MovedFrom(ExactPath(from)) => history.rename(from, path),
+                change => history.changes.entry(path.clone()).or_default().push(change),
+            }
+        }
+        history
+    }
+
+    fn rename(&mut self, from: &TreePath, to: &TreePath) {
+        let origin = self.origin_of(from);
+        for (path, changes) in take_moved(&mut self.changes, from, to) {
+            self.changes.entry(path).or_default().extend(changes);
+        }
+        let inner = take_moved(&mut self.origins, from, to);
+        self.origins.extend(inner.into_iter().chain([(to.clone(), origin)]));
+    }
+
+    fn origin_of(&self, path: &TreePath) -> TreePath {
+        let through = |moved: TreePath| {
+            self.origins.get(&moved)?.join(path.strip_prefix(&moved)?.as_bytes()).ok()
+        };
+        [path.clone()].into_iter().chain(path.ancestors()).find_map(through).unwrap_or(path.clone())
+    }
+
+    /// `place` gives a path of the sandbox its path in the output.
+    fn apply(
+        &self,
+        mut table: Attributes,
+        place: impl Fn(&TreePath) -> Option<TreePath>,
+    ) -> Attributes {
+        let mut names = BTreeMap::<u32, Vec<TreePath>>::new();
+        for (path, link) in table.iter().filter_map(|(path, it)| Some((path, it.link?))) {
+            names.entry(link).or_default().push(path.clone());
+        }
+        for (path, changes) in self.changes.iter().filter_map(|(at, it)| Some((place(at)?, it))) {
+            let link = table.get(&path).and_then(|it| it.link);
+            for name in link.map_or_else(|| vec![path], |it| names[&it].clone()) {
+                let file = table.entry(name);
+                changes.iter().for_each(|change| apply_change(file, change));
+            }
+        }
+        table
+    }
+}
+
+/// Removes `from` and all below it, and returns their values with their paths below `to`.
+fn take_moved<V>(
+    map: &mut BTreeMap<TreePath, V>,
+    from: &TreePath,
+    to: &TreePath,
+) -> Vec<(TreePath, V)> {
+    let paths = map.range(from..).map(|(path, _)| path.clone());
+    let inside = Vec::from_iter(paths.take_while(|it| it.starts_with(from)));
+    let moved = |old: TreePath| {
+        Some((to.join(old.strip_prefix(from)?.as_bytes()).ok()?, map.remove(&old)?))
+    };
+    inside.into_iter().filter_map(moved).collect()
+}
+
+fn apply_change(file: &mut FileAttributes, change: &Change) {
+    match change {
+        // As in Linux, a change of owner drops the capabilities.
+        Change::Owner { uid, gid } => {
+            (file.uid, file.gid) = (uid.or(file.uid), gid.or(file.gid));
+            file.capability.clear();
+        }
+        Change::Capability(value) => {
+            (file.capability, file.drops_capability) = (value.clone(), value.is_empty());
+        }
+        Change::Cleared(bits) => file.cleared |= bits,
+        Change::MovedFrom(_) => {}
+    }
+}
+
+/// Whether these are what a new file has anyway.
 fn is_plain(attributes: &FileAttributes) -> bool {
-    let FileAttributes { uid, gid, set_id, capability, link, size: _ } = attributes;
-    uid.unwrap_or(0) | gid.unwrap_or(0) | set_id == 0 && capability.is_empty() && link.is_none()
+    let FileAttributes { link, moved_from, .. } = attributes;
+    attributes.on_top_of(&FileAttributes::default()).is_default()
+        && link.is_none()
+        && moved_from.is_none()
 }

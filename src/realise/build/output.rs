@@ -1,13 +1,16 @@
 //! Turning what a finished build has left on disk into its output.
 
+use std::os::unix::fs::MetadataExt;
+
 use super::build_dir::Attempt;
 use super::root::MOUNT_POINTS;
 use super::{attributes, bytecode};
-use crate::model::{Attributes, TreeHash, TreePath};
+use crate::model::{Attributes, Mode, TreeHash, TreePath};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::sandbox::ChangedFile;
 use crate::store::Scanned;
+use crate::store::fs::At;
 
 /// Moves the output of the step `name` into the store. A capture always has attributes, so that
 /// its record shows that they were looked for.
@@ -31,9 +34,10 @@ pub fn take_output(
         scanned.into_tree(&staging, folder).map(|tree| (tree, on_disk))
     };
     let Some(named) = capture else {
-        let (tree, on_disk) =
-            adopt(Scanned::folder(&build_dir.folders.join("out"))?, &TreePath::root())?;
-        let attributes = attributes::of_folder(on_disk, changes, &tree);
+        let out = build_dir.folders.join("out");
+        let top_mode = Mode::new(out.metadata().at("read", &out)?.mode());
+        let (tree, on_disk) = adopt(Scanned::folder(&out)?, &TreePath::root())?;
+        let attributes = attributes::of_folder(on_disk, changes, (&tree, top_mode));
         return Ok((staging.commit(&tree)?, Some(attributes).filter(|it| !it.is_empty())));
     };
 

@@ -162,16 +162,20 @@ fn make_without_sandbox(
         Action::Closure(closure) => inspect::runtime_closure(store, closure, task)?,
         Action::Thin { tree, arch } => image::thin(store, *tree, arch, task)?,
         Action::SelectAttributes { attributes, selected, tree, selection } => {
-            let tables = attributes.iter().map(|&it| store.attributes(it));
-            let tables = tables.collect::<Result<Vec<_>, _>>()?;
+            let table = store.attributes(*attributes)?;
             let tree = tree.map(|it| store.trees.get(it)).transpose()?.unwrap_or_default();
             let selected = store.trees.get(*selected)?;
-            store.add_attributes(&selection.apply_to_attributes(&tables, &tree, &selected))?
+            store.add_attributes(&selection.apply_to_attributes(&table, &tree, &selected))?
+        }
+        Action::StackAttributes { parts } => {
+            store.add_attributes(&image::attributes_of_stack(store, parts)?)?
         }
         Action::PlanLayer { below, own } => image::plan_layer(store, below, own)?,
         Action::Layer { tree, plan } => image::pack_layer(store, *tree, *plan, task)?,
-        Action::CheckUser { tree, user } => {
-            User::look_up(store, &store.trees.get(*tree)?, user)?;
+        Action::CheckUser { tree, user, base } => {
+            if let Some(user) = user.clone().or(Base::open(store, *base)?.config.user) {
+                User::look_up(store, &store.trees.get(*tree)?, &user)?;
+            }
             store.trees.add(&Tree::default())?
         }
         Action::CheckBase { base, arch, layers } => {

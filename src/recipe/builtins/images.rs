@@ -62,7 +62,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         let arch = base.arch_for(arguments::arch(arch.into_option())?)?;
         let layers = within_limit(&call, ids(&call, &layers), base.layers.len())?;
         let trees = Vec::from_iter(base.root.into_iter().chain(layers.iter().copied()));
-        let config = own.clone().on_top_of(base.config);
+        let config = own.on_top_of(base.config);
         let root = Root::new(&call, &name, trees, arch, base.blobs, config.env.clone())?;
 
         let mut packer = Layers::on(&call, base.root)?;
@@ -74,9 +74,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
             let check = Action::CheckBase { base, arch: root.arch.clone(), layers: packed.len() };
             call.make(format!("check-base:{name}"), root.arch.clone(), check).id()
         }));
-        checks.extend(
-            own.user.map(|it| root.check_user(&call, &name, it)).transpose()?.into_iter().flatten(),
-        );
+        checks.extend(root.check_user(&call, &name, config.user.as_deref())?);
         let stated =
             components.into_option().map(|it| arguments::components(it.entries)).transpose()?;
         let required = [base.components, stated]
@@ -116,19 +114,23 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         system: &'v TreeValue,
         apps: &'v TreeValue,
         #[starlark(require = named, default = List::default())] keep: List<String>,
-        #[starlark(require = named, default = List::default())] programs: List<String>,
+        #[starlark(require = named, default = List::default())] command: List<String>,
+        #[starlark(require = named, default = List::default())] folders: List<String>,
         #[starlark(require = named, default = Dict::default())] env: Dict<String>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
         let call = Call::of(eval)?;
+        let (system, apps) = (call.root_of(system.id()), call.root_of(apps.id()));
         let closure = Closure {
-            system: call.root_of(system.id()),
-            apps: call.root_of(apps.id()),
+            system,
+            apps,
             keep: arguments::patterns(keep.items)?,
-            programs: programs.items,
+            command: command.items,
+            folders: folders.items,
+            attributes: Layers::on(&call, Some(system))?.attributes_with(apps)?,
             env: arguments::environment(env.entries)?,
         };
-        Ok(call.derive("closure", apps.id(), Action::Closure(closure)))
+        Ok(call.derive("closure", apps, Action::Closure(closure)))
     }
 
     fn thin<'v>(
@@ -249,19 +251,21 @@ impl Root {
         &self,
         call: &Call<'_>,
         name: &str,
-        user: String,
+        user: Option<&str>,
     ) -> Result<Vec<PendingId>, InputError> {
-        if user.split(':').all(|it| it.parse::<u32>().is_ok()) {
+        let base = self.blobs.filter(|_| user.is_none());
+        let is_named = user.is_some_and(|it| it.split(':').any(|it| it.parse::<u32>().is_err()));
+        if !is_named && base.is_none() {
             return Ok(Vec::new());
         }
+        let check = |tree| Action::CheckUser { tree, user: user.map(str::to_owned), base };
         let make = |kind: &str, action| {
             call.make(format!("{kind}:{name}"), self.arch.clone(), action).id()
         };
-        let mut checks =
-            vec![make("check-user", Action::CheckUser { tree: self.tree, user: user.clone() })];
+        let mut checks = vec![make("check-user", check(self.tree))];
         if let Some(trees) = users_before_compiles(call, self.tree)? {
             let tree = make("early-rootfs", Action::Stack { trees });
-            checks.push(make("early-check-user", Action::CheckUser { tree, user }));
+            checks.push(make("early-check-user", check(tree)));
         }
         Ok(checks)
     }

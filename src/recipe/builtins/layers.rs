@@ -11,13 +11,13 @@ use crate::recipe::pending::{Kind, PendingId, PendingStep};
 pub struct Layers<'a> {
     call: &'a Call<'a>,
     below: Vec<LayerPart<PendingId>>,
-    /// For each tree, the tables of the trees that its files come from.
-    attributes: HashMap<PendingId, Vec<PendingId>>,
+    /// For each tree, the step that gives its attributes, if it can have any.
+    tables: HashMap<PendingId, Option<PendingId>>,
 }
 
 impl<'a> Layers<'a> {
     pub fn on(call: &'a Call<'a>, base: Option<PendingId>) -> Result<Self, InputError> {
-        let mut layers = Self { call, below: Vec::new(), attributes: HashMap::new() };
+        let mut layers = Self { call, below: Vec::new(), tables: HashMap::new() };
         layers.below = base.map(|it| layers.parts_of(it)).transpose()?.unwrap_or_default();
         Ok(layers)
     }
@@ -30,50 +30,76 @@ impl<'a> Layers<'a> {
         Ok(self.call.derive("layer", tree, Action::Layer { tree, plan }).id())
     }
 
+    /// The step that gives the attributes of `tree` on top of the base.
+    pub fn attributes_with(mut self, tree: PendingId) -> Result<Option<PendingId>, InputError> {
+        let own = self.parts_of(tree)?;
+        let parts = [std::mem::take(&mut self.below), own].concat();
+        Ok(self.table_of_stack(tree, parts))
+    }
+
     fn parts_of(&mut self, tree: PendingId) -> Result<Vec<LayerPart<PendingId>>, InputError> {
         let trees = self.call.parts_of(tree)?;
-        let part = |tree| LayerPart { tree, attributes: self.attributes_of(tree) };
-        Ok(trees.into_iter().map(part).collect())
+        self.find_tables(trees.clone());
+        Ok(self.parts_above(&self.below, trees))
+    }
+
+    fn parts_above(
+        &self,
+        below: &[LayerPart<PendingId>],
+        trees: Vec<PendingId>,
+    ) -> Vec<LayerPart<PendingId>> {
+        let mut seen = HashSet::<_>::from_iter(below.iter().filter_map(|it| it.attributes));
+        let part = |tree| {
+            let attributes = self.tables[&tree];
+            LayerPart { tree, attributes, is_repeat: attributes.is_some_and(|it| !seen.insert(it)) }
+        };
+        trees.into_iter().map(part).collect()
     }
 
     /// Without recursion, since a recipe may select from a selection thousands of times.
-    fn attributes_of(&mut self, tree: PendingId) -> Vec<PendingId> {
-        let (mut unknown, mut stack) = (BTreeSet::new(), vec![tree]);
-        while let Some(id) = stack.pop() {
-            if !self.attributes.contains_key(&id) && unknown.insert(id) {
-                stack.extend(self.call.action(id).iter().flat_map(origins));
+    fn find_tables(&mut self, mut pending: Vec<PendingId>) {
+        let mut unknown = BTreeSet::new();
+        while let Some(id) = pending.pop() {
+            if !self.tables.contains_key(&id) && unknown.insert(id) {
+                pending.extend(self.call.action(id).iter().flat_map(origins));
             }
         }
         for id in unknown {
-            let tables = self.tables_of(id);
-            self.attributes.insert(id, tables);
+            let table = self.table_of(id);
+            self.tables.insert(id, table);
         }
-        self.attributes[&tree].clone()
     }
 
     /// Those of the step's origins are known.
-    fn tables_of(&self, id: PendingId) -> Vec<PendingId> {
-        let Some(action) = self.call.action(id) else {
-            return Vec::from_iter(part_of_oci(self.call, id, OciPart::Attributes));
-        };
-        let mut tables =
-            Vec::from_iter(origins(&action).iter().flat_map(|it| &self.attributes[it]).copied());
-        // Of a table that is stacked twice, the upper counts.
-        let mut seen = HashSet::new();
-        tables.reverse();
-        tables.retain(|it| seen.insert(*it));
-        tables.reverse();
-        let own = match action {
-            Action::Derivation(_) | Action::UnpackDebs { .. } => {
+    fn table_of(&self, id: PendingId) -> Option<PendingId> {
+        let own = match self.call.action(id) {
+            None => return part_of_oci(self.call, id, OciPart::Attributes),
+            Some(Action::Derivation(_) | Action::UnpackDebs { .. }) => {
                 Action::Attributes { tree: id, step: None }
             }
-            Action::Select { tree, selection } if !tables.is_empty() => {
-                let tree = (!selection.under.is_root()).then_some(tree);
-                Action::SelectAttributes { attributes: tables, selected: id, tree, selection }
+            Some(Action::Select { tree, selection }) => Action::SelectAttributes {
+                attributes: self.tables[&tree]?,
+                selected: id,
+                tree: (!selection.under.is_root()).then_some(tree),
+                selection,
+            },
+            Some(Action::Stack { trees }) => {
+                return self.table_of_stack(id, self.parts_above(&[], trees));
             }
-            _ => return tables,
+            Some(other) => return self.tables[origins(&other).first()?],
         };
-        vec![self.call.derive("attributes", id, own).id()]
+        Some(self.call.derive("attributes", id, own).id())
+    }
+
+    fn table_of_stack(
+        &self,
+        top: PendingId,
+        parts: Vec<LayerPart<PendingId>>,
+    ) -> Option<PendingId> {
+        let has_any = parts.iter().any(|it| it.attributes.is_some());
+        has_any.then(|| {
+            self.call.derive("stack-attributes", top, Action::StackAttributes { parts }).id()
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use starlark::values::tuple::UnpackTuple;
 
 use super::call::Call;
 use super::values::{TreeValue, Words};
-use crate::model::{Commit, Secret, Source, redact_credentials};
+use crate::model::{Action, Commit, Secret, Source, redact_credentials};
 use crate::recipe::arguments;
 use crate::recipe::error::InputError;
 use crate::recipe::lock::{Answer, Blocked, Lookup, Persistence, Query};
@@ -59,10 +59,19 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         image: &'v TreeValue,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<serde_json::Value> {
-        read_source(&Call::of(eval)?, image.id(), |source| match source {
+        let call = Call::of(eval)?;
+        let (pulled, own) = match call.action(image.id()) {
+            Some(Action::Image(built)) => (built.base, built.config.env),
+            _ => (Some(image.id()), Default::default()),
+        };
+        let query = |source: &Source| match source {
             Source::Oci { digest, .. } => Some(Query::Environment { digest: *digest }),
             _ => None,
-        })
+        };
+        let pulled = pulled.map(|it| read_source(&call, it, query)).transpose()?;
+        let mut env = pulled.and_then(|it| it.as_object().cloned()).unwrap_or_default();
+        env.extend(own.into_iter().map(|(name, value)| (name, value.into())));
+        Ok(env.into())
     }
 
     fn links(url: &str, eval: &mut Evaluator<'_, '_, '_>) -> anyhow::Result<serde_json::Value> {
@@ -109,8 +118,9 @@ fn read_source(
     let (usual, pending) = (call.persistence()?, call.context.pending.borrow());
     let source = call.context.answers.borrow_mut().pin(&pending, id)?;
     let query = source.as_ref().and_then(query);
-    let query =
-        query.ok_or_else(|| InputError::new("this is not an image", "pass what `oci` returned"))?;
+    let query = query.ok_or_else(|| {
+        InputError::new("this is not an image", "pass what `oci` or `image` returned")
+    })?;
     let secret = call.context.secret_of(&pending[id], source.as_ref());
     let is_private = secret.is_some_and(|it| !matches!(it, Secret::AfterReading(_)));
     if is_private && usual == Persistence::ForChoice {

@@ -24,7 +24,7 @@ pub fn users_before_compiles(
         match call.action(tree) {
             _ if !late.contains(&tree) => early.push(tree),
             _ if !seen.insert(tree) => {}
-            Some(Action::Derivation(build)) if !may_add_users(&build) => {}
+            Some(Action::Derivation(build)) if !may_add_users(call, &build) => {}
             // These keep `/etc/passwd` as it is.
             Some(Action::Thin { tree, .. } | Action::ForArch { tree, .. }) => pending.push(tree),
             Some(Action::Closure(closure)) => pending.push(closure.system),
@@ -54,8 +54,13 @@ fn after_compiles(pending: &PendingSteps, root: PendingId) -> HashSet<PendingId>
     late
 }
 
-fn may_add_users(build: &Derivation<PendingId>) -> bool {
-    let installs_source = build.capture.is_some() && build.src.is_some();
+fn may_add_users(call: &Call<'_>, build: &Derivation<PendingId>) -> bool {
+    let pending = call.context.pending.borrow();
+    let may_hold_script = |input: &PendingId| {
+        matches!(pending[*input].kind, Kind::Local { .. } | Kind::Git { .. } | Kind::Url { .. })
+    };
+    let installs_source = build.capture.is_some()
+        && (build.src.is_some() || build.inputs.values().any(may_hold_script));
     let has_tool = |script: &str| USER_TOOLS.iter().any(|tool| script.contains(tool));
     installs_source || build.run.iter().any(|phase| has_tool(&phase.script))
 }

@@ -20,7 +20,7 @@ pub struct Scanned {
     files: Vec<(TreePath, PathBuf, Mode)>,
     /// Pipes and sockets, which a tree cannot hold.
     pub special_files: Vec<TreePath>,
-    /// Setuid and setgid bits and hard links. Every program is listed, since it may have lost such a bit.
+    /// Setuid and setgid bits and hard links.
     pub attributes: Attributes,
 }
 
@@ -54,7 +54,7 @@ impl Scanned {
         // A folder that was removed and made again is root's, with all that is in it.
         for path in made_anew {
             let attributes = scanned.attributes.entry(path);
-            (attributes.uid, attributes.gid) = (Some(0), Some(0));
+            (attributes.uid, attributes.gid, attributes.cleared) = (Some(0), Some(0), SET_ID_BITS);
         }
         Ok(scanned)
     }
@@ -80,7 +80,7 @@ impl Scanned {
                 return Ok(false);
             }
             let (mode, set_id) = (Mode::new(metadata.mode()), metadata.mode() & SET_ID_BITS);
-            if set_id != 0 || metadata.is_file() && Mode::portable(mode.bits()) == Mode::PROGRAM {
+            if set_id != 0 {
                 attributes.entry(path.clone()).set_id = set_id;
             }
             if metadata.is_file() && metadata.nlink() > 1 {

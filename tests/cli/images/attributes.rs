@@ -112,7 +112,7 @@ fn a_later_capture_keeps_what_it_leaves_alone_and_changes_what_it_names() {
     let project = project!(&with_target(
         r#"on_top("""
             touch /home/app/new /var/mail/new; sed -i s/secret/other/ /etc/shadow
-            chown 9:9 /bin/busybox; chmod u-s /bin/my-sudo; rmdir /home/app/data; mkdir /home/app/data; chown -h 0:0 /etc/link
+            chown 9:9 /bin/busybox; /bin/chmod u-s /bin/my-sudo; rmdir /home/app/data; mkdir /home/app/data; chown -h 0:0 /etc/link
         """)"#
     ));
     project.realise("it");
@@ -154,6 +154,126 @@ fn they_follow_a_selection_and_a_folder_that_is_passed_through_stays_as_it_is() 
             ("etc/shadow", "absent"),
         ],
     );
+}
+
+#[test]
+fn a_bases_privileges_stay_until_a_capture_takes_them() {
+    require!("setcap");
+    let project = project!(&with_target(
+        r#"on_top("""
+            /bin/chmod -R go-w,a+rX /bin /var/mail; /bin/chmod g+w /bin/my-twin; /bin/chmod 755 /bin/my-su
+            setcap cap_net_raw+ep /bin/my-sudo; ln /etc/shadow /etc/shadow2; /bin/chmod g-s /var/mail
+        """)"#
+    ));
+    project.install(&find_tool("setcap").unwrap(), "/sbin/setcap");
+    project.realise("it");
+    assert_layer(
+        &project,
+        2,
+        &[
+            ("bin/my-su", "-rwxr-xr-x 0/0"),
+            ("bin/my-su2", "absent"),
+            ("bin/my-sudo", "-rwsr-xr-x 0/0 capability:20"),
+            ("bin/my-twin", "-rwsrwxr-x 0/0"),
+            ("etc/shadow", "-rw-r----- 0/42"),
+            ("etc/shadow2", "hrw-r----- 0/42 = etc/shadow"),
+            ("var/mail", "drwxr-xr-x 0/8"),
+        ],
+    );
+}
+
+#[test]
+fn they_follow_a_move_by_busybox_or_gnu_mv() {
+    for mv in ["/bin/mv", "/gnu/mv"] {
+        let project = project!(&with_target(&format!(
+            r#"on_top("""
+                touch /home/app/own /tmp/file; chown 6:6 /home/app/own /tmp/file; mkdir /srv
+                {mv} /home/app /srv; {mv} /srv/app /srv/home; {mv} /tmp/file /srv
+                {mv} /bin/my-sudo /bin/real; {mv} /bin/my-twin /bin/edited; echo >> /bin/edited
+                {mv} -n /etc/shadow /bin/my-su || true
+            """)"#
+        )));
+        project.install("/bin/mv".as_ref(), "/gnu/mv");
+        project.realise("it");
+        assert_layer(
+            &project,
+            2,
+            &[
+                ("srv/home", "drwxr-x--- 1000/1000"),
+                ("srv/home/data", "drwxr-xr-x 1000/1000"),
+                ("srv/home/own", "-rw-r--r-- 6/6"),
+                ("srv/file", "-rw-r--r-- 6/6"),
+                ("bin/real", "-rwsr-xr-x 0/0"),
+                ("bin/edited", "-rwxr-xr-x 0/0"),
+                ("bin/my-su", "absent"),
+            ],
+        );
+    }
+}
+
+#[test]
+fn a_low_limit_on_open_files_loses_no_owner() {
+    let project = project!(&with_target(
+        r#"on_top("mkdir /new; cd /new; seq 400 | xargs touch; chown -R 5:5 /new; mv /new /done")"#
+    ));
+    project.script("ulimit -n 200; rdrv realise it").succeeds();
+    let listing = project.layer_listings("it").swap_remove(2);
+    assert_eq!(listing.values().filter(|it| it.ends_with(" 5/5")).count(), 401);
+}
+
+#[test]
+fn a_home_follows_its_users_number_and_the_last_chown_counts() {
+    let project = project!(&format!(
+        r#"{RECIPE}
+def it():
+    layers, scripts = [BASE, system], ["echo app:x:%d:1000::/home/app: > /etc/passwd" % it for it in [1000, 2000]]
+    for run in scripts + ["chown %d /var/tmp" % it for it in [7, 8, 7]]:
+        layers.append(derivation(name = "top%d" % len(layers), base = layers, capture = "/", run = run))
+    return image(name = "it", layers = layers)
+
+targets = {{"it": it}}"#
+    ));
+    project.realise("it");
+    assert_layer(&project, 3, &[("home/app/data", "drwxr-xr-x 2000/1000"), ("var/mail", "absent")]);
+    assert_layer(&project, 6, &[("var/tmp", "drwxrwxrwt 7/0")]);
+}
+
+#[test]
+fn a_selection_keeps_an_edited_files_owner_and_its_own_top_folder() {
+    let project = project!(&with_target(
+        r#"image(name = "it", layers = [
+            select(on_top("echo more >> /etc/shadow"), "etc/shadow"),
+            select(root, under = "/home/app", into = "/srv/home"),
+            select(derivation(name = "out", base = BASE, run = "touch /out/a; chown -R 9:9 /out; chmod 710 /out"), into = "/app"),
+            select(root, under = "/home/app", into = "/etc"),
+        ])"#
+    ));
+    project.realise("it");
+    assert_layer(&project, 0, &[("etc/shadow", "-rw-r----- 0/42")]);
+    assert_layer(&project, 1, &[("srv", "drwxr-xr-x 0/0"), ("srv/home", "drwxr-x--- 1000/1000")]);
+    assert_layer(&project, 2, &[("app", "drwx--x--- 9/9"), ("app/a", "-rw-r--r-- 9/9")]);
+    assert_layer(&project, 3, &[("etc", "drwxr-xr-x 0/0"), ("etc/data", "drwxr-xr-x 1000/1000")]);
+}
+
+#[test]
+fn a_slim_image_keeps_the_state_folders_and_the_owner_of_what_an_app_edits() {
+    let project = project!(&format!(
+        r#"{RECIPE}
+app = derivation(name = "app", base = root, capture = "/", run = "echo more >> /etc/shadow; chown 5 /var/tmp")
+needed = runtime_closure(root, app, folders = ["/var/mail", "/nowhere"])
+targets = {{"it": image(name = "it", layers = [needed, app])}}"#
+    ));
+    project.realise("it");
+    assert_layer(
+        &project,
+        0,
+        &[
+            ("home/app/data", "drwxr-xr-x 1000/1000"),
+            ("var/mail", "drwxrwsr-x 0/8"),
+            ("bin", "absent"),
+        ],
+    );
+    assert_layer(&project, 1, &[("etc/shadow", "-rw-r----- 0/42"), ("var/tmp", "drwxrwxrwt 5/0")]);
 }
 
 #[test]

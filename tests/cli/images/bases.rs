@@ -18,6 +18,10 @@ def child(base, **more):
     note = derivation(name = "note", base = base, run = "mkdir -p /out/home/app; cat /etc/passwd > /out/home/app/note")
     return image(name = "child", base = base, layers = [note], env = {"CHANGED": "new"}, workdir = "app", ports = [81], **more)
 
+def userless(base):
+    emptied = derivation(name = "emptied", base = base, capture = "/", run = ": > /etc/passwd")
+    return image(name = "userless", base = base, layers = [emptied])
+
 targets = {"parent": parent, "child": child(parent)}
 "#;
 
@@ -81,7 +85,7 @@ fn a_registrys_image_is_a_base_too_and_a_child_uploads_only_its_own_layer() {
         "targets = {",
         &format!(
             r#"pulled = oci("{repository}:docker")
-targets = {{"pulled": child(pulled), "other": child(pulled, arch = "gfx1201"),
+targets = {{"pulled": child(pulled), "other": child(pulled, arch = "gfx1201"), "userless": userless(pulled),
     "compile": derivation(name = "compile", base = BASE, run = "cc main.c"), "#
         ),
     );
@@ -97,9 +101,25 @@ targets = {{"pulled": child(pulled), "other": child(pulled, arch = "gfx1201"),
     assert!(run.steps("skipped").contains(&"compile".to_owned()), "{}", run.stderr);
     run.says(&["the image is for gfx1201, and its base for gfx900"]);
 
+    project.rdrv("realise userless").exits(1).says(&["`/etc/passwd` has no `app`"]);
+
     project.rdrv("freeze pulled --output ../pulled.rdrv").succeeds();
     drop(registry);
     assert_eq!(project.realise("pulled --from ../pulled.rdrv --store ../second").tree(), tree);
+}
+
+#[test]
+fn a_child_must_keep_its_bases_user_and_can_build_on_its_variables_and_folder() {
+    let project = project!(RECIPE);
+    project.edit_recipe(
+        "targets = {",
+        r#"next = image(name = "next", base = parent, workdir = "../srv/./x", entrypoint = ["sh", "-c", "echo $PWD $KEPT"], env = {"KEPT": oci_env(parent)["KEPT"] + "2"})
+targets = {"next": next, "userless": userless(parent), "#,
+    );
+    project.rdrv("realise userless").exits(1).says(&["`/etc/passwd` has no `app`"]);
+    assert_eq!(project.rdrv("run next").succeeds().stdout, "/srv/x 12\n");
+    project.realise("next");
+    assert_eq!(project.image_settings("next")["WorkingDir"], "/srv/x");
 }
 
 #[test]

@@ -141,11 +141,14 @@ fn a_user_may_be_added_after_a_compile_and_a_number_needs_no_entry() {
         r#"
 compiled = derivation(name = "compile", base = BASE, resumable = True, run = "true")
 users = derivation(name = "users", base = [BASE, compiled], capture = "/", run = "mkdir -p /etc; echo late:x:5:5::/: > /etc/passwd")
+by_script = derivation(name = "by-script", base = [BASE, compiled], capture = "/", inputs = {"setup": local("setup")}, run = "sh /in/setup/run")
 targets = {
     "late": image(name = "late", layers = [BASE, compiled, users], user = "late"),
+    "script": image(name = "script", layers = [BASE, compiled, by_script], user = "late"),
     "number": image(name = "number", layers = [BASE], user = 4242),
 }"#
     );
-    project.realise("late number");
+    project.write("setup/run", "mkdir -p /etc; echo late:x:5:5::/: > /etc/passwd");
+    project.realise("late script number");
     assert_eq!(project.rdrv("run number id -u").succeeds().stdout, "4242\n");
 }

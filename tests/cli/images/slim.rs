@@ -84,3 +84,22 @@ fn more_files_can_be_kept_and_a_missing_library_is_named() {
     with("opt/broken.so").says(&["/opt/broken.so: it needs libgone.so.1"]);
     with("opt/nothing").says(&["nothing in the image matches `opt/nothing`"]);
 }
+
+#[test]
+fn what_the_command_names_is_kept_and_a_missing_interpreter_is_named() {
+    let project = project!(
+        r#"
+def slim(command):
+    app = select(BASE, "app")
+    needed = runtime_closure(select(BASE, exclude = ["app"]), app, command = command)
+    return image(name = "it", layers = [needed, app], entrypoint = command)
+
+targets = {"it": slim(["env", "sh", "-c", "served --now"]), "broken": lambda: slim(["/app/serve"])}"#
+    );
+    project.write("rootfs/app/serve", "#!/usr/bin/python3\n");
+    project.write("rootfs/usr/bin/served", "#!/bin/sh\necho serving $1\n");
+    project.sh("chmod +x rootfs/app/serve rootfs/usr/bin/served");
+    assert_eq!(project.rdrv("run it").succeeds().stdout, "serving --now\n");
+    let run = project.rdrv("realise broken").exits(1);
+    run.says(&["/app/serve: it needs the interpreter /usr/bin/python3"]);
+}

@@ -1,0 +1,256 @@
+//! Laying trees on top of each other with their attributes, as a container would see them.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::ImageError;
+use super::accounts::{Renumbered, renumbered};
+use crate::model::{Attributes, Entry, FileAttributes, LayerPart, Mode, Tree, TreeHash, TreePath};
+use crate::store::Store;
+
+const PASSWD: &str = "etc/passwd";
+
+#[derive(Default)]
+pub(super) struct Root {
+    pub tree: Tree,
+    /// Without hard links, which cannot span layers.
+    attributes: Attributes,
+    /// Those of files that were left out, as in a slim image. A later capture may bring such a file.
+    left_out: Attributes,
+    /// Noted from the moment that it is set.
+    pub changes: Option<Changes>,
+}
+
+/// What some parts have done to the root.
+#[derive(Default)]
+pub(super) struct Changes {
+    pub written: BTreeSet<TreePath>,
+    pub deleted: BTreeSet<TreePath>,
+    pub links: Attributes,
+}
+
+/// One table for all of `parts`, with each capture's changes worked in.
+pub fn attributes_of_stack(
+    store: &Store,
+    parts: &[LayerPart<TreeHash>],
+) -> Result<Attributes, ImageError> {
+    let mut root = Root { changes: Some(Changes::default()), ..Root::default() };
+    let (mut stated, mut has_unknown_base) = (Attributes::default(), None);
+    for part in parts {
+        has_unknown_base.get_or_insert(root.add(store, part)?.is_capture());
+        stated.overlay(&table_of(store, part)?, |path| Some(path.clone()));
+    }
+    let links = root.changes.take().unwrap_or_default().links;
+    let mut table = root.attributes_of(&root.tree, &links);
+    for (path, stated) in stated.iter() {
+        let known = table.get(path).cloned().unwrap_or_default();
+        let is_present = root.tree.get(path).is_some();
+        // A stack of captures is a capture itself, and has to say what it does to its base.
+        let merged = match (has_unknown_base == Some(true), is_present) {
+            (true, true) => FileAttributes {
+                uid: known.uid.or(stated.uid.filter(|&it| it == 0)),
+                gid: known.gid.or(stated.gid.filter(|&it| it == 0)),
+                set_id: known.set_id,
+                capability: known.capability,
+                link: known.link,
+                size: size_of(&root.tree, path),
+                ..stated.clone()
+            },
+            (true, false) => FileAttributes { link: None, ..stated.clone() },
+            (false, _) => FileAttributes { mode: stated.mode.filter(|_| is_present), ..known },
+        };
+        table.set(path.clone(), merged);
+    }
+    Ok(table)
+}
+
+fn table_of(store: &Store, part: &LayerPart<TreeHash>) -> Result<Attributes, ImageError> {
+    Ok(part.attributes.map(|it| store.attributes(it)).transpose()?.unwrap_or_default())
+}
+
+fn size_of(tree: &Tree, path: &TreePath) -> Option<u64> {
+    match tree.get(path)? {
+        Entry::File(blob) => Some(blob.size),
+        _ => None,
+    }
+}
+
+/// Whether a file keeps its setuid bit and its capabilities when `new` takes the place of `old`.
+fn has_same_content(old: &Entry, new: &Entry) -> bool {
+    match (old, new) {
+        (Entry::File(old), Entry::File(new)) => old.hash == new.hash,
+        (old, new) => old.is_folder() == new.is_folder(),
+    }
+}
+
+impl Root {
+    /// Lays a part on top, and returns the part's tree.
+    pub fn add(&mut self, store: &Store, part: &LayerPart<TreeHash>) -> Result<Tree, ImageError> {
+        let (tree, mut table) = (store.trees.get(part.tree)?, table_of(store, part)?);
+        table.retain(|path, stated| stated.mode.is_none() || self.tree.get(path).is_none());
+        table.retain(|path, _| !part.is_repeat || tree.get(path).is_some());
+        let moved = self.moved_by(&table);
+        let users = match self.tree.file(PASSWD).zip(tree.file(PASSWD)) {
+            Some((old, new)) if tree.is_capture() => renumbered(store, &old, &new)?,
+            _ => Vec::new(),
+        };
+
+        self.add_entries(&tree)?;
+        if let Some(changes) = &mut self.changes {
+            changes.deleted.extend(tree.deletions().cloned());
+            changes.written.extend(tree.iter().map(|(path, _)| path.clone()));
+            changes.links.retain(|path, _| tree.get(path).is_none());
+        }
+        for (path, old, attributes) in moved {
+            if let Some(is_same) = self.tree.get(&path).map(|new| has_same_content(&old, new)) {
+                self.replace(&path, if is_same { attributes } else { attributes.only_owner() });
+            }
+        }
+        users.iter().for_each(|user| self.renumber(user));
+        self.add_table(table, &tree)?;
+        if tree.is_capture() {
+            self.give_backups_their_owners(&tree);
+        }
+        Ok(tree)
+    }
+
+    /// The table of `files`, which are a part of this root.
+    pub fn attributes_of(&self, files: &Tree, links: &Attributes) -> Attributes {
+        let mut table = Attributes::default();
+        for (path, _) in files.iter() {
+            let link = links.get(path).and_then(|it| it.link);
+            table.set(path.clone(), FileAttributes { link, ..self.get(path) });
+        }
+        table.fitted_to(files)
+    }
+
+    /// Each new path of what `table` moves, with the entry and the attributes that it has now.
+    fn moved_by(&self, table: &Attributes) -> Vec<(TreePath, Entry, FileAttributes)> {
+        let mut moved = Vec::new();
+        for (to, from) in table.iter().filter_map(|(to, it)| Some((to, &it.moved_from.as_ref()?.0)))
+        {
+            let top = self.tree.get(from).map(|entry| (from, entry));
+            moved.extend(top.into_iter().chain(self.tree.below(from)).filter_map(
+                |(old, entry)| {
+                    let new = to.join(old.strip_prefix(from)?.as_bytes()).ok()?;
+                    Some((new, entry.clone(), self.get(old)))
+                },
+            ));
+        }
+        moved
+    }
+
+    fn add_entries(&mut self, tree: &Tree) -> Result<(), ImageError> {
+        for path in tree.deletions() {
+            self.tree.remove(path);
+            self.forget(path);
+        }
+        for (path, entry) in tree.iter() {
+            if let Some((old, stated)) = tree.replaced_at(path).zip(self.left_out.get(path))
+                && self.tree.get(path).is_none()
+            {
+                self.attributes.set(path.clone(), stated.on_top_of(&FileAttributes::default()));
+                self.tree.insert(path.clone(), old.clone())?;
+            }
+            match (self.tree.get(path), entry) {
+                (Some(Entry::Folder(_)), Entry::Folder(mode)) => {
+                    // A tree has all the folders above its files, whether it cares for them or not.
+                    let only_passes_through = match tree.replaced_at(path) {
+                        Some(found) => found == entry,
+                        None => *mode == Mode::FOLDER,
+                    };
+                    if only_passes_through {
+                        continue;
+                    }
+                }
+                // A build cannot see a file's owner, and so cannot keep it when it edits the file.
+                (Some(old @ Entry::File(_)), Entry::File(_)) if tree.is_capture() => {
+                    if !has_same_content(old, entry) {
+                        self.attributes.set(path.clone(), self.get(path).only_owner());
+                    }
+                }
+                (Some(_), _) => self.forget(path),
+                (None, _) => {}
+            }
+            self.tree.insert(path.clone(), entry.clone())?;
+        }
+        Ok(())
+    }
+
+    /// `tree` is the part that `table` came with.
+    fn add_table(&mut self, mut table: Attributes, tree: &Tree) -> Result<(), ImageError> {
+        for (path, stated) in table.iter().filter(|(path, _)| self.tree.get(path).is_none()) {
+            self.left_out.set(path.clone(), stated.clone());
+        }
+        table.retain(|path, it| {
+            self.tree.get(path).is_some() && it.size == size_of(&self.tree, path)
+        });
+        // A new name for a file of the base is that file, with all its attributes.
+        let old_names = table.iter().filter(|(path, _)| tree.get(path).is_none());
+        let linked: HashMap<_, _> =
+            old_names.filter_map(|(path, it)| Some((it.link?, self.get(path)))).collect();
+        for (path, stated) in table.iter() {
+            let old = stated.link.and_then(|it| linked.get(&it).cloned());
+            self.change(path, old.unwrap_or_else(|| self.get(path)), stated);
+            if let Some(mode) = stated.mode.filter(|_| stated.size.is_none()) {
+                self.tree.insert(path.clone(), Entry::Folder(Mode::new(mode)))?;
+            }
+        }
+        if let Some(changes) = &mut self.changes {
+            let links = table.iter().filter(|(_, it)| it.link.is_some());
+            changes.written.extend(links.map(|(path, _)| path.clone()));
+            changes.links.overlay(&table, |path| Some(path.clone()));
+        }
+        Ok(())
+    }
+
+    fn get(&self, path: &TreePath) -> FileAttributes {
+        self.attributes.get(path).cloned().unwrap_or_default()
+    }
+
+    fn forget(&mut self, path: &TreePath) {
+        self.attributes.clear(path);
+        self.attributes.set(path.clone(), FileAttributes::default());
+    }
+
+    /// As in Linux, a change of owner takes a file's privileges, and leaves a folder's setgid bit.
+    fn change(&mut self, path: &TreePath, old: FileAttributes, stated: &FileAttributes) {
+        let is_folder = self.tree.get(path).is_some_and(Entry::is_folder);
+        let keeps_privileges = is_folder || stated.uid.or(stated.gid).is_none();
+        self.replace(
+            path,
+            stated.on_top_of(&if keeps_privileges { old } else { old.only_owner() }),
+        );
+    }
+
+    /// A layer can only change a file's attributes by holding the file again.
+    fn replace(&mut self, path: &TreePath, new: FileAttributes) {
+        if new != self.get(path) {
+            self.changes.iter_mut().for_each(|it| _ = it.written.insert(path.clone()));
+            self.attributes.set(path.clone(), new);
+        }
+    }
+
+    /// `usermod` gives the new ids to those files in the home that have the old ones.
+    fn renumber(&mut self, Renumbered { home, uid, gid }: &Renumbered) {
+        let new_id = |id: Option<u32>, (old, new): (u32, u32)| {
+            (id.unwrap_or(0) == old && old != new).then_some(new)
+        };
+        let inside = self.tree.below(home).map(|(path, _)| path.clone());
+        for path in Vec::from_iter(inside.chain(self.tree.get(home).map(|_| home.clone()))) {
+            let old = self.get(&path);
+            let (uid, gid) = (new_id(old.uid, *uid), new_id(old.gid, *gid));
+            self.change(&path, old, &FileAttributes { uid, gid, ..FileAttributes::default() });
+        }
+    }
+
+    /// `useradd` gives `/etc/shadow-` the owner that it sees on `/etc/shadow`.
+    fn give_backups_their_owners(&mut self, capture: &Tree) {
+        for original in ["etc/shadow", "etc/gshadow"] {
+            let paths =
+                TreePath::parse(original).ok().zip(TreePath::parse(format!("{original}-")).ok());
+            if let Some((original, backup)) = paths.filter(|(_, it)| capture.get(it).is_some()) {
+                self.change(&backup, self.get(&backup), &self.get(&original));
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Reading the arguments of a suspended system call, and finding the files that they name.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
+use nix::libc;
+use nix::sys::stat::Mode;
+
+const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
+const MAX_PATH: usize = 4096;
+
+/// How a call names its file.
+#[derive(Clone, Copy)]
+pub enum Target {
+    Descriptor(i32),
+    Path { folder: i32, address: u64, flags: i32 },
+}
+
+/// The file's path in the sandbox.
+pub fn place_of(file: &OwnedFd) -> io::Result<PathBuf> {
+    fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))
+}
+
+/// The thread that has made a call.
+pub struct Caller(pub u32);
+
+impl Caller {
+    pub fn entry(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.0).into()
+    }
+
+    pub fn bytes(&self, address: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        File::open(self.entry("mem"))?.read_exact_at(&mut bytes, address).map(|()| bytes)
+    }
+
+    /// A string that ends with NUL. The read stops short at memory that is not mapped.
+    pub fn text(&self, address: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; MAX_PATH];
+        let count = File::open(self.entry("mem"))?.read_at(&mut bytes, address)?;
+        bytes.truncate(memchr::memchr(0, &bytes[..count]).ok_or(Errno::ENAMETOOLONG)?);
+        Ok(bytes)
+    }
+
+    pub fn arguments(&self) -> Vec<String> {
+        let line = fs::read(self.entry("cmdline")).unwrap_or_default();
+        String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
+    }
+
+    /// Finds the file as the caller would. No path leads out of the caller's root.
+    pub fn open(&self, target: Target) -> io::Result<OwnedFd> {
+        match target {
+            Target::Descriptor(number) => self.open_entry(&format!("fd/{number}")),
+            Target::Path { folder, address, flags } => {
+                self.open_at(folder, &self.path(address)?, flags)
+            }
+        }
+    }
+
+    pub fn path(&self, address: u64) -> io::Result<PathBuf> {
+        Ok(OsString::from_vec(self.text(address)?).into())
+    }
+
+    fn open_entry(&self, name: &str) -> io::Result<OwnedFd> {
+        Ok(open(&self.entry(name), HANDLE, Mode::empty())?)
+    }
+
+    pub fn open_at(&self, folder: i32, path: &Path, flags: i32) -> io::Result<OwnedFd> {
+        let folder = if folder == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{folder}") };
+        if path.as_os_str().is_empty() && flags & libc::AT_EMPTY_PATH != 0 {
+            return self.open_entry(&folder);
+        }
+        let mut path = path.to_owned();
+        let own = path.strip_prefix("/proc/self/fd").ok().and_then(Path::to_str);
+        if let Some(number) = own.and_then(|it| it.parse().ok()) {
+            return self.open(Target::Descriptor(number));
+        }
+        if path.is_relative() {
+            // After `chroot`, both start with the new root's path.
+            let (root, folder) =
+                (fs::read_link(self.entry("root"))?, fs::read_link(self.entry(&folder))?);
+            path = folder.strip_prefix(root).map_err(io::Error::other)?.join(path);
+        }
+        let follows = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
+        let how = OpenHow::new()
+            .flags(if follows { HANDLE } else { HANDLE | OFlag::O_NOFOLLOW })
+            .resolve(ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS);
+        let root = self.open_entry("root")?;
+        loop {
+            match openat2(&root, &path, how) {
+                // A rename anywhere on the machine has crossed a `..`.
+                Err(Errno::EAGAIN) => {}
+                opened => return Ok(opened?),
+            }
+        }
+    }
+}
