@@ -94,12 +94,20 @@ impl Marks {
         }
     }
 
-    /// Whether one of `pending` could be the same as a `private` source whose path or address is
+    /// Whether one of `pending` or of `inputs` could be the same as a `private` source whose path or address is
     /// known only by running the recipes.
-    pub fn may_be_incomplete(&self, pending: &PendingSteps) -> bool {
+    pub fn may_be_incomplete(&self, pending: &PendingSteps, inputs: &Inputs) -> bool {
         let unmarked = || pending.iter().filter(|step| step.privacy.secret.is_none());
+        let remotes = || {
+            inputs.all.iter().filter_map(|input| match &input.source {
+                Some(Source::Git { remote, .. }) => Some(remote),
+                _ => None,
+            })
+        };
         self.computed.iter().any(|mark| {
-            mark.candidates.include(None) || unmarked().any(|step| mark.may_be_on(step))
+            mark.candidates.include(None)
+                || unmarked().any(|step| mark.may_be_on(step))
+                || remotes().any(|it| mark.candidates.include(Some(it)))
         })
     }
 

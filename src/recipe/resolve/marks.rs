@@ -11,8 +11,8 @@ use crate::recipe::lock::Blocked;
 
 /// Whether a mark that is still unknown could be on one of the sources so far.
 pub fn may_be_incomplete(recipes: &Recipes<'_>) -> bool {
-    let Context { marks, pending, .. } = &recipes.context;
-    marks.borrow().may_be_incomplete(&pending.borrow())
+    let Context { marks, pending, inputs, .. } = &recipes.context;
+    marks.borrow().may_be_incomplete(&pending.borrow(), inputs)
 }
 
 /// Evaluates every target as far as the lock allows, which records their marks.

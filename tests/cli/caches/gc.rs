@@ -143,6 +143,15 @@ fn without_limits_gc_removes_only_malformed_records_and_obsolete_saved_work() {
 }
 
 #[test]
+fn gc_keeps_every_version_that_fits_and_the_saved_work_of_an_unfinished_step() {
+    let cached = Cached::new(project!(CHAIN));
+    let runs = [1, 2, 3, 4].map(|version| cached.push("a", &format!("tool --set tool={version}")));
+    let unfinished = cached.record_of(&runs[0], "tool");
+    cached.sh(&format!("mkdir -p ../cache/saved; mv '{}' ../cache/saved", unfinished.display()));
+    assert_eq!(cached.gc("--json --max-size 50K").succeeds().json()["steps"], 0);
+}
+
+#[test]
 fn the_entries_that_why_reads_expire_by_age() {
     let cached = Cached::new(project!(CHAIN));
     cached.push("a", "tool");

@@ -406,6 +406,39 @@ fn a_mark_in_another_target_holds_however_it_is_written() {
 }
 
 #[test]
+fn a_mark_in_another_target_covers_no_more_than_it_has_to() {
+    require!("git");
+    let server = Server::serving("text");
+    let step = |more| {
+        format!("derivation(name = 'it', base = url('{}'), run = ':'{more})", server.url("base"))
+    };
+    let (patched, unknown) =
+        (step(", patches = ['open/add.patch']"), "secret(git_commit('/nowhere', 'main'))");
+    for (it, other, is_private) in [
+        ("local('vendor')", "secret('vendor/sdk')", true),
+        (
+            "local('open')",
+            "secret('vendor/sdk') and local('open') and fail('not this arch')",
+            false,
+        ),
+        ("git(HERE + '/open')", "secret('vendor/sdk')", false),
+        (&patched, "secret('vendor/sdk')", false),
+        (&patched, unknown, true),
+        (&step(""), unknown, false),
+    ] {
+        let project = Cached::new(Project::new(""));
+        let helper = "def secret(path):\n    return local(path, private = True)";
+        let targets = format!("targets = {{'it': lambda: {it}, 'other': lambda: {other}}}");
+        let here = project.root.display();
+        project.write("derivations/main.star", format!("HERE = '{here}'\n{helper}\n{targets}"));
+        project.write("vendor/sdk/file", MARKER);
+        project.write("open/add.patch", "--- /dev/null\n+++ b/added\n@@ -0,0 +1 @@\n+open\n");
+        project.sh(&format!("cd open; git init -q; git add .; {GIT} commit -qm one"));
+        project.rdrv("freeze it -o ../it.rdrv").exits(if is_private { 2 } else { 0 });
+    }
+}
+
+#[test]
 fn a_mark_does_not_cover_the_files_that_it_excludes() {
     let project = Cached::new(Project::new(
         "targets = {

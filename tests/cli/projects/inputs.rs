@@ -183,18 +183,33 @@ fn what_an_input_marks_private_stays_out_of_caches_and_bundles() {
 }
 
 #[test]
-fn an_unresolved_mark_holds_back_only_an_input_that_it_could_be_on() {
+fn a_computed_mark_holds_back_only_an_input_that_it_could_be_on() {
     require!("git");
-    for (address, is_held) in [("'https://elsewhere.invalid/' + ", false), ("", true)] {
+    let unknown = format!("git_commit('{HOST}unasked.git', 'main')");
+    for (source, is_held) in [
+        (format!("git('{HOST}' + 'TEAM.git'.lower()"), true),
+        (format!("git('{HOST}' + 'OTHER.git'.lower()"), false),
+        (format!("git('{HOST}' + {unknown}"), true),
+        (format!("git('https://elsewhere.invalid/' + {unknown}"), false),
+        (format!("local({unknown}"), true),
+        ("local('ROOTFS'.lower()".to_owned(), false),
+    ] {
         let project = Cached::new(project!(&format!(
-            "{USER}\ntargets['other'] = lambda: git({address}git_commit('{HOST}unasked.git', 'main'), private = True)"
+            "{USER}\ntargets['other'] = lambda: {source}, private = True)"
         )));
         let _forge = with_team(&project);
-        let run = project.push("one", "it");
-        let steps = run.json()["steps"].as_array().unwrap().clone();
+        let steps = project.push("one", "it").json()["steps"].as_array().unwrap().clone();
         let input = steps.iter().find(|it| it["name"] == "input:team").unwrap();
-        assert_eq!(input["held_back"].is_string(), is_held, "{}", run.stderr);
+        assert_eq!(input["held_back"].is_string(), is_held, "{source}");
     }
+}
+
+#[test]
+fn a_local_source_around_a_private_input_is_private() {
+    let project = Project::new("targets = {'it': local('vendor')}");
+    project.write(INPUTS, "team = { path = 'vendor/team', private = true }");
+    project.write("vendor/team/derivations/library.star", LIBRARY);
+    project.rdrv("freeze it -o ../it.rdrv").exits(2).says(&["`local:vendor`", "private"]);
 }
 
 #[test]
