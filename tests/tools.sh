@@ -18,8 +18,11 @@ install_packages() {
     done
     ((${#missing[@]})) || return 0
     echo "Installing ${missing[*]}" >&2
-    refresh_package_lists && as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get install --quiet=2 --yes --no-install-recommends "${missing[@]}" > /dev/null
+    # Several scripts may run at once, and apt does not wait for itself.
+    {
+        flock 9 && refresh_package_lists && as_root env DEBIAN_FRONTEND=noninteractive \
+            apt-get install --quiet=2 --yes --no-install-recommends "${missing[@]}" > /dev/null 9<&-
+    } 9< /var/lib/dpkg
 }
 
 # Puts nginx and docker-registry into target/tools. Installing their packages would start them as

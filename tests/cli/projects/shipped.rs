@@ -116,3 +116,20 @@ targets = shipped | {"mine": lambda arch: override(shipped["final"](arch), "pyto
         [true, true, true, false, false]
     );
 }
+
+#[test]
+fn an_app_images_environment_goes_in_front_of_its_bases_path() {
+    let project = Project::new(
+        r#"
+load("@rdrv//apps.star", "app_image")
+
+def it():
+    base = image(name = "base", layers = [local("derivations")], env = {"PATH": "/mine:/bin", "ROCM_PATH": "/my/rocm"})
+    fail(sorted(oci_env(app_image("it", "gfx1201", base = base, requirements = ["six"])).items()))
+
+targets = {"it": it}"#,
+    );
+    project.rdrv("plan it --offline").exits(2).says(&[
+        r#"[("PATH", "/opt/venv/bin:/mine:/bin"), ("ROCM_PATH", "/my/rocm"), ("VIRTUAL_ENV", "/opt/venv")]"#,
+    ]);
+}
