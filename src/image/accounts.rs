@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Blob, TreePath};
+use crate::model::{Blob, Entry, Tree, TreePath};
 use crate::store::{Store, StoreError};
 
 /// A user whose uid or gid has changed. Each pair is the old id and the new.
@@ -12,15 +12,23 @@ pub struct Renumbered {
     pub gid: (u32, u32),
 }
 
-/// Compares two versions of `/etc/passwd`.
-pub fn renumbered(store: &Store, old: &Blob, new: &Blob) -> Result<Vec<Renumbered>, StoreError> {
+/// What a capture has changed in `/etc/passwd`. A user with a new name is known by the home.
+pub fn renumbered(store: &Store, capture: &Tree) -> Result<Vec<Renumbered>, StoreError> {
+    let path = TreePath::parse("etc/passwd").unwrap_or_default();
+    let (Some(Entry::File(old)), Some(Entry::File(new))) =
+        (capture.replaced_at(&path), capture.get(&path))
+    else {
+        return Ok(Vec::new());
+    };
     let (old, new) = (users(store, old)?, users(store, new)?);
-    let change = |(name, (uid, gid, home)): (String, (u32, u32, TreePath))| {
-        let &(old_uid, old_gid, _) = old.get(&name)?;
+    let change = |(name, (uid, gid, home)): (&String, &(u32, u32, TreePath))| {
+        let mut gone = old.iter().filter(|(name, _)| !new.contains_key(*name)).map(|(_, it)| it);
+        let &(old_uid, old_gid, _) = old.get(name).or(gone.find(|(.., it)| it == home))?;
+        let (uid, gid, home) = (*uid, *gid, home.clone());
         let has_changed = (old_uid, old_gid) != (uid, gid) && !home.is_root();
         has_changed.then_some(Renumbered { home, uid: (old_uid, uid), gid: (old_gid, gid) })
     };
-    Ok(new.into_iter().filter_map(change).collect())
+    Ok(new.iter().filter_map(change).collect())
 }
 
 fn users(store: &Store, file: &Blob) -> Result<BTreeMap<String, (u32, u32, TreePath)>, StoreError> {

@@ -7,8 +7,6 @@ use super::accounts::{Renumbered, renumbered};
 use crate::model::{Attributes, Entry, FileAttributes, LayerPart, Mode, Tree, TreeHash, TreePath};
 use crate::store::Store;
 
-const PASSWD: &str = "etc/passwd";
-
 #[derive(Default)]
 pub(super) struct Root {
     pub tree: Tree,
@@ -44,6 +42,10 @@ pub fn attributes_of_stack(
     for (path, stated) in stated.iter() {
         let known = table.get(path).cloned().unwrap_or_default();
         let is_present = root.tree.get(path).is_some();
+        let mode = match root.tree.get(path) {
+            Some(Entry::Folder(mode)) if stated.mode.is_some() => Some(mode.bits()),
+            _ => None,
+        };
         // A stack of captures is a capture itself, and has to say what it does to its base.
         let merged = match (has_unknown_base == Some(true), is_present) {
             (true, true) => FileAttributes {
@@ -53,10 +55,11 @@ pub fn attributes_of_stack(
                 capability: known.capability,
                 link: known.link,
                 size: size_of(&root.tree, path),
+                mode,
                 ..stated.clone()
             },
-            (true, false) => FileAttributes { link: None, ..stated.clone() },
-            (false, _) => FileAttributes { mode: stated.mode.filter(|_| is_present), ..known },
+            (true, false) => FileAttributes { link: None, mode, ..stated.clone() },
+            (false, _) => FileAttributes { mode, ..known },
         };
         table.set(path.clone(), merged);
     }
@@ -89,10 +92,7 @@ impl Root {
         table.retain(|path, stated| stated.mode.is_none() || self.tree.get(path).is_none());
         table.retain(|path, _| !part.is_repeat || tree.get(path).is_some());
         let moved = self.moved_by(&table);
-        let users = match self.tree.file(PASSWD).zip(tree.file(PASSWD)) {
-            Some((old, new)) if tree.is_capture() => renumbered(store, &old, &new)?,
-            _ => Vec::new(),
-        };
+        let users = renumbered(store, &tree)?;
 
         self.add_entries(&tree)?;
         if let Some(changes) = &mut self.changes {
@@ -186,8 +186,14 @@ impl Root {
         });
         // A new name for a file of the base is that file, with all its attributes.
         let old_names = table.iter().filter(|(path, _)| tree.get(path).is_none());
-        let linked: HashMap<_, _> =
-            old_names.filter_map(|(path, it)| Some((it.link?, self.get(path)))).collect();
+        let mut linked = HashMap::new();
+        for (link, old) in old_names.filter_map(|(path, it)| Some((it.link?, self.get(path)))) {
+            // Of two files with one content, it is unknown which has replaced the other.
+            let known = linked.entry(link).or_insert(old.clone());
+            if *known != old {
+                *known = old.only_owner();
+            }
+        }
         for (path, stated) in table.iter() {
             let old = stated.link.and_then(|it| linked.get(&it).cloned());
             self.change(path, old.unwrap_or_else(|| self.get(path)), stated);
@@ -235,6 +241,10 @@ impl Root {
         let new_id = |id: Option<u32>, (old, new): (u32, u32)| {
             (id.unwrap_or(0) == old && old != new).then_some(new)
         };
+        // A system account's home may be a folder such as `/bin`.
+        if ![uid.0, uid.1].contains(&self.get(home).uid.unwrap_or(0)) {
+            return;
+        }
         let inside = self.tree.below(home).map(|(path, _)| path.clone());
         for path in Vec::from_iter(inside.chain(self.tree.get(home).map(|_| home.clone()))) {
             let old = self.get(&path);

@@ -159,11 +159,20 @@ impl Attributes {
         let first_link = self.0.values().filter_map(|it| it.link).max().map_or(0, |it| it + 1);
         for (path, new) in top.iter().filter_map(|(path, it)| Some((new_path(path)?, it))) {
             let old = self.entry(path);
+            let is_chowned_file = new.uid.or(new.gid).is_some() && new.size.is_some();
+            let below = if is_chowned_file { old.clone().only_owner() } else { old.clone() };
+            let FileAttributes { set_id, capability, .. } = new.on_top_of(&below);
             *old = FileAttributes {
                 uid: new.uid.or(old.uid),
                 gid: new.gid.or(old.gid),
+                set_id,
+                capability,
+                cleared: new.cleared | old.cleared,
+                drops_capability: new.drops_capability || old.drops_capability,
+                moved_from: new.moved_from.clone().or(old.moved_from.take()),
+                mode: new.mode.or(old.mode),
                 link: new.link.map(|it| it.saturating_add(first_link)),
-                ..new.clone()
+                size: new.size,
             };
         }
     }

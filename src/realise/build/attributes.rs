@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Attributes, ExactPath, FileAttributes, Mode, Tree, TreePath};
+use crate::model::{
+    Attributes, Entry, ExactPath, FileAttributes, Mode, SET_ID_BITS, Tree, TreePath,
+};
 use crate::sandbox::{Change, ChangedFile};
 
 /// For a step that writes `/out`, which it has left with the mode `top_mode`.
@@ -12,7 +14,8 @@ pub fn of_folder(
     (tree, top_mode): (&Tree, Mode),
 ) -> Attributes {
     let out = TreePath::parse("out").unwrap_or_default();
-    let table = History::replay(changes).apply(scanned, |path| path.strip_prefix(&out));
+    let table =
+        History::replay(changes, &Tree::default()).apply(scanned, |path| path.strip_prefix(&out));
     let top = table.get(&TreePath::root()).cloned().filter(|it| !is_plain(it));
     let mut table = table.fitted_to(tree);
     table.retain(|_, attributes| !is_plain(attributes));
@@ -25,12 +28,19 @@ pub fn of_folder(
 
 /// For a capture, with the whole root file system as it was `before` and `after`.
 pub fn of_capture(
-    scanned: Attributes,
+    mut scanned: Attributes,
     changes: &[ChangedFile],
     (before, after): (&Tree, &Tree),
     is_captured: impl Fn(&TreePath) -> bool,
 ) -> Attributes {
-    let history = History::replay(changes);
+    let history = History::replay(changes, before);
+    // A folder that is moved to where another was looks as if it had been made anew.
+    for path in Vec::from_iter(scanned.iter().map(|(path, _)| path.clone())) {
+        if history.moved_from(&path).is_some_and(|it| before.get(&it).is_some()) {
+            let file = scanned.entry(path);
+            (file.uid, file.gid, file.cleared) = (None, None, 0);
+        }
+    }
     let mut table = history.apply(scanned, |path| Some(path.clone()));
     for (path, origin) in history.origins.iter().filter(|(_, it)| before.get(it).is_some()) {
         table.entry(path.clone()).moved_from = Some(ExactPath(origin.clone()));
@@ -54,19 +64,26 @@ struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    fn replay(changes: &'a [ChangedFile]) -> Self {
+    fn replay(changes: &'a [ChangedFile], base: &Tree) -> Self {
         let mut history = Self::default();
         for ChangedFile { path: ExactPath(path), change } in changes {
             match change {
-                Change::MovedFrom(ExactPath(from)) => history.rename(from, path),
+                Change::MovedFrom(ExactPath(from)) => history.rename(from, path, base),
                 change => history.changes.entry(path.clone()).or_default().push(change),
             }
         }
         history
     }
 
-    fn rename(&mut self, from: &TreePath, to: &TreePath) {
-        let origin = self.origin_of(from);
+    fn rename(&mut self, from: &TreePath, to: &TreePath, base: &Tree) {
+        static UNPRIVILEGED: [Change; 2] =
+            [Change::Cleared(SET_ID_BITS), Change::Capability(Vec::new())];
+        let (mut origin, replaced) = (self.origin_of(from), self.origin_of(to));
+        // As with `sed -i`: the new file takes the old one's owner, and not its privileges.
+        if base.get(&origin).is_none() && matches!(base.get(&replaced), Some(Entry::File(_))) {
+            self.changes.entry(to.clone()).or_default().extend(&UNPRIVILEGED);
+            origin = replaced;
+        }
         for (path, changes) in take_moved(&mut self.changes, from, to) {
             self.changes.entry(path).or_default().extend(changes);
         }
@@ -75,10 +92,14 @@ impl<'a> History<'a> {
     }
 
     fn origin_of(&self, path: &TreePath) -> TreePath {
+        self.moved_from(path).unwrap_or(path.clone())
+    }
+
+    fn moved_from(&self, path: &TreePath) -> Option<TreePath> {
         let through = |moved: TreePath| {
             self.origins.get(&moved)?.join(path.strip_prefix(&moved)?.as_bytes()).ok()
         };
-        [path.clone()].into_iter().chain(path.ancestors()).find_map(through).unwrap_or(path.clone())
+        [path.clone()].into_iter().chain(path.ancestors()).find_map(through)
     }
 
     /// `place` gives a path of the sandbox its path in the output.

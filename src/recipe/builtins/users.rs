@@ -8,8 +8,10 @@ use crate::recipe::error::InputError;
 use crate::recipe::pending::{Kind, PendingId, PendingSteps};
 
 /// A script that has none of these words is taken to add no user.
-const USER_TOOLS: [&str; 8] =
-    ["passwd", "/group", "useradd", "adduser", "groupadd", "addgroup", "sysusers", "dpkg"];
+const USER_TOOLS: [&str; 11] = [
+    "passwd", "/group", "useradd", "adduser", "usermod", "newusers", "groupadd", "addgroup",
+    "groupmod", "sysusers", "dpkg",
+];
 
 /// The trees of `root` that wait for no compile. `None` if that is all of them, or if the others
 /// may add users.
@@ -59,8 +61,10 @@ fn may_add_users(call: &Call<'_>, build: &Derivation<PendingId>) -> bool {
     let may_hold_script = |input: &PendingId| {
         matches!(pending[*input].kind, Kind::Local { .. } | Kind::Git { .. } | Kind::Url { .. })
     };
-    let installs_source = build.capture.is_some()
-        && (build.src.is_some() || build.inputs.values().any(may_hold_script));
+    // A capture that merely names a build tool may be any set-up script.
+    let is_unmarked = build.is_compile() && !build.is_long() && build.compiler_cache.is_none();
+    let runs_unknown_code = build.capture.is_some()
+        && (is_unmarked || build.src.is_some() || build.inputs.values().any(may_hold_script));
     let has_tool = |script: &str| USER_TOOLS.iter().any(|tool| script.contains(tool));
-    installs_source || build.run.iter().any(|phase| has_tool(&phase.script))
+    runs_unknown_code || build.run.iter().any(|phase| has_tool(&phase.script))
 }

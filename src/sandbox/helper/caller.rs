@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::libc;
-use nix::sys::stat::Mode;
+use nix::sys::stat::{Mode, SFlag, fstat};
 
 const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 const MAX_PATH: usize = 4096;
@@ -25,7 +25,16 @@ pub enum Target {
 
 /// The file's path in the sandbox.
 pub fn place_of(file: &OwnedFd) -> io::Result<PathBuf> {
-    fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))
+    fs::read_link(own_link(file))
+}
+
+/// A path by which the helper reaches the file.
+pub fn own_link(file: &OwnedFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+pub fn is_kind(file: &OwnedFd, kind: SFlag) -> bool {
+    fstat(file).is_ok_and(|it| it.st_mode & SFlag::S_IFMT.bits() == kind.bits())
 }
 
 /// The thread that has made a call.
@@ -49,8 +58,11 @@ impl Caller {
         Ok(bytes)
     }
 
+    /// Only the first, since a command may name thousands of files. None if they cannot be read.
     pub fn arguments(&self) -> Vec<String> {
-        let line = fs::read(self.entry("cmdline")).unwrap_or_default();
+        let mut line = Vec::new();
+        let _ =
+            File::open(self.entry("cmdline")).and_then(|it| it.take(512).read_to_end(&mut line));
         String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
     }
 

@@ -19,7 +19,9 @@ pub fn cleared_bits(arguments: &[String], is_folder: bool) -> u32 {
 }
 
 fn symbolic_mode(arguments: &[String]) -> Option<&str> {
-    let (program, rest) = arguments.split_first()?;
+    let is_named = |word: &String, name| word.rsplit('/').next() == Some(name);
+    let skipped = usize::from(is_named(arguments.first()?, "busybox"));
+    let (program, rest) = arguments[skipped..].split_first()?;
     let is_option = |word: &str| {
         let is_short = |letters: &str| letters.chars().all(|it| "cfhvHLPR".contains(it));
         word.starts_with("--") || word.strip_prefix('-').is_some_and(is_short)
@@ -27,7 +29,7 @@ fn symbolic_mode(arguments: &[String]) -> Option<&str> {
     let mode = rest.iter().find(|it| !is_option(it))?;
     let is_symbolic =
         mode.contains(['+', '-', '=']) && mode.chars().all(|it| "ugoa+-=rwxXst,".contains(it));
-    (program.rsplit('/').next() == Some("chmod") && is_symbolic).then_some(mode)
+    (is_named(program, "chmod") && is_symbolic).then_some(mode)
 }
 
 /// `clause` is such as `go-w` or `u=rw+x`.

@@ -4,6 +4,7 @@ mod caller;
 mod chmod;
 mod confine;
 mod init;
+mod journal;
 mod limits;
 mod mounts;
 mod network;

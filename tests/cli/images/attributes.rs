@@ -212,6 +212,74 @@ fn they_follow_a_move_by_busybox_or_gnu_mv() {
 }
 
 #[test]
+fn no_privilege_outlasts_what_would_take_it_in_linux() {
+    require!("setcap");
+    let project = project!(&with_target(
+        r#"on_top("""
+            mkdir /srv; cd /srv; echo > chowned; chown 5 chowned; chmod 6755 chowned; chown 0:0 chowned
+            echo > rewritten; setcap cap_kill+ep rewritten; echo other > rewritten
+            cp /bin/my-twin copy; mv copy /bin/my-twin
+            mv /bin/my-sudo /tmp/a; /bin/chmod u-s /tmp/a; mv /tmp/a sudo
+            mkdir /tmp/unpacked; chown 9:9 /tmp/unpacked; chown 0:0 /tmp/unpacked; mv /tmp/unpacked .
+            echo > /tmp/b; chown 5 /tmp/b; setcap cap_kill+ep /tmp/b; mv /tmp/b first; echo > /tmp/b; mv /tmp/b second
+        """)"#
+    ));
+    project.install(&find_tool("setcap").unwrap(), "/sbin/setcap");
+    project.realise("it");
+    assert_layer(
+        &project,
+        2,
+        &[
+            ("srv/chowned", "-rwxr-xr-x 0/0"),
+            ("srv/rewritten", "-rw-r--r-- 0/0"),
+            ("bin/my-twin", "-rwxr-xr-x 0/0"),
+            ("srv/sudo", "-rwxr-xr-x 0/0"),
+            ("srv/unpacked", "drwxr-xr-x 0/0"),
+            ("srv/first", "-rw-r--r-- 5/0 capability:20"),
+            ("srv/second", "-rw-r--r-- 0/0"),
+        ],
+    );
+}
+
+#[test]
+fn an_owner_outlasts_a_chain_of_moves_and_edits() {
+    let project = project!(&with_target(
+        r#"on_top("""
+            cd /etc; sed -i s/e/E/ shadow; mv shadow moved; sed -i s/c/C/ moved
+            touch old new; chown 6 new; chown 5 old; mv new old
+            mv /home/app /tmp/a; mv /tmp/a /tmp/b; rmdir /var/tmp; mv /tmp/b /var/tmp
+            /bin/busybox chmod g+w /bin/my-twin
+        """)"#
+    ));
+    project.realise("it");
+    assert_layer(
+        &project,
+        2,
+        &[
+            ("etc/moved", "-rw-r----- 0/42"),
+            ("etc/old", "-rw-r--r-- 6/0"),
+            ("var/tmp", "drwxr-x--- 1000/1000"),
+            ("var/tmp/data", "drwxr-xr-x 1000/1000"),
+            ("bin/my-twin", "-rwsrwxr-x 0/0"),
+        ],
+    );
+}
+
+#[test]
+fn a_selection_from_a_stack_of_captures_has_the_changes_of_all() {
+    let project = project!(&format!(
+        r#"{RECIPE}
+first = derivation(name = "first", base = root, capture = "/", run = "/bin/chmod u-s /bin/my-sudo")
+second = derivation(name = "second", base = [root, first], capture = "/", run = "ln /bin/my-sudo /bin/other")
+opened = select(stack(root, select(root, under = "/var/tmp", into = "/etc")), under = "/etc", into = "/copy")
+targets = {{"it": image(name = "it", layers = [root, select(stack(first, second), exclude = ["var"]), opened])}}"#
+    ));
+    project.realise("it");
+    assert_layer(&project, 1, &[("bin/my-sudo", "-rwxr-xr-x 0/0")]);
+    assert_layer(&project, 2, &[("copy", "drwxr-xr-x 0/0")]);
+}
+
+#[test]
 fn a_low_limit_on_open_files_loses_no_owner() {
     let project = project!(&with_target(
         r#"on_top("mkdir /new; cd /new; seq 400 | xargs touch; chown -R 5:5 /new; mv /new /done")"#
@@ -226,7 +294,7 @@ fn a_home_follows_its_users_number_and_the_last_chown_counts() {
     let project = project!(&format!(
         r#"{RECIPE}
 def it():
-    layers, scripts = [BASE, system], ["echo app:x:%d:1000::/home/app: > /etc/passwd" % it for it in [1000, 2000]]
+    layers, scripts = [BASE, system], ["echo %s:1000::/home/app: > /etc/passwd" % it for it in ["app:x:1000", "dev:x:2000"]]
     for run in scripts + ["chown %d /var/tmp" % it for it in [7, 8, 7]]:
         layers.append(derivation(name = "top%d" % len(layers), base = layers, capture = "/", run = run))
     return image(name = "it", layers = layers)

@@ -1,0 +1,180 @@
+//! The recorded changes of one build, and where their files have gone since.
+
+use std::collections::{HashMap, VecDeque};
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::stat::{SFlag, fstat};
+
+use super::caller::{is_kind, place_of};
+use crate::model::{ExactPath, TreePath};
+use crate::sandbox::spec::{Change, ChangedFile};
+
+/// No file is moved from these into the output.
+const IGNORED_FOLDERS: [&str; 2] = ["/dev", "/in"];
+/// These are no output, but a file may be moved out of them.
+const SCRATCH_FOLDERS: [&str; 2] = ["/src", "/tmp"];
+/// Descriptors that are left for the helper's other work.
+const SPARE_DESCRIPTORS: u64 = 64;
+
+#[derive(Default)]
+pub struct Journal {
+    /// The newest changes. An open file shows where it has been moved to, and dpkg moves every file.
+    open: VecDeque<OpenChange>,
+    max_open: usize,
+    /// The older changes and the renames. A rename holds for the changes before it.
+    settled: Vec<ChangedFile>,
+    /// The renames that the kernel may have refused: of a folder of the base, or across mounts.
+    /// `mv` then copies and deletes. Each old path has the places of its renames in `settled`.
+    copied: HashMap<TreePath, Vec<usize>>,
+    /// The last of those.
+    copying: Option<Rename>,
+    /// Whether a file in a scratch folder may have attributes. Most builds never get here.
+    is_watching_scratch: bool,
+}
+
+pub struct Rename {
+    pub thread: u32,
+    pub source: OwnedFd,
+    pub from: PathBuf,
+    pub to: PathBuf,
+}
+
+struct OpenChange {
+    file: OwnedFd,
+    change: Change,
+    /// The length of `settled` when the change was made.
+    since: usize,
+    size: Option<i64>,
+}
+
+impl Journal {
+    pub fn new() -> io::Result<Self> {
+        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let most = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
+        Ok(Self { max_open: most.saturating_sub(SPARE_DESCRIPTORS) as usize, ..Self::default() })
+    }
+
+    pub fn finish(mut self) -> Vec<ChangedFile> {
+        // What a file inherits from one that it has replaced comes before its own changes.
+        let is_left = |it: &OpenChange| place_of(&it.file).is_ok_and(|it| deleted(&it).is_none());
+        self.open.make_contiguous().sort_by_cached_key(is_left);
+        self.settle_down_to(0);
+        self.settled
+    }
+
+    /// Whether every change so far still has its file open.
+    pub fn follows_all_files(&self) -> bool {
+        self.open.len() < self.max_open
+    }
+
+    pub fn add(&mut self, thread: u32, file: OwnedFd, change: Change) {
+        let Ok(place) = place_of(&file) else { return };
+        let only_resets = change.is_to_root() || matches!(change, Change::Cleared(_));
+        self.is_watching_scratch |= !only_resets && is_in(&place, SCRATCH_FOLDERS);
+        // A move that copies sets the owner and the mode that it sees, which are not the real ones.
+        if !self.matters(&place) || only_resets && self.is_copying(thread, &place) {
+            return;
+        }
+        if let Change::Cleared(_) = change {
+            return self.settle(in_tree(&place), change);
+        }
+        let (since, size) = (self.settled.len(), size_of(&file));
+        self.open.push_back(OpenChange { file, change, since, size });
+        self.settle_down_to(self.max_open);
+    }
+
+    pub fn add_rename(&mut self, rename: Rename) {
+        let Rename { thread, source, from, to } = &rename;
+        let (Some(old), true) = (in_tree(from), self.matters(from) || self.matters(to)) else {
+            return;
+        };
+        self.is_watching_scratch |= is_in(to, SCRATCH_FOLDERS);
+        let crosses_mounts =
+            SCRATCH_FOLDERS.iter().any(|it| from.starts_with(it) != to.starts_with(it));
+        let may_copy = crosses_mounts || is_kind(source, SFlag::S_IFDIR);
+        if may_copy {
+            self.copied.entry(old.clone()).or_default().push(self.settled.len());
+        }
+        self.settle(in_tree(to), Change::MovedFrom(ExactPath(old)));
+        // GNU mv also tries to rename what is in a folder that it copies.
+        if may_copy && !self.is_copying(*thread, to) {
+            self.copying = Some(rename);
+        }
+    }
+
+    fn matters(&self, place: &Path) -> bool {
+        !is_in(place, IGNORED_FOLDERS)
+            && (self.is_watching_scratch || !is_in(place, SCRATCH_FOLDERS))
+    }
+
+    /// A copy lasts while its source is in its old place.
+    fn is_copying(&self, thread: u32, place: &Path) -> bool {
+        self.copying.as_ref().is_some_and(|it| {
+            it.thread == thread
+                && place.starts_with(&it.to)
+                && place_of(&it.source).is_ok_and(|now| now == it.from)
+        })
+    }
+
+    fn settle_down_to(&mut self, count: usize) {
+        while self.open.len() > count
+            && let Some(open) = self.open.pop_front()
+        {
+            // As in Linux, a write takes a file's capabilities. Its time tells nothing: tar sets that last.
+            let is_void = matches!(&open.change, Change::Capability(value) if !value.is_empty())
+                && size_of(&open.file) != open.size;
+            self.settle(self.path_of(&open).filter(|_| !is_void), open.change);
+        }
+    }
+
+    fn settle(&mut self, path: Option<TreePath>, change: Change) {
+        self.settled.extend(path.map(|path| ChangedFile { path: ExactPath(path), change }));
+    }
+
+    /// A file that is replaced leaves its owner to its successor. Programs such as `useradd` and `sed`
+    /// copy the old file's owner, and in a sandbox they see root's.
+    fn path_of(&self, OpenChange { file, change, since, .. }: &OpenChange) -> Option<TreePath> {
+        let place = place_of(file).ok()?;
+        let Some(last) = deleted(&place) else { return in_tree(&place) };
+        let last = in_tree(last)?;
+        let is_inherited = matches!(change, Change::Owner { .. }) && is_kind(file, SFlag::S_IFREG);
+        self.copy_of(&last, *since).or(is_inherited.then_some(last))
+    }
+
+    /// Where the file is now, if a move after `since` has copied it from `path`.
+    fn copy_of(&self, path: &TreePath, since: usize) -> Option<TreePath> {
+        let moved = [path.clone()].into_iter().chain(path.ancestors());
+        let &first =
+            moved.filter_map(|it| self.copied.get(&it)?.iter().find(|&&at| at >= since)).min()?;
+        self.settled.get(first..)?.iter().try_fold(path.clone(), |path, later| {
+            match &later.change {
+                Change::MovedFrom(from) if let Some(rest) = path.strip_prefix(&from.0) => {
+                    later.path.0.join(rest.as_bytes()).ok()
+                }
+                _ => Some(path),
+            }
+        })
+    }
+}
+
+fn size_of(file: &OwnedFd) -> Option<i64> {
+    fstat(file).ok().map(|it| it.st_size)
+}
+
+/// The last path of a file that has been deleted.
+fn deleted(place: &Path) -> Option<&Path> {
+    Some(OsStr::from_bytes(place.as_os_str().as_bytes().strip_suffix(b" (deleted)")?).as_ref())
+}
+
+fn is_in(place: &Path, folders: [&str; 2]) -> bool {
+    folders.iter().any(|top| place.starts_with(top))
+}
+
+fn in_tree(place: &Path) -> Option<TreePath> {
+    TreePath::parse(place.as_os_str().as_bytes().strip_prefix(b"/")?).ok()
+}
