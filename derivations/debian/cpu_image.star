@@ -55,6 +55,6 @@ def _for_gpu(arch):
     track = "trixie" if all([it in _TRIXIE_ARCHES for it in arch.split(";")]) else "release"
     return [
         "For PyTorch and ONNX Runtime on the GPU:" if track == "trixie" else
-        "`--track trixie` has PyTorch on the GPU for gfx803 to gfx1102, and this arch needs AMD's:",
+        "For PyTorch on the GPU, `trixie` lacks this arch. Try AMD's ROCm, on a track that has only been tested against mocks:",
         "  rdrv realise final.{} --track {}".format(arch.replace(";", "+"), track),
     ]

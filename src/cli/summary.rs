@@ -8,10 +8,12 @@ use crate::image::{GPU_LABEL, Layout, NO_GPU_LABEL, SELFTEST_LABEL};
 use crate::model::{Action, ByteSize, Image, StepId, TreeHash, counted};
 use crate::recipe::Target;
 
-fn docker_run() -> String {
+/// A user other than root needs the host's group of the device, whose name the image may not know.
+fn docker_run(has_user: bool) -> String {
+    let group = if has_user { r#""$(stat -c %g /dev/kfd)""# } else { "video" };
     let gpu = match wsl::is_present() {
         true => wsl::docker_options(),
-        false => "--device /dev/kfd --device /dev/dri --group-add video".to_owned(),
+        false => format!("--device /dev/kfd --device /dev/dri --group-add {group}"),
     };
     format!("docker run --rm -it {gpu} --shm-size 8g")
 }
@@ -110,7 +112,12 @@ fn image_rows(
         (
             "",
             with_program(
-                format!("{}{ports} {}:{}", docker_run(), repository(target), image.tag()),
+                format!(
+                    "{}{ports} {}:{}",
+                    docker_run(image.config.user.is_some()),
+                    repository(target),
+                    image.tag()
+                ),
                 " ",
             ),
         ),

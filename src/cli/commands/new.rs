@@ -14,5 +14,10 @@ pub struct Arguments {
 
 pub fn run(ui: &Ui, Arguments { folder }: &Arguments) -> Result<(), Failure> {
     let files = shipped::new(folder)?.into_iter().map(str::to_owned).collect();
-    finish(ui, folder, files, "add your targets to derivations/main.star; `rdrv list` shows rdrv's")
+    finish(
+        ui,
+        folder,
+        files,
+        "add your targets to derivations/main.star; `rdrv list` shows the built-in ones",
+    )
 }
