@@ -5,10 +5,10 @@ load("ccache.star", "compilers", "with_ccache_links")
 load("helpers.star", "cmake")
 load("sdk.star", "sdk")
 load("sdk/packages.star", "added_to_base")
+load("sdk/platform.star", "SYSTEM_PATH")
 load("sdk/venv.star", "environment")
 
 _IMAGE_VENV = "/opt/venv"
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # Every image has HIP, which its check requires. Python and other loaders open it by names that are worked out at run time.
 _HIP = "{opt/rocm*,usr}/**/libamdhip64.so*"
@@ -217,7 +217,7 @@ def _on_base(base, env, has_venv):
     """The variables to set on an image that has its own."""
     if not has_venv:
         return env
-    path = env.get("PATH") or oci_env(base).get("PATH", _SYSTEM_PATH)
+    path = env.get("PATH") or oci_env(base).get("PATH", SYSTEM_PATH)
     return _merged({"VIRTUAL_ENV": _IMAGE_VENV} | env | {"PATH": path}, {"PATH": _IMAGE_VENV + "/bin"})
 
 def _build(name, arch, src, kit, uses, patches, flags, more, phases):

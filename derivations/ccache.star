@@ -53,7 +53,7 @@ chmod +x /out/usr/bin/ccache
 def standalone_ccache(system):
     """ccache with its own libraries, as a list of one layer, or of none if `--locked` finds no pin.
 
-    Unlike `with_ccache` it cannot upgrade a package of the root that it lies on, when it is pinned later than they were.
+    `with_ccache` may upgrade the toolchain's packages if ccache is pinned later than they were. This layer never does.
     """
     packages = debs(name = "standalone-ccache", on = system.packages, packages = ["ccache"], optional = True)
     if not packages:

@@ -14,7 +14,7 @@ pub(super) struct Root {
     attributes: Attributes,
     /// Those of files that were left out, as in a slim image. A later capture may bring such a file.
     left_out: Attributes,
-    /// Noted from the moment that it is set.
+    /// If this is `Some`, `add` records its changes here.
     pub changes: Option<Changes>,
 }
 
@@ -54,7 +54,7 @@ pub fn attributes_of_stack(
                 set_id: known.set_id,
                 capability: known.capability,
                 link: known.link,
-                size: size_of(&root.tree, path),
+                size: root.tree.file_size(path),
                 mode,
                 ..stated.clone()
             },
@@ -68,13 +68,6 @@ pub fn attributes_of_stack(
 
 fn table_of(store: &Store, part: &LayerPart<TreeHash>) -> Result<Attributes, ImageError> {
     Ok(part.attributes.map(|it| store.attributes(it)).transpose()?.unwrap_or_default())
-}
-
-fn size_of(tree: &Tree, path: &TreePath) -> Option<u64> {
-    match tree.get(path)? {
-        Entry::File(blob) => Some(blob.size),
-        _ => None,
-    }
 }
 
 /// Whether a file keeps its setuid bit and its capabilities when `new` takes the place of `old`.
@@ -182,7 +175,7 @@ impl Root {
             self.left_out.set(path.clone(), stated.clone());
         }
         table.retain(|path, it| {
-            self.tree.get(path).is_some() && it.size == size_of(&self.tree, path)
+            self.tree.get(path).is_some() && it.size == self.tree.file_size(path)
         });
         // A new name for a file of the base is that file, with all its attributes.
         let old_names = table.iter().filter(|(path, _)| tree.get(path).is_none());
@@ -218,7 +211,7 @@ impl Root {
         self.attributes.set(path.clone(), FileAttributes::default());
     }
 
-    /// As in Linux, a change of owner takes a file's privileges, and leaves a folder's setgid bit.
+    /// As in Linux, a change of owner removes a file's privileges, and leaves a folder's setgid bit.
     fn change(&mut self, path: &TreePath, old: FileAttributes, stated: &FileAttributes) {
         let is_folder = self.tree.get(path).is_some_and(Entry::is_folder);
         let keeps_privileges = is_folder || stated.uid.or(stated.gid).is_none();

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Entry, Tree, TreePath};
+use crate::model::{Tree, TreePath};
 
 /// The setuid and setgid bits of a mode.
 pub const SET_ID_BITS: u32 = 0o6000;
@@ -29,10 +29,10 @@ pub struct FileAttributes {
     /// The value of [`CAPABILITY_XATTR`].
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub capability: Vec<u8>,
-    /// Those of [`SET_ID_BITS`] that a capture has taken from the file below. The others stay.
+    /// Those of [`SET_ID_BITS`] that a capture has removed from the file below. The others stay.
     #[serde(skip_serializing_if = "is_zero")]
     pub cleared: u32,
-    /// Whether a capture has taken its capabilities from the file below.
+    /// Whether a capture has removed the capabilities of the file below.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub drops_capability: bool,
     /// Where a capture's base had this file or folder. It keeps the attributes that it had there.
@@ -142,10 +142,7 @@ impl Attributes {
         self.0.values().filter_map(|it| it.link).for_each(|it| *names.entry(it).or_default() += 1);
         let mut numbers = BTreeMap::new();
         for (path, attributes) in &mut self.0 {
-            let size = match tree.get(&path.0) {
-                Some(Entry::File(blob)) => Some(blob.size),
-                _ => None,
-            };
+            let size = tree.file_size(&path.0);
             let next = numbers.len() as u32;
             let link = attributes.link.filter(|it| size.is_some() && names[it] > 1);
             attributes.link = link.map(|it| *numbers.entry(it).or_insert(next));

@@ -55,6 +55,14 @@ impl Tree {
         }
     }
 
+    /// `None` unless a file is at `path`.
+    pub fn file_size(&self, path: &TreePath) -> Option<u64> {
+        match self.get(path)? {
+            Entry::File(blob) => Some(blob.size),
+            _ => None,
+        }
+    }
+
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&TreePath, &Entry)> {
         self.entries.iter()
     }

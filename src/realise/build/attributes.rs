@@ -49,8 +49,9 @@ pub fn of_capture(
     let mut table = table.fitted_to(after);
     // Plain attributes matter only where they undo the base's: after `chown root` or `chmod u-s`.
     table.retain(|path, attributes| {
-        let is_bases = || before.get(path).or(before.get(&history.origin_of(path))).is_some();
-        !is_plain(attributes) || is_bases()
+        let comes_from_base =
+            || before.get(path).or(before.get(&history.origin_of(path))).is_some();
+        !is_plain(attributes) || comes_from_base()
     });
     table
 }

@@ -52,6 +52,10 @@ impl Gate {
     /// Takes only the checks that depend on none of the builds.
     fn new(graph: &Graph, steps: &[StepId], is_check: StepTest, is_build: StepTest) -> Self {
         let (mut gate, mut late) = (Self::default(), HashSet::new());
+        // `is_build` may read every script, and most runs have no check.
+        if !steps.iter().any(|&id| is_check(&graph[id].action)) {
+            return gate;
+        }
         for &id in steps {
             let action = &graph[id].action;
             if is_build(action) {

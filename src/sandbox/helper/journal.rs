@@ -61,8 +61,9 @@ impl Journal {
 
     pub fn finish(mut self) -> Vec<ChangedFile> {
         // What a file inherits from one that it has replaced comes before its own changes.
-        let is_left = |it: &OpenChange| place_of(&it.file).is_ok_and(|it| deleted(&it).is_none());
-        self.open.make_contiguous().sort_by_cached_key(is_left);
+        let still_exists =
+            |it: &OpenChange| place_of(&it.file).is_ok_and(|it| deleted(&it).is_none());
+        self.open.make_contiguous().sort_by_cached_key(still_exists);
         self.settle_down_to(0);
         self.settled
     }
@@ -125,7 +126,7 @@ impl Journal {
         while self.open.len() > count
             && let Some(open) = self.open.pop_front()
         {
-            // As in Linux, a write takes a file's capabilities. Its time tells nothing: tar sets that last.
+            // As in Linux, a write removes capabilities. Only the size shows a write, since tar changes the time later.
             let is_void = matches!(&open.change, Change::Capability(value) if !value.is_empty())
                 && size_of(&open.file) != open.size;
             self.settle(self.path_of(&open).filter(|_| !is_void), open.change);
