@@ -2,10 +2,9 @@
 
 load("amd/toolchain.star", "BUILD_VENV")
 load("ccache.star", "compilers", "with_ccache_links")
-load("helpers.star", "cmake")
+load("helpers.star", "SYSTEM_PATH", "cmake")
 load("sdk.star", "sdk")
 load("sdk/packages.star", "added_to_base")
-load("sdk/platform.star", "SYSTEM_PATH")
 load("sdk/venv.star", "environment")
 
 _IMAGE_VENV = "/opt/venv"

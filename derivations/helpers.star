@@ -1,5 +1,7 @@
 """Pieces of scripts that many builds need."""
 
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 def cmake(options, source = ".", prefix = "/usr", destination = "/out"):
     """Phases that configure, build and install a CMake project with Ninja.
 

@@ -1,4 +1,12 @@
-"""The ROCm SDK that applications are built with and run on. The setting `sdk` says whose it is."""
+"""The ROCm SDK that applications are built with and run on. The setting `sdk` says whose it is.
+
+`sdk/debian.star` and `sdk/ubuntu.star` each give a *platform*, which is what an SDK takes from a track's OS:
+
+- `python` and `path`: its Python's version, and a `PATH` that finds it;
+- `tools(name, packages)`: trees for a `base`, with build tools and no ROCm;
+- `bare(name, packages)`: the layers of an image, with Python and no ROCm;
+- `own_sdk(arch, name, packages)`: the `base` and the `runtime` with the track's own ROCm.
+"""
 
 load("sdk/debian.star", "debian_platform")
 load("sdk/foreign.star", "foreign_sdk")

@@ -5,6 +5,7 @@ load("amd/pins.star", "pins")
 load("amd/python.star", "python")
 load("amd/torch_venv.star", "torch_venv")
 load("components/venv.star", "TORCH_VENV")
+load("helpers.star", "SYSTEM_PATH")
 load("rocm_base.star", "rocm_base")
 load("superbench/arches.star", "arch_list")
 load("superbench/clients.star", "hipblaslt_bench", "rccl_tests", "rocblas_bench")
@@ -17,7 +18,6 @@ load("superbench/toolchain.star", "MPI_HOME", "SB_HOME")
 load("superbench/transformer_engine.star", "has_fused_attention")
 load("superbench/venv.star", "venv_layer")
 
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _WITHOUT_RCCL = ["gfx1103", "gfx1150", "gfx1152", "gfx1153"]
 
 _LIBRARIES = ["HIP", "PyTorch", "RCCL", "hipBLASLt", "rocBLAS", "transformer_engine"]
@@ -51,7 +51,7 @@ def superbench(arch):
 
 def _shared():
     base = rocm_base()
-    path = [TORCH_VENV + "/bin", MPI_HOME + "/bin", SB_HOME + "/bin", base.env.get("PATH", _SYSTEM_PATH), "/opt/rocm/bin"]
+    path = [TORCH_VENV + "/bin", MPI_HOME + "/bin", SB_HOME + "/bin", base.env.get("PATH", SYSTEM_PATH), "/opt/rocm/bin"]
     return struct(
         layers = [for_arch(layer, None) for layer in base.layers] +
                  [system_layer(), python(), mlc(), stack(docker_client(), openmpi(), fio(), perftest())],

@@ -1,9 +1,9 @@
 """How the image with MIGraphX, ONNX Runtime and PyTorch on the GPU is put together and checked."""
 
+load("../helpers.star", "SYSTEM_PATH")
 load("venv.star", "ORT_VENV", "TORCH_VENV", "fill_venv")
 
 _CONSTRAINTS = "/opt/pip-constraints.txt"
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _ON_GPU = {name: "gpu" for name in ["rocBLAS", "rocm-selftest", "MIGraphX", "ONNX Runtime", "PyTorch", "torchvision"]}
 
 # No index has these versions, so an install that would replace one of the wheels fails instead.
@@ -47,7 +47,7 @@ def build_final(arch, platform):
     - `env`, `tags`, `description` and `notes`, for the image.
     """
     env = platform.env | {
-        "PATH": "{}/bin:{}".format(ORT_VENV, platform.env.get("PATH", _SYSTEM_PATH)),
+        "PATH": "{}/bin:{}".format(ORT_VENV, platform.env.get("PATH", SYSTEM_PATH)),
         "PIP_CONSTRAINT": _CONSTRAINTS,
         "UV_CONSTRAINT": _CONSTRAINTS,
         "UV_NO_CACHE": "1",

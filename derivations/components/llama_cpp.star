@@ -49,6 +49,8 @@ def llama_cpp(arch):
         components = {"libggml-hip": "gpu", "rocBLAS": "gpu"},
         entrypoint = ["llama-server"],
         env = {"LLAMA_ARG_HOST": "0.0.0.0", "LLAMA_CACHE": "/tmp/llama.cpp"},
+        # `rdrv run` uses the host's network.
+        labels = {"rdrv.run.env.LLAMA_ARG_HOST": "127.0.0.1"},
         ports = [8080],
         user = "nobody",
     )

@@ -1,13 +1,12 @@
 """The image with Debian's own ONNX Runtime and PyTorch, which run on the CPU."""
 
 load("../components/venv.star", "ORT_VENV", "TORCH_VENV")
+load("../helpers.star", "SYSTEM_PATH")
 load("base.star", "base")
 load("own_rocblas.star", "own_rocblas", "tensile")
 load("packaged.star", "has_migraphx", "migraphx", "ort", "pytorch")
 load("rocm.star", "has_hipblaslt", "kernels", "rocm")
 load("selftest.star", "selftest")
-
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 _TRIXIE_ARCHES = ["gfx900", "gfx906", "gfx908", "gfx90a", "gfx1010", "gfx1030", "gfx1100", "gfx1101", "gfx1102"]
 
@@ -35,7 +34,7 @@ def cpu_image(arch):
                  [kernels(arch)] + own + [selftest(arch)],
         env = {
             "LANG": "C.UTF-8",
-            "PATH": "{}/bin:{}:/opt/rocm/bin".format(ORT_VENV, _SYSTEM_PATH),
+            "PATH": "{}/bin:{}:/opt/rocm/bin".format(ORT_VENV, SYSTEM_PATH),
             "ROCM_ARCH": arch,
             "VIRTUAL_ENV": ORT_VENV,
             "VIRTUAL_ENV_TORCH": TORCH_VENV,

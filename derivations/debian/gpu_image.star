@@ -4,6 +4,7 @@ load("../apt.star", "install")
 load("../components/final.star", "build_final")
 load("../components/pytorch.star", "RUN_REQUIREMENTS")
 load("../components/venv.star", "UNPACK_UV", "common_wheels_for", "requirements", "torch_environment")
+load("../helpers.star", "SYSTEM_PATH")
 load("base.star", "base")
 load("companions.star", "torchaudio_wheel", "torchvision_wheel")
 load("ort_build.star", "ort_wheel")
@@ -62,7 +63,7 @@ def gpu_image(arch):
         prefers_hipblaslt = served["hipBLASLt"],
         env = {
             "LANG": "C.UTF-8",
-            "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/rocm/bin",
+            "PATH": SYSTEM_PATH + ":/opt/rocm/bin",
             "ROCM_PATH": "/opt/rocm",
         },
         tags = ["{}-rocm{}-{}".format(setting("debian_suite"), setting("rocm_version"), arch.replace(";", "-"))],

@@ -1,12 +1,12 @@
 """An image of the benchmarks and tests that Debian builds with rocBLAS, hipBLASLt and RCCL."""
 
 load("../apt.star", "install")
+load("../helpers.star", "SYSTEM_PATH")
 load("../superbench/arches.star", "arch_list")
 load("base.star", "base")
 load("rocm.star", "has_hipblaslt", "kernels", "rocm")
 
 _HOME = "/opt/superbench"
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # Each program's package. Debian keeps them in /usr/libexec/rocm/<package>, off PATH.
 _PACKAGES = {
@@ -57,7 +57,7 @@ def superbench(arch):
         layers = [base().layer, rocm().layer, once(_tools, tuple(programs)), kernels(arch)],
         env = {
             "LANG": "C.UTF-8",
-            "PATH": "{}/bin:{}:/opt/rocm/bin".format(_HOME, _SYSTEM_PATH),
+            "PATH": "{}/bin:{}:/opt/rocm/bin".format(_HOME, SYSTEM_PATH),
             "ROCM_ARCH": arch,
             "SB_MICRO_PATH": _HOME,
         },

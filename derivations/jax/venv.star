@@ -2,11 +2,11 @@
 
 load("../amd/python.star", "python")
 load("../amd/venv.star", "common_wheels", "fill")
+load("../helpers.star", "SYSTEM_PATH")
 load("../rocm_base.star", "rocm_base")
 load("settings.star", "jax_settings")
 
 _VENV = "/opt/venv"
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # A wheel's version names its ROCm if it is AMD's, and its arch if it was built against this base.
 _MATCH_BASE = """
@@ -57,7 +57,7 @@ def jax_env():
     env = rocm_base().env
     return env | {
         "LLVM_PATH": "/opt/rocm/llvm",
-        "PATH": "{}/bin:{}".format(_VENV, env.get("PATH", _SYSTEM_PATH)),
+        "PATH": "{}/bin:{}".format(_VENV, env.get("PATH", SYSTEM_PATH)),
         "PIP_CONSTRAINT": "/opt/pip-constraints.txt",
         # XLA compiles as it runs, with the device libraries that it finds there.
         "ROCM_PATH": "/opt/rocm",

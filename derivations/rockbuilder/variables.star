@@ -1,12 +1,12 @@
 """The variables that RockBuilder sets, and its way of expanding them."""
 
 load("../ccache.star", "with_ccache_links")
+load("../helpers.star", "SYSTEM_PATH")
 
 VENV = "/opt/rockbuilder/venv"
 
 _HOME = "/tmp/rockbuilder"
 _ROCM = "/opt/rocm"
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # Holds the place of the job count, which is in no key, and so is known only once the step runs.
 _JOBS = "\000"
@@ -19,7 +19,7 @@ def _prepended(variables, name, folders):
 
 def venv_variables(variables):
     """`variables` with the Python environment active."""
-    variables = {"PATH": _PATH} | variables
+    variables = {"PATH": SYSTEM_PATH} | variables
     return variables | _prepended(variables, "PATH", [VENV + "/bin"]) | {"VIRTUAL_ENV": VENV}
 
 def rocm_variables(variables):

@@ -5,8 +5,8 @@ load("../ccache.star", "with_ccache")
 load("../debian/base.star", "base")
 load("../debian/own_rocblas.star", "own_rocblas")
 load("../debian/rocm.star", "LINK_FILES", "from_rocm_suite", "kernels", "rocm")
+load("../helpers.star", "SYSTEM_PATH")
 load("packages.star", "added", "added_to_rocm")
-load("platform.star", "SYSTEM_PATH")
 
 _TOOLS = [
     "cmake",

@@ -5,10 +5,10 @@ load("../amd/parts.star", "libraries")
 load("../amd/python.star", "PYTHON_HOME", "PYTHON_VERSION", "python")
 load("../amd/toolchain.star", "toolchain", "toolchain_system")
 load("../ccache.star", "WRAP_HIPCC")
+load("../helpers.star", "SYSTEM_PATH")
 load("../rocm_base.star", "rocm_base")
 load("loader.star", "registered")
 load("packages.star", "added")
-load("platform.star", "SYSTEM_PATH")
 
 def ubuntu_platform():
     return struct(

@@ -10,6 +10,7 @@ mod json;
 mod labels;
 mod layer;
 mod layout;
+mod passwd;
 mod plan;
 mod publish;
 mod root;
@@ -23,7 +24,9 @@ pub use archive::write_archive;
 pub use attach::{Attachment, attach};
 pub use base::Base;
 pub use error::ImageError;
-pub use labels::{ARCH_LABEL, GPU_LABEL, NO_GPU_LABEL, PACKAGES_LABEL, SELFTEST_LABEL};
+pub use labels::{
+    ARCH_LABEL, GPU_LABEL, NO_GPU_LABEL, PACKAGES_LABEL, RUN_ENV_LABELS, SELFTEST_LABEL,
+};
 pub use layer::pack_layer;
 pub use layout::{Layout, assemble};
 pub use plan::plan_layer;

@@ -45,9 +45,18 @@ pub(super) fn cpu_set(cores: &[usize]) -> nix::Result<CpuSet> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Isolation {
     /// No network, no `/sys`, a read-only `/proc`.
-    Build,
+    Build {
+        /// Whether the changes to its root are its output.
+        is_capture: bool,
+    },
     /// The host's network and `/sys`.
     Container(Process),
+}
+
+impl Isolation {
+    pub(super) fn is_build(self) -> bool {
+        matches!(self, Self::Build { .. })
+    }
 }
 
 /// Who a container's programs run as, and how they are asked to stop.

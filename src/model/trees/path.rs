@@ -89,6 +89,11 @@ impl TreePath {
             .take_while(|path| !path.is_root())
     }
 
+    /// This path, and then its [`ancestors`](Self::ancestors).
+    pub fn and_ancestors(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::once(self.clone()).chain(self.ancestors())
+    }
+
     pub fn join(&self, rest: impl AsRef<[u8]>) -> Result<Self, InvalidPath> {
         Self::parse([&self.0, rest.as_ref()].join(&b'/'))
     }

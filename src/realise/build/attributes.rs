@@ -100,7 +100,7 @@ impl<'a> History<'a> {
         let through = |moved: TreePath| {
             self.origins.get(&moved)?.join(path.strip_prefix(&moved)?.as_bytes()).ok()
         };
-        [path.clone()].into_iter().chain(path.ancestors()).find_map(through)
+        path.and_ancestors().find_map(through)
     }
 
     /// `place` gives a path of the sandbox its path in the output.

@@ -121,7 +121,7 @@ impl BuildDir {
         let spec = Spec {
             root,
             data_layer: store.checkouts.data_layer().map(Into::into),
-            isolation: Isolation::Build,
+            isolation: Isolation::Build { is_capture: derivation.capture.is_some() },
             mounts,
             env: environment(derivation, jobs),
             workdir: "/src".into(),

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::gpu::wsl;
-use crate::image::User;
+use crate::image::{RUN_ENV_LABELS, User};
 use crate::model::{Entry, ImageConfig, SYSTEM_PATH, Tree, TreeHash, TreePath, signal_number};
 use crate::realise::error::StepError;
 use crate::sandbox::{Isolation, Mount, Process, Program, Sandbox, Spec};
@@ -77,6 +77,9 @@ impl Container {
             env.insert(wsl::VARIABLE.0.into(), wsl::VARIABLE.1.into());
         }
         env.extend(self.config.env.iter().map(|(name, value)| (name.into(), value.into())));
+        env.extend(self.config.labels.iter().filter_map(|(label, value)| {
+            Some((label.strip_prefix(RUN_ENV_LABELS)?.into(), value.into()))
+        }));
         env.extend(self.env);
         let stop_signal = self.config.stop_signal.as_deref().and_then(signal_number);
         let workdir = self.workdir.map(|it| inside.join(it)).or(image_workdir.map(PathBuf::from));

@@ -97,7 +97,6 @@ const FILES: &[(&str, &str)] = embed![
     "derivations/sdk/loader.star",
     "derivations/sdk/merge_wheels.py",
     "derivations/sdk/packages.star",
-    "derivations/sdk/platform.star",
     "derivations/sdk/therock.star",
     "derivations/sdk/therock_pins.star",
     "derivations/sdk/ubuntu.star",

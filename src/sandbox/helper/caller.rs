@@ -12,6 +12,7 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::libc;
 use nix::sys::stat::{Mode, SFlag, fstat};
+use walkdir::WalkDir;
 
 const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 const MAX_PATH: usize = 4096;
@@ -37,6 +38,12 @@ pub fn is_kind(file: &OwnedFd, kind: SFlag) -> bool {
     fstat(file).is_ok_and(|it| it.st_mode & SFlag::S_IFMT.bits() == kind.bits())
 }
 
+/// Opens all that is inside `folder`. It follows no link.
+pub fn files_below(folder: &OwnedFd) -> impl Iterator<Item = OwnedFd> {
+    let entries = WalkDir::new(own_link(folder)).min_depth(1).into_iter().flatten();
+    entries.filter_map(|it| open(it.path(), HANDLE | OFlag::O_NOFOLLOW, Mode::empty()).ok())
+}
+
 /// The thread that has made a call.
 pub struct Caller(pub u32);
 
@@ -59,11 +66,24 @@ impl Caller {
     }
 
     /// Only the first, since a command may name thousands of files. None if they cannot be read.
-    pub fn arguments(&self) -> Vec<String> {
+    pub fn arguments(&self) -> Vec<OsString> {
         let mut line = Vec::new();
         let _ =
             File::open(self.entry("cmdline")).and_then(|it| it.take(512).read_to_end(&mut line));
-        String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
+        line.split(|&it| it == 0).map(|it| OsString::from_vec(it.to_vec())).collect()
+    }
+
+    /// A list of strings that ends with a null pointer, as `execve` takes it.
+    pub fn list(&self, address: u64) -> io::Result<Vec<OsString>> {
+        let (memory, mut list) = (File::open(self.entry("mem"))?, Vec::new());
+        loop {
+            let mut pointer = [0; 8];
+            memory.read_exact_at(&mut pointer, address.wrapping_add(8 * list.len() as u64))?;
+            match u64::from_ne_bytes(pointer) {
+                0 => return Ok(list),
+                pointer => list.push(self.path(pointer)?.into()),
+            }
+        }
     }
 
     /// Finds the file as the caller would. No path leads out of the caller's root.

@@ -1,35 +1,74 @@
 //! Which setuid and setgid bits a `chmod` means to take away.
 //!
 //! A build does not see those bits on its base's files. So `chmod u-s` and `chmod go-w` make the same
-//! system call, and only the command line tells them apart.
+//! system call, and only the command line tells them apart. The `chmod` of uutils 0.8 makes no call at all.
+
+use std::ffi::OsString;
+use std::path::Path;
 
 use crate::model::SET_ID_BITS;
 
 const SETUID: u32 = 0o4000;
 const SETGID: u32 = 0o2000;
 
-/// For a call by the process with these `arguments`.
-pub fn cleared_bits(arguments: &[String], is_folder: bool) -> u32 {
-    match symbolic_mode(arguments) {
-        Some(mode) => mode.split(',').fold(0, |bits, it| bits | cleared_by(it, is_folder)),
-        // `chmod 755` leaves a folder's setgid bit.
-        None if is_folder => 0,
-        None => SET_ID_BITS,
+/// The programs that hold many commands, and take one's name as their first argument.
+const MULTI_CALL: [&str; 2] = ["busybox", "coreutils"];
+
+/// The command line of a `chmod`. The default is a call that sets a whole mode.
+#[derive(Default)]
+pub struct Chmod<'a> {
+    symbolic_mode: Option<&'a str>,
+    pub files: Vec<&'a Path>,
+    pub is_recursive: bool,
+}
+
+pub fn may_be_chmod(program: &Path) -> bool {
+    program.ends_with("chmod") || is_multi_call(program)
+}
+
+fn is_multi_call(program: &Path) -> bool {
+    MULTI_CALL.iter().any(|name| program.ends_with(name))
+}
+
+impl<'a> Chmod<'a> {
+    /// `None` for any other command.
+    pub fn parse(arguments: &'a [OsString]) -> Option<Self> {
+        let skipped = usize::from(is_multi_call(arguments.first()?.as_ref()));
+        let (program, words) = arguments[skipped..].split_first()?;
+        Path::new(program).ends_with("chmod").then_some(())?;
+
+        let (mut chmod, mut has_mode, mut has_options) = (Self::default(), false, true);
+        for word in words {
+            let text = word.to_str().unwrap_or_default();
+            let letters = text.strip_prefix('-').filter(|_| has_options);
+            match letters {
+                Some("-") => has_options = false,
+                Some(long) if long.starts_with('-') => {
+                    chmod.is_recursive |= long == "-recursive";
+                    has_mode |= long.starts_with("-reference=");
+                }
+                Some(short) if short.chars().all(|it| "cfhvHLPR".contains(it)) => {
+                    chmod.is_recursive |= short.contains('R');
+                }
+                _ if has_mode => chmod.files.push(word.as_ref()),
+                _ => (chmod.symbolic_mode, has_mode) = (is_symbolic(text).then_some(text), true),
+            }
+        }
+        Some(chmod)
+    }
+
+    pub fn cleared_bits(&self, is_folder: bool) -> u32 {
+        match self.symbolic_mode {
+            Some(mode) => mode.split(',').fold(0, |bits, it| bits | cleared_by(it, is_folder)),
+            // `chmod 755` leaves a folder's setgid bit.
+            None if is_folder => 0,
+            None => SET_ID_BITS,
+        }
     }
 }
 
-fn symbolic_mode(arguments: &[String]) -> Option<&str> {
-    let is_named = |word: &String, name| word.rsplit('/').next() == Some(name);
-    let skipped = usize::from(is_named(arguments.first()?, "busybox"));
-    let (program, rest) = arguments[skipped..].split_first()?;
-    let is_option = |word: &str| {
-        let is_short = |letters: &str| letters.chars().all(|it| "cfhvHLPR".contains(it));
-        word.starts_with("--") || word.strip_prefix('-').is_some_and(is_short)
-    };
-    let mode = rest.iter().find(|it| !is_option(it))?;
-    let is_symbolic =
-        mode.contains(['+', '-', '=']) && mode.chars().all(|it| "ugoa+-=rwxXst,".contains(it));
-    (is_named(program, "chmod") && is_symbolic).then_some(mode)
+fn is_symbolic(mode: &str) -> bool {
+    mode.contains(['+', '-', '=']) && mode.chars().all(|it| "ugoa+-=rwxXst,".contains(it))
 }
 
 /// `clause` is such as `go-w` or `u=rw+x`.
@@ -60,10 +99,12 @@ mod tests {
             let file = tempfile::NamedTempFile::new_in(&folder).unwrap();
             let path = if is_folder { folder.path() } else { file.path() };
             std::fs::set_permissions(path, PermissionsExt::from_mode(0o6755)).unwrap();
-            let line = ["chmod", "-f", "--", mode, path.to_str().unwrap()].map(str::to_owned);
+            let line = ["chmod", "-f", "--", mode, path.to_str().unwrap()].map(OsString::from);
             std::process::Command::new(&line[0]).args(&line[1..]).status().unwrap();
             let gone = SET_ID_BITS & !path.metadata().unwrap().mode();
-            assert_eq!(cleared_bits(&line, is_folder), gone, "{mode}, folder: {is_folder}");
+            let chmod = Chmod::parse(&line).unwrap();
+            assert_eq!(chmod.cleared_bits(is_folder), gone, "{mode}, folder: {is_folder}");
+            assert_eq!(chmod.files, [path]);
         }
     }
 }

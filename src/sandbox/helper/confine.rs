@@ -57,7 +57,9 @@ pub fn descendants(isolation: Isolation) -> io::Result<Option<OwnedFd>> {
     bound_capabilities()?;
     set_no_new_privs()?;
     let listener = match isolation {
-        Isolation::Build => kernel::listen_to_calls(&notifier().map_err(io::Error::other)?).ok(),
+        Isolation::Build { .. } => {
+            kernel::listen_to_calls(&notifier(isolation).map_err(io::Error::other)?).ok()
+        }
         Isolation::Container(_) => None,
     };
     let filters = filters(isolation).map_err(io::Error::other)?;
@@ -66,9 +68,9 @@ pub fn descendants(isolation: Isolation) -> io::Result<Option<OwnedFd>> {
 }
 
 /// Hands the recorder's calls to the caller's tracer, or with none, fakes `chown`.
-pub fn without_listener(is_traced: bool) -> io::Result<()> {
+pub fn without_listener(isolation: Isolation, is_traced: bool) -> io::Result<()> {
     let filter = if is_traced {
-        compile(always(recorder::CALLS), SeccompAction::Trace(0))
+        compile(recorded(isolation), SeccompAction::Trace(0))
     } else {
         compile(always(CHOWN), SeccompAction::Errno(0))
     };
@@ -91,14 +93,14 @@ fn bound_capabilities() -> io::Result<()> {
 
 fn filters(isolation: Isolation) -> Result<[BpfProgram; 2], BackendError> {
     let mut faked = always(FAKED);
-    if isolation == Isolation::Build {
+    if isolation.is_build() {
         // This is how programs copy a file's owner, which to them is always root. So it says nothing.
         let to_root = SeccompRule::new(vec![argument_is(1, 0)?, argument_is(2, 0)?])?;
         faked.insert(libc::SYS_fchown, vec![to_root]);
     } else {
         faked.extend(always(CHOWN));
     }
-    let mut refused = always(if isolation == Isolation::Build { REFUSED } else { &[] });
+    let mut refused = always(if isolation.is_build() { REFUSED } else { &[] });
     // `TIOCSTI` types into a terminal, which may be the user's.
     let is_typing = SeccompRule::new(vec![argument_is(1, libc::TIOCSTI as _)?])?;
     refused.insert(libc::SYS_ioctl, vec![is_typing]);
@@ -109,8 +111,8 @@ fn filters(isolation: Isolation) -> Result<[BpfProgram; 2], BackendError> {
 }
 
 /// seccompiler has no action for notifications, so this compiles another and exchanges it.
-fn notifier() -> Result<BpfProgram, BackendError> {
-    let mut program = compile(always(recorder::CALLS), SeccompAction::Log)?;
+fn notifier(isolation: Isolation) -> Result<BpfProgram, BackendError> {
+    let mut program = compile(recorded(isolation), SeccompAction::Log)?;
     let is_return = |code: u16| u32::from(code) == libc::BPF_RET | libc::BPF_K;
     for step in program.iter_mut().filter(|it| is_return(it.code) && it.k == libc::SECCOMP_RET_LOG)
     {
@@ -120,6 +122,15 @@ fn notifier() -> Result<BpfProgram, BackendError> {
 }
 
 type Rules = BTreeMap<libc::c_long, Vec<SeccompRule>>;
+
+/// Only a capture can change its base's files, so no compile waits for the recorder to start a program.
+fn recorded(isolation: Isolation) -> Rules {
+    let mut rules = always(recorder::CALLS);
+    if isolation == (Isolation::Build { is_capture: true }) {
+        rules.insert(libc::SYS_execve, vec![]);
+    }
+    rules
+}
 
 fn always(calls: &[libc::c_long]) -> Rules {
     calls.iter().map(|&call| (call, vec![])).collect()

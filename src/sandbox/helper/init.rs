@@ -25,7 +25,7 @@ use crate::sandbox::{kernel, probe};
 pub fn run(Request { folder, spec, is_probe }: &Request) -> Result<ExitReport, SetupError> {
     std::env::set_current_dir(folder).during(Stage::Start, "enter its folder")?;
     umask(Mode::from_bits_truncate(0o022));
-    if spec.isolation == Isolation::Build {
+    if spec.isolation.is_build() {
         limits::set_for_build().during(Stage::Start, "set its resource limits")?;
     }
     limit_to_cores(spec).during(Stage::Start, "set its CPU affinity")?;

@@ -2,15 +2,16 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::stat::{SFlag, fstat};
+use nix::sys::stat::SFlag;
 
-use super::caller::{is_kind, place_of};
+use super::caller::{is_kind, own_link, place_of};
 use crate::model::{ExactPath, TreePath};
 use crate::sandbox::spec::{Change, ChangedFile};
 
@@ -49,7 +50,8 @@ struct OpenChange {
     change: Change,
     /// The length of `settled` when the change was made.
     since: usize,
-    size: Option<i64>,
+    /// For capabilities, the hash of the file that got them.
+    content: Option<blake3::Hash>,
 }
 
 impl Journal {
@@ -84,8 +86,9 @@ impl Journal {
         if let Change::Cleared(_) = change {
             return self.settle(in_tree(&place), change);
         }
-        let (since, size) = (self.settled.len(), size_of(&file));
-        self.open.push_back(OpenChange { file, change, since, size });
+        let is_grant = matches!(&change, Change::Capability(value) if !value.is_empty());
+        let content = is_grant.then(|| hash_of(&file)).flatten();
+        self.open.push_back(OpenChange { file, change, since: self.settled.len(), content });
         self.settle_down_to(self.max_open);
     }
 
@@ -126,9 +129,8 @@ impl Journal {
         while self.open.len() > count
             && let Some(open) = self.open.pop_front()
         {
-            // As in Linux, a write removes capabilities. Only the size shows a write, since tar changes the time later.
-            let is_void = matches!(&open.change, Change::Capability(value) if !value.is_empty())
-                && size_of(&open.file) != open.size;
+            // As in Linux, a write removes capabilities. The time does not show a write, since tar sets it later.
+            let is_void = open.content.is_some() && hash_of(&open.file) != open.content;
             self.settle(self.path_of(&open).filter(|_| !is_void), open.change);
         }
     }
@@ -149,7 +151,7 @@ impl Journal {
 
     /// Where the file is now, if a move after `since` has copied it from `path`.
     fn copy_of(&self, path: &TreePath, since: usize) -> Option<TreePath> {
-        let moved = [path.clone()].into_iter().chain(path.ancestors());
+        let moved = path.and_ancestors();
         let &first =
             moved.filter_map(|it| self.copied.get(&it)?.iter().find(|&&at| at >= since)).min()?;
         self.settled.get(first..)?.iter().try_fold(path.clone(), |path, later| {
@@ -163,8 +165,9 @@ impl Journal {
     }
 }
 
-fn size_of(file: &OwnedFd) -> Option<i64> {
-    fstat(file).ok().map(|it| it.st_size)
+fn hash_of(file: &OwnedFd) -> Option<blake3::Hash> {
+    let content = is_kind(file, SFlag::S_IFREG).then(|| File::open(own_link(file)))?.ok()?;
+    Some(blake3::Hasher::new().update_reader(content).ok()?.finalize())
 }
 
 /// The last path of a file that has been deleted.

@@ -82,7 +82,7 @@ pub fn enter_root(spec: &Spec) -> Result<(), SetupError> {
         std::os::unix::fs::symlink(target, link)
             .during(Stage::Mount, format_args!("make `{link}`"))?;
     }
-    if spec.isolation == Isolation::Build {
+    if spec.isolation.is_build() {
         lock_down_proc().during(Stage::Proc, "make /proc read-only")?;
     }
     Ok(())
@@ -156,7 +156,7 @@ fn system_mounts(spec: &Spec) -> Result<Vec<Detached>, SetupError> {
     }
     match spec.isolation {
         Isolation::Container(_) => mounts.push(bind("/sys", "/sys", false)?),
-        Isolation::Build => {
+        Isolation::Build { .. } => {
             for file in MASKED.map(|name| Path::new("/proc").join(name)) {
                 if file.exists() {
                     mounts.push(bind("/dev/null", &file, false)?);

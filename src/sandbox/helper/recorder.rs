@@ -1,7 +1,7 @@
 //! Recording what a build does to attributes that it cannot see, or cannot set with its one user.
 //!
 //! The kernel suspends each such call and tells the helper, which notes the file. `chown` and `setcap`
-//! are answered with success, and the file stays as it is. `chmod` and `rename` then run as usual.
+//! are answered with success, and the file stays as it is. The other calls then run as usual.
 
 use std::fs::{self, File};
 use std::io::{self, PipeReader};
@@ -16,14 +16,15 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::{SFlag, fstat};
 use rustix::thread::CapabilitySet;
 
-use super::caller::{Caller, Target, is_kind, own_link, place_of};
-use super::chmod;
+use super::caller::{Caller, Target, files_below, is_kind, own_link, place_of};
+use super::chmod::{Chmod, may_be_chmod};
 use super::journal::{Journal, Rename};
 use crate::model::{CAPABILITY_XATTR, SET_ID_BITS};
 use crate::sandbox::kernel::{self, Answer};
 use crate::sandbox::spec::{Change, ChangedFile};
 
-/// The calls that the recorder sees. `fchmod` is not among them: programs use it on files of their own making.
+/// The calls that the recorder sees in every build. In a capture it also sees `execve`.
+/// `fchmod` is not among them: programs use it on files of their own making.
 pub const CALLS: &[libc::c_long] = &[
     libc::SYS_chown,
     libc::SYS_lchown,
@@ -94,6 +95,10 @@ impl Recorder {
         let path = |flags| Target::Path { folder: libc::AT_FDCWD, address: first, flags };
         let target = match number {
             libc::SYS_capset => return raise_setfcap(caller, second),
+            libc::SYS_execve => {
+                self.note_program(caller, first, second);
+                return Answer::Run;
+            }
             libc::SYS_chmod => return self.note_chmod(caller, path(0)),
             libc::SYS_fchmodat => return self.note_chmod(caller, at(first, second, 0)),
             libc::SYS_fchmodat2 => return self.note_chmod(caller, at(first, second, fourth)),
@@ -143,12 +148,32 @@ impl Recorder {
 
     fn note_chmod(&mut self, caller: &Caller, target: Target) -> Answer {
         if let Ok(file) = caller.open(target) {
-            match chmod::cleared_bits(&caller.arguments(), is_kind(&file, SFlag::S_IFDIR)) {
-                0 => {}
-                bits => self.add(caller, file, Change::Cleared(bits)),
-            }
+            self.clear(caller, file, &Chmod::parse(&caller.arguments()).unwrap_or_default());
         }
         Answer::Run
+    }
+
+    /// Takes the arguments of `execve`, for a `chmod` that skips each file whose mode seems right.
+    fn note_program(&mut self, caller: &Caller, program: u64, arguments: u64) -> Option<()> {
+        let open = |path: &Path| caller.open_at(libc::AT_FDCWD, path, 0).ok();
+        // A search of `PATH` tries programs that do not exist.
+        open(&caller.path(program).ok().filter(|it| may_be_chmod(it))?)?;
+        let arguments = caller.list(arguments).ok()?;
+        let chmod = Chmod::parse(&arguments)?;
+        for file in chmod.files.iter().filter_map(|it| open(it)) {
+            if chmod.is_recursive && chmod.cleared_bits(false) != 0 {
+                files_below(&file).for_each(|it| self.clear(caller, it, &chmod));
+            }
+            self.clear(caller, file, &chmod);
+        }
+        Some(())
+    }
+
+    fn clear(&mut self, caller: &Caller, file: OwnedFd, chmod: &Chmod<'_>) {
+        match chmod.cleared_bits(is_kind(&file, SFlag::S_IFDIR)) {
+            0 => {}
+            bits => self.add(caller, file, Change::Cleared(bits)),
+        }
     }
 
     /// Takes the arguments of `renameat2`.

@@ -42,7 +42,7 @@ fn serve(parent: i32) -> io::Result<()> {
     let initial = Counters::read();
     while let Some(mut report) = run(&request, streams, parent, listener.as_ref()).transpose() {
         let mut is_reusable = false;
-        if let (Ok(exit), Isolation::Build) = (&mut report, isolation) {
+        if let (Ok(exit), true) = (&mut report, isolation.is_build()) {
             let network = Counters::read();
             exit.tried_network = network.has_tried_to_leave();
             // Otherwise the next build could find, say, a port that is still closing.
@@ -79,12 +79,13 @@ fn run(
 ) -> Result<Option<ExitReport>, SetupError> {
     let (mut report, reporter) = io::pipe().during(Stage::Start, "make a pipe")?;
     let (go, not_yet) = io::pipe().during(Stage::Start, "make a pipe")?;
-    let lacks_listener = listener.is_none() && request.spec.isolation == Isolation::Build;
+    let lacks_listener = listener.is_none() && request.spec.isolation.is_build();
     // What a user does in a shell is not recorded, and may need a debugger.
     let is_traced = lacks_listener && !request.spec.is_attached;
     let Some(init) = kernel::fork_init().during(Stage::Namespaces, "create its namespaces")? else {
         drop((report, not_yet));
-        let is_confined = !lacks_listener || confine::without_listener(is_traced).is_ok();
+        let is_confined =
+            !lacks_listener || confine::without_listener(request.spec.isolation, is_traced).is_ok();
         kernel::exit(is_confined && become_init(request, streams, go, reporter).is_ok());
     };
     let mut tracer = (is_traced.then(|| Tracer::attach(init)).transpose())
@@ -150,14 +151,14 @@ fn enter_namespaces(isolation: Isolation) -> Result<(), SetupError> {
     let stage = Stage::Namespaces;
     let (user, group) = (geteuid(), getegid());
     let mut namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWUTS;
-    if isolation == Isolation::Build {
+    if isolation.is_build() {
         namespaces |= CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWCGROUP;
     }
     unshare(namespaces).during(stage, "create its namespaces")?;
 
     // One user, who in a build is root: that needs no sub-uids and no setuid helper.
     let Process { uid, gid, .. } = match isolation {
-        Isolation::Build => Process::default(),
+        Isolation::Build { .. } => Process::default(),
         Isolation::Container(process) => process,
     };
     for (file, text) in [
@@ -168,7 +169,7 @@ fn enter_namespaces(isolation: Isolation) -> Result<(), SetupError> {
         std::fs::write(format!("/proc/self/{file}"), text)
             .during(stage, format_args!("write its {file}"))?;
     }
-    if isolation == Isolation::Build {
+    if isolation.is_build() {
         kernel::bring_up_loopback().during(stage, "bring up its loopback interface")?;
         sethostname("localhost").during(stage, "set its host name")?;
         setdomainname(b"(none)").during(stage, "set its domain name")?;

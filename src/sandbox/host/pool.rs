@@ -24,7 +24,7 @@ pub struct Helpers(Mutex<Vec<Helper>>);
 
 impl Helpers {
     pub(super) fn take(&self, spec: &Spec) -> io::Result<Helper> {
-        let idle = || (spec.isolation == Isolation::Build).then(|| self.0.locked().pop())?;
+        let idle = || self.0.locked().extract_if(.., |it| it.isolation == spec.isolation).next();
         let is_alive = |it: &mut Helper| matches!(it.process.try_wait(), Ok(None));
         std::iter::from_fn(idle)
             .find_map(|mut it| is_alive(&mut it).then_some(it))
@@ -40,6 +40,8 @@ impl Helpers {
 pub(super) struct Helper {
     pub process: Child,
     socket: UnixStream,
+    /// A helper confines itself once, for its first sandbox.
+    isolation: Isolation,
 }
 
 impl Helper {
@@ -53,7 +55,7 @@ impl Helper {
         if !spec.is_attached {
             command.process_group(0);
         }
-        Ok(Self { process: command.spawn()?, socket })
+        Ok(Self { process: command.spawn()?, socket, isolation: spec.isolation })
     }
 
     pub fn pid(&self) -> Pid {

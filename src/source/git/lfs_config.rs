@@ -40,9 +40,7 @@ impl LfsConfig {
 
     /// A file that is not fetched stays a pointer.
     pub fn fetches(&self, path: &TreePath) -> bool {
-        let matches = |set: &GlobSet| {
-            set.is_match(path.as_path()) || path.ancestors().any(|it| set.is_match(it.as_path()))
-        };
+        let matches = |set: &GlobSet| path.and_ancestors().any(|it| set.is_match(it.as_path()));
         self.include.as_ref().is_none_or(matches) && !self.exclude.as_ref().is_some_and(matches)
     }
 }

@@ -76,7 +76,7 @@ impl<'s> Worktree<'s> {
 
     /// Removes a file or link, and the folders below `top` that this leaves empty.
     pub fn remove(&mut self, path: &TreePath, top: &TreePath) {
-        for path in std::iter::once(path.clone()).chain(path.ancestors()) {
+        for path in path.and_ancestors() {
             if path == *top || self.has_entries_in(&path) {
                 break;
             }

@@ -183,6 +183,34 @@ fn a_bases_privileges_stay_until_a_capture_takes_them() {
 }
 
 #[test]
+fn a_chmod_that_sees_nothing_to_do_takes_the_bits_all_the_same() {
+    require!("coreutils");
+    for (command, su, sudo, mail) in [
+        ("/uutils/chmod u-s /bin/my-su", 'x', 's', 's'),
+        ("cd /bin; /uutils/coreutils chmod -v 755 -- my-su my-sudo", 'x', 'x', 's'),
+        ("/uutils/chmod -R a-s /bin /var", 'x', 'x', 'x'),
+        ("/uutils/chmod -R a+r /bin /var", 's', 's', 's'),
+        ("env /missing/chmod u-s /bin/my-su || true", 's', 's', 's'),
+    ] {
+        let project = project!(&with_target(&format!(
+            r#"image(name = "it", layers = [stack(root, on_top("{command}"))])"#
+        )));
+        project.install(&find_tool("coreutils").unwrap(), "/uutils/coreutils");
+        project.sh("ln -s coreutils rootfs/uutils/chmod");
+        project.realise("it");
+        assert_layer(
+            &project,
+            0,
+            &[
+                ("bin/my-su", &format!("-rw{su}r-xr-x 0/0")),
+                ("bin/my-sudo", &format!("-rw{sudo}r-xr-x 0/0")),
+                ("var/mail", &format!("drwxrw{mail}r-x 0/8")),
+            ],
+        );
+    }
+}
+
+#[test]
 fn they_follow_a_move_by_busybox_or_gnu_mv() {
     for mv in ["/bin/mv", "/gnu/mv"] {
         let project = project!(&with_target(&format!(
@@ -217,7 +245,7 @@ fn no_privilege_outlasts_what_would_take_it_in_linux() {
     let project = project!(&with_target(
         r#"on_top("""
             mkdir /srv; cd /srv; echo > chowned; chown 5 chowned; chmod 6755 chowned; chown 0:0 chowned
-            echo > rewritten; setcap cap_kill+ep rewritten; echo other > rewritten
+            echo first > rewritten; setcap cap_kill+ep rewritten; echo other > rewritten
             cp /bin/my-twin copy; mv copy /bin/my-twin
             mv /bin/my-sudo /tmp/a; /bin/chmod u-s /tmp/a; mv /tmp/a sudo
             mkdir /tmp/unpacked; chown 9:9 /tmp/unpacked; chown 0:0 /tmp/unpacked; mv /tmp/unpacked .

@@ -46,6 +46,19 @@ fn the_settings_are_in_the_configuration() {
 }
 
 #[test]
+fn a_label_gives_a_variable_to_run_alone_and_a_child_inherits_it() {
+    let project = project!(
+        r#"
+base = image(name = "base", layers = [BASE], env = {"HOST": "all"}, labels = {"rdrv.run.env.HOST": "loopback"})
+targets = {"it": image(name = "it", base = base, cmd = ["sh", "-c", "echo $HOST"])}"#
+    );
+    assert_eq!(project.rdrv("run it").succeeds().stdout, "loopback\n");
+    assert_eq!(project.rdrv("run -e HOST=mine it").succeeds().stdout, "mine\n");
+    project.realise("it");
+    assert_eq!(project.image_settings("it")["Env"][0], "HOST=all");
+}
+
+#[test]
 fn run_honours_them_and_its_flags_replace_them() {
     let mut project = project!(SERVICE);
     add_users(&project);
