@@ -16,7 +16,7 @@ use super::mail::Mail;
 use super::repository::BRANCH;
 use crate::model::{Blob, Entry, FIXED_TIME, Mode, Task, Tree, TreePath};
 use crate::store::Store;
-use crate::store::fs::At;
+use crate::store::fs::{self, At};
 
 const OWN_IDENTITY: &str = "rdrv <>";
 
@@ -65,13 +65,11 @@ impl<'a> HistoryWriter<'a> {
         // Empty folders too: git does not keep them, but a build may expect them.
         for (path, entry) in tree.iter().filter(|(path, _)| !is_in_dot_git(path)) {
             task.check_cancelled()?;
-            let entry = match entry {
-                Entry::File(blob) => {
-                    Entry::File(Blob { mode: Mode::portable(blob.mode.bits()), ..*blob })
-                }
-                other => other.clone(),
-            };
-            store.blobs.copy_entry(&entry, &folder.join(path.as_path()))?;
+            let place = folder.join(path.as_path());
+            store.blobs.copy_entry(entry, &place)?;
+            if let Entry::File(blob) = entry {
+                fs::set_mode(&place, Mode::portable(blob.mode.bits()).bits())?;
+            }
         }
         let mut index = repository.index()?;
         for entry in staged.iter() {

@@ -217,6 +217,22 @@ fn a_recipe_that_lists_its_patches_is_told_of_the_new_one() {
     project.rdrv("save-patches checkouts/lib").succeeds().says(&[needed]);
 }
 
+#[test]
+fn a_source_with_any_modes_is_checked_out_with_gits_two() {
+    require!("git");
+    let project = project!(
+        r#"
+made = derivation(name = "made", base = BASE, run = "cd /out; echo a > a; echo b > b; echo c > c; chmod 664 a; chmod 750 b; chmod 444 c")
+targets = {"lib": derivation(name = "lib", base = BASE, src = made, patches = ["patches/*.patch"], run = "stat -c %a a b c > /out/modes; cat c >> /out/modes")}"#
+    );
+    project.rdrv("checkout lib").succeeds();
+    assert_eq!(edit(&project, "stat -c %a a b c; git status --short"), "644\n755\n644\n");
+    edit(&project, "echo edited > c; commit Edit");
+    project.rdrv("save-patches checkouts/lib").succeeds();
+    project.realise("lib");
+    assert_eq!(project.sh("cat result/lib/modes"), "664\n750\n444\nedited\n");
+}
+
 /// Every kind of change that a patch can hold.
 const ODD_CHANGES: &str = r#"
     seq 100 > long; seq 200 300 > 'with space'; printf 'a\0b' > binary; printf 'c\0d' > kept.bin; printf 'e\0f' > run.bin
