@@ -28,6 +28,12 @@ END
 fi
 """
 
+# Debian's package file for CMake replaces the hipcc that FindHIP.cmake has found with /usr/bin's.
+_KEEP_WRAPPED_HIPCC = """
+config=/usr/lib/x86_64-linux-gnu/cmake/hip/hip-config.cmake
+[ ! -e $config ] || echo 'set(HIP_HIPCC_EXECUTABLE /opt/rocm/bin/hipcc)' >> $config
+"""
+
 # The files that decide what a compiler makes of a source. ccache reads the headers itself.
 _COMPILER_FILES = [
     "**/bin/*{clang,g++,gcc,hipcc,hipconfig,lld,llvm,nvcc}*",
@@ -62,7 +68,7 @@ def standalone_ccache(system):
 
 def with_ccache(name, system):
     """`system`, as in `apt.star`, with ccache in a layer and a set of packages of its own."""
-    return install(name = name, on = system, packages = ["ccache"], after = {"wrap": WRAP_CCACHE + WRAP_HIPCC})
+    return install(name = name, on = system, packages = ["ccache"], after = {"wrap": WRAP_CCACHE + WRAP_HIPCC + _KEEP_WRAPPED_HIPCC})
 
 def compilers(trees):
     """For `compiler_cache`: the compilers among `trees`, without the libraries that change with the arch or the day."""
