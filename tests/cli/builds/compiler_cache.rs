@@ -297,25 +297,51 @@ fn gc_keeps_the_compiler_caches_of_the_last_two_toolchains() {
     }
 }
 
+/// A project for each way in which ccache takes the preprocessor's output: as a file, or through a pipe.
+fn with_each_ccache(test: impl Fn(Cached)) {
+    require!("ccache/bin/ccache");
+    test(compiling_project!());
+    let project = compiling_project!();
+    project.install(&find_tool("ccache/bin/ccache").unwrap(), "/usr/bin/ccache");
+    test(project);
+}
+
 #[test]
 fn changes_that_preprocessed_output_hides_get_no_stale_hit() {
-    let project = compiling_project!();
-    project.edit_recipe("in *.c;", "in *.c *.S;");
-    project.write("src/table.S", ".include \"table.inc\"\n");
-    project.write("src/table.inc", ".long 1\n");
-    project.sh("mkdir extra/bin; cp rootfs/usr/bin/as extra/bin");
-    let line = ["it.gfx900", "--set", "flags=-g -B/in/extra/bin"];
-    let run = |command: &[&str]| project.rdrv_with(&[command, &line].concat()).succeeds();
-    run(&["realise"]);
-    for change in [
-        "sed -i 's/int b/int    b/' src/b.c",
-        "sed -i s/1/2/ src/table.inc",
-        "sed -i 's/^exec real-as/& -R/' extra/bin/as",
-    ] {
-        project.sh(change);
-        assert!(!run(&["realise"]).stderr.contains(" 0 misses"), "{change}");
-        run(&["verify", "--rebuild"]);
-    }
-    project.sh("touch src/unused");
-    run(&["realise"]).says(&["4 hits, 0 misses"]);
+    with_each_ccache(|project| {
+        project.edit_recipe("in *.c;", "in *.c *.S;");
+        project.write("src/table.S", ".include \"table.inc\"\n");
+        project.write("src/table.inc", ".long 1\n");
+        project.sh("mkdir extra/bin; cp rootfs/usr/bin/as extra/bin");
+        let line = ["it.gfx900", "--set", "flags=-g -B/in/extra/bin"];
+        let run = |command: &[&str]| project.rdrv_with(&[command, &line].concat()).succeeds();
+        run(&["realise"]);
+        for change in [
+            "sed -i 's/int b/int    b/' src/b.c",
+            "sed -i s/1/2/ src/table.inc",
+            "sed -i 's/^exec real-as/& -R/' extra/bin/as",
+        ] {
+            project.sh(change);
+            assert!(!run(&["realise"]).stderr.contains(" 0 misses"), "{change}");
+            run(&["verify", "--rebuild"]);
+        }
+        project.sh("touch src/unused");
+        run(&["realise"]).says(&["4 hits, 0 misses"]);
+    });
+}
+
+#[test]
+fn only_a_comment_that_gcc_reads_costs_a_hit() {
+    with_each_ccache(|project| {
+        project.write(
+            "src/b.c",
+            "/* old */\nint b(int x) { switch (x) { case 1: x++;\n/* FALLTHRU */\ncase 2: x++; } return x; }\n",
+        );
+        let line = "realise it.gfx900 --verbose --set flags=-Werror=implicit-fallthrough";
+        project.rdrv(line).succeeds().compiled(&ALL);
+        project.edit("src/b.c", "old", "new");
+        project.rdrv(line).succeeds().compiled(&[]);
+        project.edit("src/b.c", "FALLTHRU", "no");
+        project.rdrv(line).exits(1).says(&["may fall through"]);
+    });
 }

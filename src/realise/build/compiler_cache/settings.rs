@@ -39,18 +39,29 @@ esac
 exec cat "$1"
 "#;
 
-/// Runs the preprocessor, whose output ccache only hashes. Debug information has column numbers and
-/// checksums that this output lacks, so with `-g` a checksum of the files themselves is added.
+/// Runs the preprocessor, whose output ccache only hashes, and adds a checksum of what that output lacks.
+/// With `-g` that is the whole files, for their column numbers and checksums. Otherwise it is the comments
+/// that say "fall through", which GCC reads.
+///
+/// `-C` would keep all comments, but it defeats include guards: PyTorch's files then take seconds each.
 const PREPROCESS: &str = r##"
-is_debug= output= last=
+pattern='fall.*thr' output= last=
 for word; do
-    case $word in -g0) is_debug= ;; -g*) is_debug=1 ;; esac
+    case $word in -g0) pattern='fall.*thr' ;; -g*) pattern= ;; esac
     [ "$last" != -o ] || output=$word
     last=$word
 done
-[ "$is_debug" ] && [ "$output" ] || exec "$@"
-"$@" || exit
-sum=$(sed -n 's/^# [0-9][0-9]* "\([^<].*\)".*/\1/p' "$output" | sort -u | tr '\n' '\0' | xargs -0 cat 2> /dev/null | sha256sum)
+if [ "$output" ]; then
+    "$@" || exit
+else
+    # Some versions of ccache read standard output.
+    output=$CCACHE_DIR/preprocessed.$$
+    trap 'cat "$output"; rm "$output"' EXIT
+    "$@" > "$output" || exit
+fi
+export LC_ALL=C
+sum=$(grep '^# [0-9]* "[^<]' "$output" | cut -d '"' -f 2 | sort -u | tr '\n' '\0' |
+    xargs -0 grep -ahin "$pattern" 2> /dev/null | sha256sum)
 echo "/* $sum */" >> "$output"
 "##;
 
@@ -104,8 +115,6 @@ impl Settings {
             ("CCACHE_STATSLOG", format!("{FOLDER}/{}", stats::LOG)),
             ("CCACHE_COMPILERCHECK", format!("/bin/sh {HELPERS}/identify %compiler%")),
             ("CCACHE_PREFIX_CPP", format!("/bin/sh {HELPERS}/preprocess")),
-            // GCC reads comments such as "fall through".
-            ("CCACHE_COMMENTS", "1".to_owned()),
             // rdrv drops old entries itself.
             ("CCACHE_MAXSIZE", "0".to_owned()),
         ];
