@@ -123,6 +123,7 @@ const FILES: &[(&str, &str)] = embed![
     "derivations/tracks/release.toml",
     "derivations/tracks/trixie.lock",
     "derivations/tracks/trixie.toml",
+    "patches/onnxruntime/1.21.0+dfsg/0001-Register-ONNX-s-schemas-only-once.patch",
     "patches/pytorch/2.6.0+dfsg/0001-Build-a-wheel-not-Debian-s-packages.patch",
     "patches/pytorch/2.6.0+dfsg/0002-Make-Composable-Kernel-optional.patch",
     "patches/pytorch/2.6.0+dfsg/0003-Log-each-file-s-name-not-its-whole-command.patch",
