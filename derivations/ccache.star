@@ -28,7 +28,7 @@ END
 fi
 """
 
-# Debian's package file for CMake replaces the hipcc that FindHIP.cmake has found with /usr/bin's.
+# Debian's hip-config.cmake sets HIP_HIPCC_EXECUTABLE to /usr/bin/hipcc, which bypasses that wrapper.
 _KEEP_WRAPPED_HIPCC = """
 config=/usr/lib/x86_64-linux-gnu/cmake/hip/hip-config.cmake
 [ ! -e $config ] || echo 'set(HIP_HIPCC_EXECUTABLE /opt/rocm/bin/hipcc)' >> $config

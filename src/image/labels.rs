@@ -9,5 +9,5 @@ pub const NO_GPU_LABEL: &str = "rdrv.components.no-gpu";
 pub const PACKAGES_LABEL: &str = "rdrv.packages";
 /// The label that names a program which tests the image on a GPU.
 pub const SELFTEST_LABEL: &str = "rdrv.selftest";
-/// How the labels start that give variables to `rdrv run` alone. A variable's name follows.
-pub const RUN_ENV_LABELS: &str = "rdrv.run.env.";
+/// A label `rdrv.run.env.NAME` sets the variable `NAME` under `rdrv run`, and not in other engines.
+pub const RUN_ENV_PREFIX: &str = "rdrv.run.env.";

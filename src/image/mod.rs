@@ -25,7 +25,7 @@ pub use attach::{Attachment, attach};
 pub use base::Base;
 pub use error::ImageError;
 pub use labels::{
-    ARCH_LABEL, GPU_LABEL, NO_GPU_LABEL, PACKAGES_LABEL, RUN_ENV_LABELS, SELFTEST_LABEL,
+    ARCH_LABEL, GPU_LABEL, NO_GPU_LABEL, PACKAGES_LABEL, RUN_ENV_PREFIX, SELFTEST_LABEL,
 };
 pub use layer::pack_layer;
 pub use layout::{Layout, assemble};

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::gpu::wsl;
-use crate::image::{RUN_ENV_LABELS, User};
+use crate::image::{RUN_ENV_PREFIX, User};
 use crate::model::{Entry, ImageConfig, SYSTEM_PATH, Tree, TreeHash, TreePath, signal_number};
 use crate::realise::error::StepError;
 use crate::sandbox::{Isolation, Mount, Process, Program, Sandbox, Spec};
@@ -78,7 +78,7 @@ impl Container {
         }
         env.extend(self.config.env.iter().map(|(name, value)| (name.into(), value.into())));
         env.extend(self.config.labels.iter().filter_map(|(label, value)| {
-            Some((label.strip_prefix(RUN_ENV_LABELS)?.into(), value.into()))
+            Some((label.strip_prefix(RUN_ENV_PREFIX)?.into(), value.into()))
         }));
         env.extend(self.env);
         let stop_signal = self.config.stop_signal.as_deref().and_then(signal_number);

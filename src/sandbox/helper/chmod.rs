@@ -1,7 +1,7 @@
 //! Which setuid and setgid bits a `chmod` means to take away.
 //!
 //! A build does not see those bits on its base's files. So `chmod u-s` and `chmod go-w` make the same
-//! system call, and only the command line tells them apart. The `chmod` of uutils 0.8 makes no call at all.
+//! system call, and only the command line tells them apart. uutils 0.8 makes no call if it sees nothing to change.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -14,7 +14,7 @@ const SETGID: u32 = 0o2000;
 /// The programs that hold many commands, and take one's name as their first argument.
 const MULTI_CALL: [&str; 2] = ["busybox", "coreutils"];
 
-/// The command line of a `chmod`. The default is a call that sets a whole mode.
+/// The command line of a `chmod`. The default stands for any other program, which sets the whole mode.
 #[derive(Default)]
 pub struct Chmod<'a> {
     symbolic_mode: Option<&'a str>,

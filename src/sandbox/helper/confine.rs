@@ -123,7 +123,8 @@ fn notifier(isolation: Isolation) -> Result<BpfProgram, BackendError> {
 
 type Rules = BTreeMap<libc::c_long, Vec<SeccompRule>>;
 
-/// Only a capture can change its base's files, so no compile waits for the recorder to start a program.
+/// The recorder watches `execve` for a `chmod` of the base's files. Only a capture keeps such a change,
+/// so other builds are spared the wait.
 fn recorded(isolation: Isolation) -> Rules {
     let mut rules = always(recorder::CALLS);
     if isolation == (Isolation::Build { is_capture: true }) {

@@ -297,10 +297,10 @@ fn gc_keeps_the_compiler_caches_of_the_last_two_toolchains() {
     }
 }
 
-/// A project for each way in which ccache takes the preprocessor's output: as a file, or through a pipe.
+/// Runs `test` for each way in which ccache takes the preprocessor's output: as a file, or through a pipe.
 fn with_each_ccache(test: impl Fn(Cached)) {
-    require!("ccache/bin/ccache");
     test(compiling_project!());
+    require!("ccache/bin/ccache");
     let project = compiling_project!();
     project.install(&find_tool("ccache/bin/ccache").unwrap(), "/usr/bin/ccache");
     test(project);
