@@ -158,6 +158,8 @@ pub enum Change {
     Cleared(u32),
     /// A rename, which holds for all the changes before it.
     MovedFrom(ExactPath),
+    /// A folder was removed, so one that is made in its place does not have its attributes.
+    Removed,
 }
 
 impl Change {

@@ -70,10 +70,17 @@ impl<'a> History<'a> {
         for ChangedFile { path: ExactPath(path), change } in changes {
             match change {
                 Change::MovedFrom(ExactPath(from)) => history.rename(from, path, base),
+                Change::Removed => history.remove(path),
                 change => history.changes.entry(path.clone()).or_default().push(change),
             }
         }
         history
+    }
+
+    fn remove(&mut self, folder: &TreePath) {
+        take_below(&mut self.origins, folder);
+        take_below(&mut self.changes, folder);
+        self.changes.insert(folder.clone(), vec![&Change::Removed]);
     }
 
     fn rename(&mut self, from: &TreePath, to: &TreePath, base: &Tree) {
@@ -84,6 +91,11 @@ impl<'a> History<'a> {
         if base.get(&origin).is_none() && matches!(base.get(&replaced), Some(Entry::File(_))) {
             self.changes.entry(to.clone()).or_default().extend(&UNPRIVILEGED);
             origin = replaced;
+        }
+        // What arrives brings its own attributes.
+        for (path, mut changes) in take_below(&mut self.changes, to) {
+            changes.retain(|it| !matches!(it, Change::Removed));
+            self.changes.extend((!changes.is_empty()).then_some((path, changes)));
         }
         for (path, changes) in take_moved(&mut self.changes, from, to) {
             self.changes.entry(path).or_default().extend(changes);
@@ -124,18 +136,23 @@ impl<'a> History<'a> {
     }
 }
 
-/// Removes `from` and all below it, and returns their values with their paths below `to`.
+/// Removes `top` and all below it, and returns them.
+fn take_below<V>(map: &mut BTreeMap<TreePath, V>, top: &TreePath) -> Vec<(TreePath, V)> {
+    let paths = map.range(top..).map(|(path, _)| path.clone());
+    let inside = Vec::from_iter(paths.take_while(|it| it.starts_with(top)));
+    inside.iter().filter_map(|it| map.remove_entry(it)).collect()
+}
+
+/// The same, with the paths that they get below `to`.
 fn take_moved<V>(
     map: &mut BTreeMap<TreePath, V>,
     from: &TreePath,
     to: &TreePath,
 ) -> Vec<(TreePath, V)> {
-    let paths = map.range(from..).map(|(path, _)| path.clone());
-    let inside = Vec::from_iter(paths.take_while(|it| it.starts_with(from)));
-    let moved = |old: TreePath| {
-        Some((to.join(old.strip_prefix(from)?.as_bytes()).ok()?, map.remove(&old)?))
+    let moved = |(old, value): (TreePath, V)| {
+        Some((to.join(old.strip_prefix(from)?.as_bytes()).ok()?, value))
     };
-    inside.into_iter().filter_map(moved).collect()
+    take_below(map, from).into_iter().filter_map(moved).collect()
 }
 
 fn apply_change(file: &mut FileAttributes, change: &Change) {
@@ -149,6 +166,7 @@ fn apply_change(file: &mut FileAttributes, change: &Change) {
             (file.capability, file.drops_capability) = (value.clone(), value.is_empty());
         }
         Change::Cleared(bits) => file.cleared |= bits,
+        Change::Removed => (file.uid, file.gid, file.cleared) = (Some(0), Some(0), SET_ID_BITS),
         Change::MovedFrom(_) => {}
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::blind_searches;
 use super::call::Call;
 use crate::model::{Action, LayerPart, OciPart};
 use crate::recipe::error::InputError;
@@ -39,7 +40,7 @@ impl<'a> Layers<'a> {
 
     fn parts_of(&mut self, tree: PendingId) -> Result<Vec<LayerPart<PendingId>>, InputError> {
         let trees = self.call.parts_of(tree)?;
-        self.find_tables(trees.clone());
+        self.find_tables(trees.clone())?;
         Ok(self.parts_above(&self.below, trees))
     }
 
@@ -57,7 +58,7 @@ impl<'a> Layers<'a> {
     }
 
     /// Without recursion, since a recipe may select from a selection thousands of times.
-    fn find_tables(&mut self, mut pending: Vec<PendingId>) {
+    fn find_tables(&mut self, mut pending: Vec<PendingId>) -> Result<(), InputError> {
         let mut unknown = BTreeSet::new();
         while let Some(id) = pending.pop() {
             if !self.tables.contains_key(&id) && unknown.insert(id) {
@@ -65,9 +66,11 @@ impl<'a> Layers<'a> {
             }
         }
         for id in unknown {
+            blind_searches::refuse(self.call, id)?;
             let table = self.table_of(id);
             self.tables.insert(id, table);
         }
+        Ok(())
     }
 
     /// Those of the step's origins are known.

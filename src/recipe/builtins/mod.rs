@@ -2,6 +2,7 @@
 
 #![allow(clippy::too_many_arguments, reason = "these are Starlark's named arguments")]
 
+mod blind_searches;
 mod call;
 mod callers;
 mod debs;

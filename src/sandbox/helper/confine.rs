@@ -70,7 +70,7 @@ pub fn descendants(isolation: Isolation) -> io::Result<Option<OwnedFd>> {
 /// Hands the recorder's calls to the caller's tracer, or with none, fakes `chown`.
 pub fn without_listener(isolation: Isolation, is_traced: bool) -> io::Result<()> {
     let filter = if is_traced {
-        compile(recorded(isolation), SeccompAction::Trace(0))
+        recorded(isolation).and_then(|it| compile(it, SeccompAction::Trace(0)))
     } else {
         compile(always(CHOWN), SeccompAction::Errno(0))
     };
@@ -112,7 +112,7 @@ fn filters(isolation: Isolation) -> Result<[BpfProgram; 2], BackendError> {
 
 /// seccompiler has no action for notifications, so this compiles another and exchanges it.
 fn notifier(isolation: Isolation) -> Result<BpfProgram, BackendError> {
-    let mut program = compile(recorded(isolation), SeccompAction::Log)?;
+    let mut program = compile(recorded(isolation)?, SeccompAction::Log)?;
     let is_return = |code: u16| u32::from(code) == libc::BPF_RET | libc::BPF_K;
     for step in program.iter_mut().filter(|it| is_return(it.code) && it.k == libc::SECCOMP_RET_LOG)
     {
@@ -123,14 +123,16 @@ fn notifier(isolation: Isolation) -> Result<BpfProgram, BackendError> {
 
 type Rules = BTreeMap<libc::c_long, Vec<SeccompRule>>;
 
-/// The recorder watches `execve` for a `chmod` of the base's files. Only a capture keeps such a change,
-/// so other builds are spared the wait.
-fn recorded(isolation: Isolation) -> Rules {
+/// The recorder watches `execve` for a `chmod` of the base's files, and `rmdir` for its moved folders.
+/// Only a capture keeps such a change, so other builds are spared the wait.
+fn recorded(isolation: Isolation) -> Result<Rules, BackendError> {
     let mut rules = always(recorder::CALLS);
     if isolation == (Isolation::Build { is_capture: true }) {
-        rules.insert(libc::SYS_execve, vec![]);
+        rules.extend(always(&[libc::SYS_execve, libc::SYS_rmdir]));
+        let of_folder = SeccompRule::new(vec![argument_is(2, libc::AT_REMOVEDIR as _)?])?;
+        rules.insert(libc::SYS_unlinkat, vec![of_folder]);
     }
-    rules
+    Ok(rules)
 }
 
 fn always(calls: &[libc::c_long]) -> Rules {

@@ -75,15 +75,21 @@ impl Journal {
         self.open.len() < self.max_open
     }
 
+    /// Until then, the overlay itself shows which folders have been made anew.
+    pub fn has_moved_folders(&self) -> bool {
+        !self.copied.is_empty()
+    }
+
     pub fn add(&mut self, thread: u32, file: OwnedFd, change: Change) {
         let Ok(place) = place_of(&file) else { return };
-        let only_resets = change.is_to_root() || matches!(change, Change::Cleared(_));
+        let only_resets =
+            change.is_to_root() || matches!(change, Change::Cleared(_) | Change::Removed);
         self.is_watching_scratch |= !only_resets && is_in(&place, SCRATCH_FOLDERS);
         // A move that copies sets the owner and the mode that it sees, which are not the real ones.
         if !self.matters(&place) || only_resets && self.is_copying(thread, &place) {
             return;
         }
-        if let Change::Cleared(_) = change {
+        if let Change::Cleared(_) | Change::Removed = change {
             return self.settle(in_tree(&place), change);
         }
         let is_grant = matches!(&change, Change::Capability(value) if !value.is_empty());
@@ -159,6 +165,7 @@ impl Journal {
                 Change::MovedFrom(from) if let Some(rest) = path.strip_prefix(&from.0) => {
                     later.path.0.join(rest.as_bytes()).ok()
                 }
+                Change::Removed if path.starts_with(&later.path.0) => None,
                 _ => Some(path),
             }
         })

@@ -23,7 +23,7 @@ use crate::model::{CAPABILITY_XATTR, SET_ID_BITS};
 use crate::sandbox::kernel::{self, Answer};
 use crate::sandbox::spec::{Change, ChangedFile};
 
-/// The calls that the recorder sees in every build. In a capture it also sees `execve`.
+/// The calls that the recorder sees in every build. In a capture it also sees `execve` and `rmdir`.
 /// `fchmod` is not among them: programs use it on files of their own making.
 pub const CALLS: &[libc::c_long] = &[
     libc::SYS_chown,
@@ -98,6 +98,11 @@ impl Recorder {
             libc::SYS_execve => {
                 self.note_program(caller, first, second);
                 return Answer::Run;
+            }
+            libc::SYS_rmdir => return self.note_rmdir(caller, path(libc::AT_SYMLINK_NOFOLLOW)),
+            libc::SYS_unlinkat => {
+                let flags = libc::AT_SYMLINK_NOFOLLOW as u64;
+                return self.note_rmdir(caller, at(first, second, flags));
             }
             libc::SYS_chmod => return self.note_chmod(caller, path(0)),
             libc::SYS_fchmodat => return self.note_chmod(caller, at(first, second, 0)),
@@ -176,6 +181,15 @@ impl Recorder {
         }
     }
 
+    fn note_rmdir(&mut self, caller: &Caller, target: Target) -> Answer {
+        if self.journal.has_moved_folders()
+            && let Some(folder) = caller.open(target).ok().filter(is_empty_folder)
+        {
+            self.add(caller, folder, Change::Removed);
+        }
+        Answer::Run
+    }
+
     /// Takes the arguments of `renameat2`.
     fn note_rename(&mut self, caller: &Caller, arguments: [u64; 5]) -> Answer {
         if let Some(rename) = self.read_rename(caller, arguments) {
@@ -201,9 +215,8 @@ impl Recorder {
         let (source, to) = (open(from_folder, &from)?, caller.path(to).ok()?);
         let is_folder = is_kind(&source, SFlag::S_IFDIR);
         let can_replace = |old: OwnedFd| {
-            let entries = fs::read_dir(own_link(&old));
-            let is_empty_folder = entries.is_ok_and(|mut it| it.next().is_none());
-            flags == 0 && if is_folder { is_empty_folder } else { !is_kind(&old, SFlag::S_IFDIR) }
+            flags == 0
+                && if is_folder { is_empty_folder(&old) } else { !is_kind(&old, SFlag::S_IFDIR) }
         };
         open(to_folder, &to).is_none_or(can_replace).then_some(())?;
         let parent = open(to_folder, &to.parent()?.join("."))?;
@@ -220,6 +233,10 @@ impl Recorder {
         }
         self.journal.add(caller.0, file, change);
     }
+}
+
+fn is_empty_folder(file: &OwnedFd) -> bool {
+    fs::read_dir(own_link(file)).is_ok_and(|mut it| it.next().is_none())
 }
 
 /// As a real `chown` of a file would.

@@ -240,6 +240,50 @@ fn they_follow_a_move_by_busybox_or_gnu_mv() {
 }
 
 #[test]
+fn a_folder_that_is_made_anew_after_a_move_is_roots() {
+    for (script, home, data) in [
+        ("mv /home/app /srv; rm -r /srv; mkdir -p /srv/data", "r-x 0/0", "0/0"),
+        (
+            "chown 5 /home/app; mv /home/app /srv; /gnu/rm -r /srv; mkdir -p /srv/data",
+            "r-x 0/0",
+            "0/0",
+        ),
+        ("mv /home/app /srv; rmdir /srv/data; mkdir /srv/data", "--- 1000/1000", "0/0"),
+        (
+            "mv /home/app /srv; rmdir /srv/data; mkdir /srv/data; chown 6 /srv/data",
+            "--- 1000/1000",
+            "6/0",
+        ),
+        ("mv /home/app /srv; rmdir /srv || true", "--- 1000/1000", "1000/1000"),
+        (
+            "mv /home/app /tmp/a; mv /tmp/a /home/app; mv /home/app /srv",
+            "--- 1000/1000",
+            "1000/1000",
+        ),
+    ] {
+        let project = project!(&with_target(&format!(r#"on_top("{script}")"#)));
+        project.install("/bin/rm".as_ref(), "/gnu/rm");
+        project.realise("it");
+        let (home, data) = (format!("drwxr-x{home}"), format!("drwxr-xr-x {data}"));
+        assert_layer(&project, 2, &[("srv", &home), ("srv/data", &data)]);
+    }
+}
+
+#[test]
+fn a_layer_may_not_search_for_the_setuid_bits_that_it_cannot_see() {
+    let script = "find /bin -perm /6000 -exec chmod a-s {} + || true";
+    let project = project!(&format!(
+        r#"{RECIPE}
+top = derivation(name = "top", base = root, capture = "/", run = "{script}")
+targets = {{"top": top, "it": lambda: image(name = "it", layers = [root, select(top, exclude = ["var"])])}}"#
+    ));
+    let run = project.rdrv("realise it").exits(2);
+    let run = run.says(&["`find -perm /6000` in the layer `top`", "chmod -R a-s"]);
+    assert!(!run.stderr.contains("Building"), "{}", run.stderr);
+    project.realise("top");
+}
+
+#[test]
 fn no_privilege_outlasts_what_would_take_it_in_linux() {
     require!("setcap");
     let project = project!(&with_target(

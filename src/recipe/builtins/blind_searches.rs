@@ -1,0 +1,77 @@
+//! Refusing a layer whose script asks `find` for attributes, which a build does not see.
+//!
+//! `find / -perm /6000 -exec chmod a-s {} +` would find nothing, and leave the image its setuid programs.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::call::Call;
+use crate::model::{Action, SET_ID_BITS};
+use crate::recipe::error::InputError;
+use crate::recipe::pending::PendingId;
+
+/// A test of `find`, with the negation before it and its value.
+static TEST: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r#"(?<not>!['"]?|-not)?\s+-(?<name>perm|user|group|uid|gid)\s+['"]?(?<value>[^\s'"]+)"#,
+    )
+    .expect("the pattern is valid")
+});
+
+pub fn refuse(call: &Call<'_>, tree: PendingId) -> Result<(), InputError> {
+    let Some(Action::Derivation(build)) = call.action(tree) else { return Ok(()) };
+    let mut scripts = build.run.iter().filter(|_| build.capture.is_some());
+    let Some(test) = scripts.find_map(|phase| blind_test(&phase.script)) else { return Ok(()) };
+    let name = &call.context.pending.borrow()[tree].stem;
+    Err(InputError::new(
+        format!(
+            "`find {test}` in the layer `{name}` would miss files, since a build does not see owners or setuid bits"
+        ),
+        "name the files or their folder instead, as in `chmod -R a-s /usr/bin` or `chown -R app /srv`",
+    ))
+}
+
+fn blind_test(script: &str) -> Option<String> {
+    let script = script.replace("\\\n", " ");
+    let lines = script.lines().filter(|it| !it.trim_start().starts_with('#'));
+    let searches = lines.filter_map(|it| it.get(it.find("find ")?..));
+    searches.flat_map(|it| TEST.captures_iter(it)).find_map(|test| {
+        let (name, value) = (&test["name"], &test["value"]);
+        let is_blind = match name {
+            "perm" => names_set_id_bit(value),
+            // `! -user app` misses nothing: every file seems to be root's.
+            _ => test.name("not").is_none() || ["root", "0"].contains(&value),
+        };
+        is_blind.then(|| format!("-{name} {value}"))
+    })
+}
+
+fn names_set_id_bit(mode: &str) -> bool {
+    match u32::from_str_radix(mode.trim_start_matches(['/', '-', '+']), 8) {
+        Ok(bits) => bits & SET_ID_BITS != 0,
+        Err(_) => mode.contains('s') && mode.chars().all(|it| "/ugoa+-=rwxXst,".contains(it)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_test_that_would_miss_files_is_blind() {
+        for (script, expected) in [
+            ("find / -xdev -perm /6000 -type f -exec chmod a-s {} + || true", Some("-perm /6000")),
+            ("find /usr \\\n  -perm -04000", Some("-perm -04000")),
+            ("x=$(/usr/bin/find / -perm '-u+s')", Some("-perm -u+s")),
+            ("find /srv -user old -exec chown new {} +", Some("-user old")),
+            ("find /srv ! -uid 0", Some("-uid 0")),
+            ("find /srv \\! -user app -not -group app -exec chown app: {} +", None),
+            ("find . -perm -u+x -o -perm /022 -o -perm 1777 -o -perm $modes", None),
+            ("# find / -perm /6000\nfind /opt -name '*.a' -delete; pip install --user x", None),
+            ("java -user x", None),
+        ] {
+            assert_eq!(blind_test(script).as_deref(), expected, "{script}");
+        }
+    }
+}
