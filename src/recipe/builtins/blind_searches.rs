@@ -35,7 +35,8 @@ pub fn refuse(call: &Call<'_>, tree: PendingId) -> Result<(), InputError> {
 fn blind_test(script: &str) -> Option<String> {
     let script = script.replace("\\\n", " ");
     let lines = script.lines().filter(|it| !it.trim_start().starts_with('#'));
-    let searches = lines.filter_map(|it| it.get(it.find("find ")?..));
+    let commands = lines.flat_map(|it| it.split(['&', '|']));
+    let searches = commands.filter_map(|it| it.get(it.find("find ")?..));
     searches.flat_map(|it| TEST.captures_iter(it)).find_map(|test| {
         let (name, value) = (&test["name"], &test["value"]);
         let is_blind = match name {
@@ -69,7 +70,7 @@ mod tests {
             ("find /srv \\! -user app -not -group app -exec chown app: {} +", None),
             ("find . -perm -u+x -o -perm /022 -o -perm 1777 -o -perm $modes", None),
             ("# find / -perm /6000\nfind /opt -name '*.a' -delete; pip install --user x", None),
-            ("java -user x", None),
+            ("find /srv -empty -delete && java -user x", None),
         ] {
             assert_eq!(blind_test(script).as_deref(), expected, "{script}");
         }
