@@ -23,6 +23,29 @@ pub struct Line<'a> {
     /// Without a terminal: when its last line was printed, and its latest output.
     latest: Mutex<(Instant, String)>,
     compiles: Mutex<Compiles>,
+    counter: Mutex<Counter>,
+}
+
+/// How far Ninja or Make has come. It stays in view while a compiler's warnings go by.
+#[derive(Default)]
+struct Counter(Option<String>);
+
+impl Counter {
+    /// What to show for the next line of output.
+    fn detail(&mut self, line: &str) -> String {
+        let inside = line.strip_prefix('[').and_then(|it| Some(it.split_once(']')?.0));
+        let count = inside.and_then(|it| {
+            let (done, total) =
+                it.strip_suffix('%').map(|done| (done, "100")).or(it.split_once('/'))?;
+            Some((it, done.trim().parse::<u64>().ok()? < total.parse().ok()?))
+        });
+        match (count, &self.0) {
+            (Some((count, is_under_way)), _) => self.0 = is_under_way.then(|| count.to_owned()),
+            (None, Some(count)) => return format!("[{count}] {}", line.trim_start()),
+            (None, None) => {}
+        }
+        line.to_owned()
+    }
 }
 
 /// The verb for while it runs, and the verb for when it is done.
@@ -73,6 +96,7 @@ impl<'a> Line<'a> {
             _guard,
             latest: Mutex::new((started, String::new())),
             compiles: Mutex::default(),
+            counter: Mutex::default(),
         }
     }
 
@@ -115,7 +139,8 @@ impl Task for Line<'_> {
         if self.terminal.is_verbose {
             self.terminal.write_err(&format!("{}> {}\n", self.name, sanitize(line)));
         }
-        self.show(line.to_owned());
+        let detail = self.counter.locked().detail(line);
+        self.show(detail);
     }
 
     fn compiles(&self, compiles: Compiles) {
@@ -141,6 +166,29 @@ impl Drop for Line<'_> {
         if let (Some(bar), Some(live)) = (&self.bar, &self.terminal.live) {
             bar.finish_and_clear();
             live.remove(bar);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_stays_in_view_until_it_is_complete() {
+        let mut counter = Counter::default();
+        for (line, shown) in [
+            ("[a/b] configuring", "[a/b] configuring"),
+            ("[1/2] Building a.o", "[1/2] Building a.o"),
+            ("      |   ^~~", "[1/2] |   ^~~"),
+            ("[2/2] Linking", "[2/2] Linking"),
+            ("packing", "packing"),
+            ("[ 45%] Building b.o", "[ 45%] Building b.o"),
+            ("warning", "[ 45%] warning"),
+            ("[100%] Built target", "[100%] Built target"),
+            ("installing", "installing"),
+        ] {
+            assert_eq!(counter.detail(line), shown);
         }
     }
 }
