@@ -158,6 +158,10 @@ pub enum Change {
     Cleared(u32),
     /// A rename, which holds for all the changes before it.
     MovedFrom(ExactPath),
+    /// A copy that takes the attributes which that one file or folder has now.
+    CopiedFrom(ExactPath),
+    /// `find` has looked here for setuid or setgid bits.
+    Searched,
     /// A folder was removed, so one that is made in its place does not have its attributes.
     Removed,
 }

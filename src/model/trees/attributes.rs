@@ -35,7 +35,7 @@ pub struct FileAttributes {
     /// Whether a capture has removed the capabilities of the file below.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub drops_capability: bool,
-    /// Where a capture's base had this file or folder. It keeps the attributes that it had there.
+    /// Where a capture's base had this file or folder, or its original. It keeps the attributes that it had there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub moved_from: Option<ExactPath>,
     /// The mode of a tree's top folder, which the tree itself does not hold. Such an entry counts only
@@ -48,6 +48,9 @@ pub struct FileAttributes {
     /// The size of the file that this describes. It tells that file from one that has replaced it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
+    /// For the top folder: whether a capture has searched its base for setuid bits, which it cannot see.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_searched_blindly: bool,
 }
 
 /// The attributes of those paths of one tree that have any. A capture's table may also name paths
@@ -170,6 +173,7 @@ impl Attributes {
                 mode: new.mode.or(old.mode),
                 link: new.link.map(|it| it.saturating_add(first_link)),
                 size: new.size,
+                is_searched_blindly: new.is_searched_blindly || old.is_searched_blindly,
             };
         }
     }

@@ -1,6 +1,7 @@
 //! Trees of files, and the operations that make a tree from other trees.
 
 pub mod attributes;
+pub mod chmod_mode;
 pub mod entry;
 mod manifest;
 pub mod path;

@@ -53,6 +53,11 @@ pub fn of_capture(
             || before.get(path).or(before.get(&history.origin_of(path))).is_some();
         !is_plain(attributes) || comes_from_base()
     });
+    let has_base_files =
+        |path: &TreePath| before.file_size(path).is_some() || before.below(path).next().is_some();
+    if history.searched.iter().any(has_base_files) {
+        table.entry(TreePath::root()).is_searched_blindly = true;
+    }
     table
 }
 
@@ -60,8 +65,10 @@ pub fn of_capture(
 #[derive(Default)]
 struct History<'a> {
     changes: BTreeMap<TreePath, Vec<&'a Change>>,
-    /// The first path of each file or folder that was renamed.
+    /// The first path of each file or folder that was renamed, or copied with its owner.
     origins: BTreeMap<TreePath, TreePath>,
+    /// The first path of each folder that was searched for setuid or setgid bits.
+    searched: Vec<TreePath>,
 }
 
 impl<'a> History<'a> {
@@ -70,7 +77,9 @@ impl<'a> History<'a> {
         for ChangedFile { path: ExactPath(path), change } in changes {
             match change {
                 Change::MovedFrom(ExactPath(from)) => history.rename(from, path, base),
+                Change::CopiedFrom(ExactPath(from)) => history.copy(from, path, base),
                 Change::Removed => history.remove(path),
+                Change::Searched => history.searched.push(history.origin_of(path)),
                 change => history.changes.entry(path.clone()).or_default().push(change),
             }
         }
@@ -102,6 +111,24 @@ impl<'a> History<'a> {
         }
         let inner = take_moved(&mut self.origins, from, to);
         self.origins.extend(inner.into_iter().chain([(to.clone(), origin)]));
+    }
+
+    fn copy(&mut self, from: &TreePath, to: &TreePath, base: &Tree) {
+        let (origin, replaced) = (self.origin_of(from), self.origin_of(to));
+        let changes = self.changes.get(from).cloned().unwrap_or_default();
+        if base.get(&origin).is_some() && origin != replaced && !to.is_root() {
+            // A folder's origin holds for all inside it, so what was there before needs its own.
+            for (old, _) in base.below(&replaced).filter(|(it, _)| it.parent() == replaced) {
+                if let Ok(path) = to.join(old.name()) {
+                    self.origins.entry(path).or_insert(old.clone());
+                }
+            }
+            self.origins.insert(to.clone(), origin);
+            self.changes.remove(to);
+        }
+        if !changes.is_empty() {
+            self.changes.entry(to.clone()).or_default().extend(changes);
+        }
     }
 
     fn origin_of(&self, path: &TreePath) -> TreePath {
@@ -167,7 +194,7 @@ fn apply_change(file: &mut FileAttributes, change: &Change) {
         }
         Change::Cleared(bits) => file.cleared |= bits,
         Change::Removed => (file.uid, file.gid, file.cleared) = (Some(0), Some(0), SET_ID_BITS),
-        Change::MovedFrom(_) => {}
+        Change::MovedFrom(_) | Change::CopiedFrom(_) | Change::Searched => {}
     }
 }
 

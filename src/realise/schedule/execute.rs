@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use super::availability::predates_lfsconfig;
 use super::budget::Grant;
 use crate::image::{Base, User};
-use crate::model::{Action, Activity, Cost, Key, Outcome, Record, Task, Tree, TreeHash};
+use crate::model::{
+    Action, Activity, Attributes, Cost, Key, Outcome, Record, Task, Tree, TreeHash,
+};
 use crate::realise::build::{Builder, Built, MemoryTracker, StopReason, stack};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
@@ -67,7 +69,7 @@ pub fn execute<'a>(
     history::record_attempt(context, job)?;
     let (tree, attributes, cost) = match make(context, builder, job, grant, tracker)? {
         Built::Output(_, attributes, cost) if matches!(job.product, Product::AttributesOf(_)) => {
-            (store.add_attributes(&attributes.unwrap_or_default())?, None, cost)
+            (add_attributes(context, &attributes.unwrap_or_default())?, None, cost)
         }
         Built::Output(tree, attributes, cost) => (tree, attributes, cost),
         Built::Stopped { reason, is_saved } => return Ok(Executed::Stopped { reason, is_saved }),
@@ -127,7 +129,7 @@ pub fn make(
         (context.reporter.begin(activity, &context.graph[job.id].name), Instant::now());
     let store = context.sources.store;
     let (tree, attributes) = match (&job.product, &job.action) {
-        (Product::KnownAttributes(attributes), _) => (store.add_attributes(attributes)?, None),
+        (Product::KnownAttributes(attributes), _) => (add_attributes(context, attributes)?, None),
         (_, Action::UnpackDebs { debs }) => {
             debian::unpack(store, *debs, &*task).map(|(tree, it)| (tree, Some(it)))?
         }
@@ -136,6 +138,14 @@ pub fn make(
     task.done();
     let milliseconds = started.elapsed().as_millis() as u64;
     Ok(Built::Output(tree, attributes, Cost { milliseconds, ..Cost::default() }))
+}
+
+/// Only an image asks for a step's attributes, and only there does a blind search do harm.
+fn add_attributes(context: &Context<'_>, attributes: &Attributes) -> Result<TreeHash, StepError> {
+    if attributes.iter().any(|(_, it)| it.is_searched_blindly) {
+        return Err(StepError::BlindSearch);
+    }
+    Ok(context.sources.store.add_attributes(attributes)?)
 }
 
 fn make_without_sandbox(

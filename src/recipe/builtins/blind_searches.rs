@@ -1,13 +1,14 @@
 //! Refusing a layer whose script asks `find` for attributes, which a build does not see.
 //!
 //! `find / -perm /6000 -exec chmod a-s {} +` would find nothing, and leave the image its setuid programs.
+//! The sandbox notices a search that the script does not show, but only once it has run.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::call::Call;
-use crate::model::{Action, SET_ID_BITS};
+use crate::model::{Action, names_set_id_bit};
 use crate::recipe::error::InputError;
 use crate::recipe::pending::PendingId;
 
@@ -46,13 +47,6 @@ fn blind_test(script: &str) -> Option<String> {
         };
         is_blind.then(|| format!("-{name} {value}"))
     })
-}
-
-fn names_set_id_bit(mode: &str) -> bool {
-    match u32::from_str_radix(mode.trim_start_matches(['/', '-', '+']), 8) {
-        Ok(bits) => bits & SET_ID_BITS != 0,
-        Err(_) => mode.contains('s') && mode.chars().all(|it| "/ugoa+-=rwxXst,".contains(it)),
-    }
 }
 
 #[cfg(test)]

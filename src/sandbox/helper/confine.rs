@@ -123,7 +123,7 @@ fn notifier(isolation: Isolation) -> Result<BpfProgram, BackendError> {
 
 type Rules = BTreeMap<libc::c_long, Vec<SeccompRule>>;
 
-/// The recorder watches `execve` for a `chmod` of the base's files, and `rmdir` for its moved folders.
+/// The recorder watches `execve` for commands that act on the base's attributes, and `rmdir` for its moved folders.
 /// Only a capture keeps such a change, so other builds are spared the wait.
 fn recorded(isolation: Isolation) -> Result<Rules, BackendError> {
     let mut rules = always(recorder::CALLS);

@@ -1,6 +1,6 @@
 //! The recorded changes of one build, and where their files have gone since.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
@@ -12,11 +12,12 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::SFlag;
 
 use super::caller::{is_kind, own_link, place_of};
+use super::commands::CopiedFile;
 use crate::model::{ExactPath, TreePath};
 use crate::sandbox::spec::{Change, ChangedFile};
 
 /// No file is moved from these into the output.
-const IGNORED_FOLDERS: [&str; 2] = ["/dev", "/in"];
+const IGNORED_FOLDERS: [&str; 3] = ["/dev", "/in", "/proc"];
 /// These are no output, but a file may be moved out of them.
 const SCRATCH_FOLDERS: [&str; 2] = ["/src", "/tmp"];
 /// Descriptors that are left for the helper's other work.
@@ -34,6 +35,11 @@ pub struct Journal {
     copied: HashMap<TreePath, Vec<usize>>,
     /// The last of those.
     copying: Option<Rename>,
+    /// The threads that run a `cp` whose copies are in `settled`.
+    copiers: HashSet<u32>,
+    /// Whether a move or a `cp` may have copied files. Until then, the overlay itself shows which
+    /// folders have been made anew.
+    pub has_copies: bool,
     /// Whether a file in a scratch folder may have attributes. Most builds never get here.
     is_watching_scratch: bool,
 }
@@ -75,21 +81,17 @@ impl Journal {
         self.open.len() < self.max_open
     }
 
-    /// Until then, the overlay itself shows which folders have been made anew.
-    pub fn has_moved_folders(&self) -> bool {
-        !self.copied.is_empty()
-    }
-
     pub fn add(&mut self, thread: u32, file: OwnedFd, change: Change) {
         let Ok(place) = place_of(&file) else { return };
-        let only_resets =
-            change.is_to_root() || matches!(change, Change::Cleared(_) | Change::Removed);
+        let is_by_path = matches!(change, Change::Cleared(_) | Change::Removed | Change::Searched);
+        let only_resets = is_by_path || change.is_to_root();
         self.is_watching_scratch |= !only_resets && is_in(&place, SCRATCH_FOLDERS);
-        // A move that copies sets the owner and the mode that it sees, which are not the real ones.
-        if !self.matters(&place) || only_resets && self.is_copying(thread, &place) {
+        // A copy gets the owner and the mode that its maker sees, which are not the real ones.
+        let is_copy = || self.copiers.contains(&thread) || self.is_copying(thread, &place);
+        if !self.matters(&place) || only_resets && is_copy() {
             return;
         }
-        if let Change::Cleared(_) | Change::Removed = change {
+        if is_by_path {
             return self.settle(in_tree(&place), change);
         }
         let is_grant = matches!(&change, Change::Capability(value) if !value.is_empty());
@@ -108,6 +110,7 @@ impl Journal {
             SCRATCH_FOLDERS.iter().any(|it| from.starts_with(it) != to.starts_with(it));
         let may_copy = crosses_mounts || is_kind(source, SFlag::S_IFDIR);
         if may_copy {
+            self.has_copies = true;
             self.copied.entry(old.clone()).or_default().push(self.settled.len());
         }
         self.settle(in_tree(to), Change::MovedFrom(ExactPath(old)));
@@ -117,7 +120,35 @@ impl Journal {
         }
     }
 
-    fn matters(&self, place: &Path) -> bool {
+    /// `thread` is about to make these copies.
+    pub fn add_copies(&mut self, thread: u32, copies: Vec<CopiedFile>) {
+        if copies.is_empty() {
+            return;
+        }
+        self.has_copies = true;
+        self.copiers.insert(thread);
+        let mut unsettled = HashMap::<_, Vec<_>>::new();
+        for open in &self.open {
+            unsettled.entry(self.path_of(open)).or_default().push(open.change.clone());
+        }
+        for CopiedFile { from, to, losses } in copies {
+            let Some(from) = in_tree(&from) else { continue };
+            self.is_watching_scratch |= is_in(&to, SCRATCH_FOLDERS);
+            let own = unsettled.get(&Some(from.clone())).into_iter().flatten().cloned();
+            for change in [Change::CopiedFrom(ExactPath(from))].into_iter().chain(own).chain(losses)
+            {
+                self.settle(in_tree(&to), change);
+            }
+        }
+    }
+
+    /// `thread` starts a program, so it is no longer a `cp`, if it ever was.
+    pub fn end_copies(&mut self, thread: u32) {
+        self.copiers.remove(&thread);
+    }
+
+    /// Whether a file there may have attributes, and end up in the output.
+    pub fn matters(&self, place: &Path) -> bool {
         !is_in(place, IGNORED_FOLDERS)
             && (self.is_watching_scratch || !is_in(place, SCRATCH_FOLDERS))
     }
@@ -182,7 +213,7 @@ fn deleted(place: &Path) -> Option<&Path> {
     Some(OsStr::from_bytes(place.as_os_str().as_bytes().strip_suffix(b" (deleted)")?).as_ref())
 }
 
-fn is_in(place: &Path, folders: [&str; 2]) -> bool {
+fn is_in<const N: usize>(place: &Path, folders: [&str; N]) -> bool {
     folders.iter().any(|top| place.starts_with(top))
 }
 

@@ -1,7 +1,7 @@
 //! The side that runs in the helper, and in each sandbox's init.
 
 mod caller;
-mod chmod;
+mod commands;
 mod confine;
 mod init;
 mod journal;

@@ -3,6 +3,7 @@
 //! The kernel suspends each such call and tells the helper, which notes the file. `chown` and `setcap`
 //! are answered with success, and the file stays as it is. The other calls then run as usual.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, OwnedFd};
@@ -17,7 +18,7 @@ use nix::sys::stat::{SFlag, fstat};
 use rustix::thread::CapabilitySet;
 
 use super::caller::{Caller, Target, files_below, is_kind, own_link, place_of};
-use super::chmod::{Chmod, may_be_chmod};
+use super::commands::{Chmod, Cp, folders_searched_for_set_id, is_watched, named_ids, words_of};
 use super::journal::{Journal, Rename};
 use crate::model::{CAPABILITY_XATTR, SET_ID_BITS};
 use crate::sandbox::kernel::{self, Answer};
@@ -96,7 +97,7 @@ impl Recorder {
         let target = match number {
             libc::SYS_capset => return raise_setfcap(caller, second),
             libc::SYS_execve => {
-                self.note_program(caller, first, second);
+                self.note_program(caller, [first, second, third]);
                 return Answer::Run;
             }
             libc::SYS_rmdir => return self.note_rmdir(caller, path(libc::AT_SYMLINK_NOFOLLOW)),
@@ -135,8 +136,8 @@ impl Recorder {
                 return Answer::Run;
             }
             libc::SYS_removexattr | libc::SYS_fremovexattr => Change::Capability(Vec::new()),
-            libc::SYS_fchownat => owner(third, fourth),
-            _ => owner(second, third),
+            libc::SYS_fchownat => owner(caller, third, fourth),
+            _ => owner(caller, second, third),
         };
         match caller.open(target) {
             Ok(file) => self.add(caller, file, change),
@@ -153,23 +154,37 @@ impl Recorder {
 
     fn note_chmod(&mut self, caller: &Caller, target: Target) -> Answer {
         if let Ok(file) = caller.open(target) {
-            self.clear(caller, file, &Chmod::parse(&caller.arguments()).unwrap_or_default());
+            let line = caller.arguments();
+            let chmod = words_of("chmod", &line).map(Chmod::parse);
+            self.clear(caller, file, &chmod.unwrap_or_default());
         }
         Answer::Run
     }
 
-    /// Takes the arguments of `execve`, for a `chmod` that skips each file whose mode seems right.
-    fn note_program(&mut self, caller: &Caller, program: u64, arguments: u64) -> Option<()> {
+    /// Takes the arguments of `execve`.
+    fn note_program(&mut self, caller: &Caller, [program, line, env]: [u64; 3]) -> Option<()> {
+        self.journal.end_copies(caller.0);
         let open = |path: &Path| caller.open_at(libc::AT_FDCWD, path, 0).ok();
         // A search of `PATH` tries programs that do not exist.
-        open(&caller.path(program).ok().filter(|it| may_be_chmod(it))?)?;
-        let arguments = caller.list(arguments).ok()?;
-        let chmod = Chmod::parse(&arguments)?;
-        for file in chmod.files.iter().filter_map(|it| open(it)) {
-            if chmod.is_recursive && chmod.cleared_bits(false) != 0 {
-                files_below(&file).for_each(|it| self.clear(caller, it, &chmod));
+        open(&caller.path(program).ok().filter(|it| is_watched(it))?)?;
+        let line = caller.list(line).ok()?;
+        if let Some(chmod) = words_of("chmod", &line).map(Chmod::parse) {
+            // It may skip each file whose mode seems right.
+            for file in chmod.files.iter().filter_map(|it| open(it)) {
+                if chmod.is_recursive && chmod.cleared_bits(false) != 0 {
+                    files_below(&file).for_each(|it| self.clear(caller, it, &chmod));
+                }
+                self.clear(caller, file, &chmod);
             }
-            self.clear(caller, file, &chmod);
+        } else if let Some(cp) = words_of("cp", &line).and_then(Cp::parse) {
+            let copies = cp.copies(caller, |place| self.journal.matters(place));
+            self.journal.add_copies(caller.0, copies);
+        } else if let Some(words) =
+            words_of("find", &line).filter(|_| !is_package_script(caller, env))
+        {
+            for folder in folders_searched_for_set_id(words).into_iter().filter_map(open) {
+                self.add(caller, folder, Change::Searched);
+            }
         }
         Some(())
     }
@@ -182,7 +197,7 @@ impl Recorder {
     }
 
     fn note_rmdir(&mut self, caller: &Caller, target: Target) -> Answer {
-        if self.journal.has_moved_folders()
+        if self.journal.has_copies
             && let Some(folder) = caller.open(target).ok().filter(is_empty_folder)
         {
             self.add(caller, folder, Change::Removed);
@@ -235,6 +250,12 @@ impl Recorder {
     }
 }
 
+/// A recipe cannot change what a Debian package's script does.
+fn is_package_script(caller: &Caller, env: u64) -> bool {
+    let is_dpkgs = |it: &OsString| it.as_bytes().starts_with(b"DPKG_MAINTSCRIPT_PACKAGE=");
+    caller.list(env).is_ok_and(|variables| variables.iter().any(is_dpkgs))
+}
+
 fn is_empty_folder(file: &OwnedFd) -> bool {
     fs::read_dir(own_link(file)).is_ok_and(|mut it| it.next().is_none())
 }
@@ -251,9 +272,10 @@ fn drop_set_id_bits(file: &OwnedFd) {
     }
 }
 
-fn owner(uid: u64, gid: u64) -> Change {
-    let given = |id: u64| Some(id as u32).filter(|&it| it != u32::MAX);
-    Change::Owner { uid: given(uid), gid: given(gid) }
+fn owner(caller: &Caller, uid: u64, gid: u64) -> Change {
+    let (has_uid, has_gid) = named_ids(&caller.arguments());
+    let given = |id: u64, is_named| Some(id as u32).filter(|&it| it != u32::MAX && is_named);
+    Change::Owner { uid: given(uid, has_uid), gid: given(gid, has_gid) }
 }
 
 /// `setcap` first asks for `CAP_SETFCAP`, which the sandbox withholds, and gives up without it.

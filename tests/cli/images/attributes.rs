@@ -240,6 +240,109 @@ fn they_follow_a_move_by_busybox_or_gnu_mv() {
 }
 
 #[test]
+fn they_follow_a_copy_that_preserves_owners() {
+    for cp in ["/bin/cp", "/gnu/cp"] {
+        let project = project!(&with_target(&format!(
+            r#"on_top("""
+                touch /home/app/own; chown 6:6 /home/app/own; mkdir /srv /srv/merged; cd /srv
+                {cp} -a /home/app .; {cp} -fRp /home/app renamed; {cp} -r /home/app plain; /bin/chown 8 renamed/own
+                {cp} -a /home/app/. merged; {cp} -a /etc/. merged/
+                {cp} -p /etc/link followed; {cp} -a /etc/link link; {cp} -p /bin/my-sudo sudo; {cp} /bin/my-sudo user
+                {cp} -p /etc/shadow /tmp; sed -i s/e/E/ /tmp/shadow; mv /tmp/shadow edited
+                {cp} -a /home/app gone; rm -r gone; mkdir gone; touch kept; {cp} -pn /etc/shadow kept || true
+                {cp} -p /bin/my-twin undone; /bin/chmod u-s undone; {cp} -p /etc/shadow reset; chown 0:0 reset
+            """)"#
+        )));
+        project.install("/bin/cp".as_ref(), "/gnu/cp");
+        project.realise("it");
+        assert_layer(
+            &project,
+            2,
+            &[
+                ("srv/app", "drwxr-x--- 1000/1000"),
+                ("srv/app/data", "drwxr-xr-x 1000/1000"),
+                ("srv/app/own", "-rw-r--r-- 6/6"),
+                ("srv/renamed/data", "drwxr-xr-x 1000/1000"),
+                ("srv/renamed/own", "-rw-r--r-- 8/6"),
+                ("srv/plain/data", "drwxr-xr-x 0/0"),
+                ("srv/plain/own", "-rw-r--r-- 0/0"),
+                ("srv/merged/data", "drwxr-xr-x 1000/1000"),
+                ("srv/merged/shadow", "-rw-r----- 0/42"),
+                ("srv/followed", "-rw-r----- 0/42"),
+                ("srv/link", "lrwxrwxrwx 7/7"),
+                ("srv/sudo", "-rwsr-xr-x 0/0"),
+                ("srv/user", "-rwxr-xr-x 0/0"),
+                ("srv/edited", "-rw-r----- 0/42"),
+                ("srv/gone", "drwxr-xr-x 0/0"),
+                ("srv/kept", "-rw-r--r-- 0/0"),
+                ("srv/undone", "-rwxr-xr-x 0/0"),
+                ("srv/reset", "-rw-r----- 0/0"),
+            ],
+        );
+    }
+}
+
+#[test]
+fn busybox_changes_only_the_id_that_it_is_given() {
+    let project = project!(&with_target(
+        r#"on_top("""
+            touch /new; /bin/chown 5 /new; /bin/chgrp 6 /new
+            /bin/chown -h 0 /etc/link; /bin/chown -R :0 /home/app; /bin/chown 3.4 /var/mail
+        """)"#
+    ));
+    project.realise("it");
+    assert_layer(
+        &project,
+        2,
+        &[
+            ("new", "-rw-r--r-- 5/6"),
+            ("etc/link", "lrwxrwxrwx 0/7"),
+            ("home/app/data", "drwxr-xr-x 1000/0"),
+            ("var/mail", "drwxrwsr-x 3/4"),
+        ],
+    );
+}
+
+#[test]
+fn a_copy_has_only_the_privileges_that_cp_is_asked_for() {
+    require!("setcap");
+    let project = project!(&format!(
+        r#"{RECIPE}
+first = derivation(name = "first", base = root, capture = "/", run = "setcap cap_net_raw+ep /bin/my-sudo")
+second = derivation(name = "second", base = [root, first], capture = "/", run = """
+    mkdir -p /srv/loop; ln -s . /srv/loop/a; ln -s . /srv/loop/b; cd /srv; cp() {{ /gnu/cp "$@"; }}
+    cp --arch /bin/my-sudo all; cp -p /bin/my-sudo usual; cp --preserve=ownership /bin/my-sudo owner
+    cp -a --no-preserve=ownership /etc/shadow anyones; cp --preserve -vt . --reflink=auto /etc/shadow
+    cp -aT /home/app home; touch newer; cp -pu /etc/shadow newer; cp -aL loop copy || true
+    (cd /; cp -a --parents home/app/data srv/loop)
+    mkdir -p stage/bin; cp -a stage/. /; mv /bin/my-twin twin; cp -a /etc/. /home/app; mv /home/app/data data
+""")
+targets = {{"it": image(name = "it", layers = [root, first, second])}}"#
+    ));
+    project.install(&find_tool("setcap").unwrap(), "/sbin/setcap");
+    project.install("/bin/cp".as_ref(), "/gnu/cp");
+    project.realise("it");
+    assert_layer(
+        &project,
+        2,
+        &[
+            ("srv/all", "-rwsr-xr-x 0/0 capability:20"),
+            ("srv/usual", "-rwsr-xr-x 0/0"),
+            ("srv/owner", "-rwxr-xr-x 0/0"),
+            ("srv/anyones", "-rw-r----- 0/0"),
+            ("srv/shadow", "-rw-r----- 0/42"),
+            ("srv/home/data", "drwxr-xr-x 1000/1000"),
+            ("srv/newer", "-rw-r--r-- 0/0"),
+            ("srv/loop/home/app", "drwxr-x--- 1000/1000"),
+            ("srv/loop/home/app/data", "drwxr-xr-x 1000/1000"),
+            ("srv/twin", "-rwsr-xr-x 0/0"),
+            ("srv/data", "drwxr-xr-x 1000/1000"),
+            ("home/app", "drwxr-xr-x 0/0"),
+        ],
+    );
+}
+
+#[test]
 fn a_folder_that_is_made_anew_after_a_move_is_roots() {
     for (script, home, data) in [
         ("mv /home/app /srv; rm -r /srv; mkdir -p /srv/data", "r-x 0/0", "0/0"),
@@ -281,6 +384,22 @@ targets = {{"top": top, "it": lambda: image(name = "it", layers = [root, select(
     let run = run.says(&["`find -perm /6000` in the layer `top`", "chmod -R a-s"]);
     assert!(!run.stderr.contains("Building"), "{}", run.stderr);
     project.realise("top");
+}
+
+#[test]
+fn a_search_that_the_recipe_does_not_show_is_refused_once_it_has_run() {
+    let project = project!(&with_target(r#"on_top("sh /harden")"#));
+    for search in ["/bin/find / -xdev -perm /$bits", "cd /bin; /bin/find -L -perm -u+s"] {
+        project
+            .write("rootfs/harden", format!("bits=6000; {search} -exec chmod a-s {{}} + || true"));
+        project.rdrv("realise it").exits(1).says(&["top", "`find -perm`", "chmod -R a-s"]);
+    }
+    project.write(
+        "rootfs/harden",
+        "mkdir /new; /bin/find /new /tmp -perm /6000; /bin/find /bin -perm /022
+        DPKG_MAINTSCRIPT_PACKAGE=sudo /bin/find /bin -perm /6000",
+    );
+    project.realise("it");
 }
 
 #[test]

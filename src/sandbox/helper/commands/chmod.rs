@@ -6,13 +6,10 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::model::SET_ID_BITS;
+use crate::model::{SET_ID_BITS, is_symbolic_mode};
 
 const SETUID: u32 = 0o4000;
 const SETGID: u32 = 0o2000;
-
-/// The programs that hold many commands, and take one's name as their first argument.
-const MULTI_CALL: [&str; 2] = ["busybox", "coreutils"];
 
 /// The command line of a `chmod`. The default stands for any other program, which sets the whole mode.
 #[derive(Default)]
@@ -22,21 +19,8 @@ pub struct Chmod<'a> {
     pub is_recursive: bool,
 }
 
-pub fn may_be_chmod(program: &Path) -> bool {
-    program.ends_with("chmod") || is_multi_call(program)
-}
-
-fn is_multi_call(program: &Path) -> bool {
-    MULTI_CALL.iter().any(|name| program.ends_with(name))
-}
-
 impl<'a> Chmod<'a> {
-    /// `None` for any other command.
-    pub fn parse(arguments: &'a [OsString]) -> Option<Self> {
-        let skipped = usize::from(is_multi_call(arguments.first()?.as_ref()));
-        let (program, words) = arguments[skipped..].split_first()?;
-        Path::new(program).ends_with("chmod").then_some(())?;
-
+    pub fn parse(words: &'a [OsString]) -> Self {
         let (mut chmod, mut has_mode, mut has_options) = (Self::default(), false, true);
         for word in words {
             let text = word.to_str().unwrap_or_default();
@@ -51,10 +35,12 @@ impl<'a> Chmod<'a> {
                     chmod.is_recursive |= short.contains('R');
                 }
                 _ if has_mode => chmod.files.push(word.as_ref()),
-                _ => (chmod.symbolic_mode, has_mode) = (is_symbolic(text).then_some(text), true),
+                _ => {
+                    (chmod.symbolic_mode, has_mode) = (is_symbolic_mode(text).then_some(text), true)
+                }
             }
         }
-        Some(chmod)
+        chmod
     }
 
     pub fn cleared_bits(&self, is_folder: bool) -> u32 {
@@ -65,10 +51,6 @@ impl<'a> Chmod<'a> {
             None => SET_ID_BITS,
         }
     }
-}
-
-fn is_symbolic(mode: &str) -> bool {
-    mode.contains(['+', '-', '=']) && mode.chars().all(|it| "ugoa+-=rwxXst,".contains(it))
 }
 
 /// `clause` is such as `go-w` or `u=rw+x`.
@@ -102,7 +84,7 @@ mod tests {
             let line = ["chmod", "-f", "--", mode, path.to_str().unwrap()].map(OsString::from);
             std::process::Command::new(&line[0]).args(&line[1..]).status().unwrap();
             let gone = SET_ID_BITS & !path.metadata().unwrap().mode();
-            let chmod = Chmod::parse(&line).unwrap();
+            let chmod = Chmod::parse(&line[1..]);
             assert_eq!(chmod.cleared_bits(is_folder), gone, "{mode}, folder: {is_folder}");
             assert_eq!(chmod.files, [path]);
         }

@@ -1,0 +1,21 @@
+//! Which ids a `chown` or a `chgrp` means to set.
+//!
+//! BusyBox's do not leave the other id out of their system call. They pass the one that they see, which is root's.
+
+use std::ffi::OsString;
+
+use super::line::words_of;
+
+/// Whether the program with this command line sets the user, and whether it sets the group.
+pub fn named_ids(line: &[OsString]) -> (bool, bool) {
+    if words_of("chgrp", line).is_some() {
+        return (false, true);
+    }
+    let words = words_of("chown", line).unwrap_or_default().iter().map(|it| it.as_encoded_bytes());
+    let mut candidates = words.take_while(|it| !it.starts_with(b"--"));
+    match candidates.find(|it| !it.starts_with(b"-")) {
+        Some([b':' | b'.', ..]) => (false, true),
+        Some(owner) => (true, owner.iter().any(|it| b":.".contains(it))),
+        None => (true, true),
+    }
+}
