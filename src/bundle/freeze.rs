@@ -4,16 +4,10 @@ use super::error::BundleError;
 use super::graph;
 use super::graph::{FrozenStep, place_of};
 use super::index::{DESCRIPTION, Description, FORMAT, FrozenTarget, lock_path, project_folder};
-use crate::model::{
-    Action, Entry, Graph, Mode, Patch, StepId, Task, Tree, TreeHash, TreePath, redact,
-    redact_credentials,
-};
-use crate::recipe::{Evaluated, Resolver, Target, plain_text};
+use crate::model::{Action, Entry, Graph, Mode, Patch, StepId, Task, Tree, TreeHash, redact};
+use crate::recipe::{Evaluated, Resolver, Target, Tokens, plain_text};
 use crate::store::fs::At;
 use crate::store::{Staging, StoreError};
-
-/// A token of at least this length is hidden wherever it appears, even outside an address.
-const MIN_TOKEN_LENGTH: usize = 12;
 
 /// Adds the index of a bundle to the store. `tree_of` knows the tree of each source.
 pub fn freeze(
@@ -115,17 +109,10 @@ fn hide_tokens(
     project: &mut Tree,
 ) -> Result<(), StoreError> {
     let tokens = resolver.tokens();
-    let is_recipe =
-        |path: &TreePath| [".star", ".toml"].iter().any(|it| path.name().ends_with(it.as_bytes()));
-    let recipes = project.files().filter(|(path, _)| is_recipe(path));
+    let recipes = project.files().filter(|(path, _)| Tokens::may_be_in(path.as_path()));
     for (path, blob) in Vec::from_iter(recipes.map(|(path, blob)| (path.clone(), *blob))) {
         let text = plain_text(&resolver.sources.store.blobs.read(&blob)?);
-        let hide = |text: String, pair: &String| {
-            let (name, value) = pair.split_once('=').unwrap_or_default();
-            let text = text.replace(pair, &format!("{name}=***"));
-            if value.len() < MIN_TOKEN_LENGTH { text } else { text.replace(value, "***") }
-        };
-        let hidden = redact_credentials(&tokens.iter().fold(text.clone(), hide)).into_owned();
+        let hidden = tokens.hide_in(&text);
         if hidden != text {
             project.insert(path, Entry::File(staging.add_bytes(hidden.as_bytes(), blob.mode)?))?;
         }

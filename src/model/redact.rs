@@ -11,13 +11,14 @@ const DELIMITERS: [char; 8] = [' ', '\t', '\n', '"', '\'', '`', '<', '>'];
 const OUR_PARAMETERS: [&str; 2] = ["endpoint", "region"];
 const CREDENTIAL_WORDS: [&str; 8] =
     ["auth", "credential", "jwt", "key", "pass", "secret", "sig", "token"];
+const MIN_RANDOM_LENGTH: usize = 16;
 
 /// Hides the user part of each address, and every value in its query.
 pub fn redact(text: &str) -> Cow<'_, str> {
-    hide(text, |name| !OUR_PARAMETERS.contains(&name))
+    hide(text, |name, _| !OUR_PARAMETERS.contains(&name))
 }
 
-/// For text that has to stay usable: of a query, it hides only the values named like credentials.
+/// For text that has to stay usable: of a query, it hides only what seems to be a credential.
 pub fn redact_credentials(text: &str) -> Cow<'_, str> {
     hide(text, is_credential)
 }
@@ -32,13 +33,24 @@ pub fn redact_with_digest(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// Whether a query's parameter of this name is likely to hold a credential.
-pub fn is_credential(name: &str) -> bool {
+/// Whether a query's parameter is likely to be a credential, by its name or by its value.
+pub fn is_credential(name: &str, value: &str) -> bool {
     let name = name.to_lowercase();
-    CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+    let mut words = value.split(|it: char| !it.is_ascii_alphanumeric());
+    CREDENTIAL_WORDS.iter().any(|word| name.contains(word)) || words.any(seems_random)
 }
 
-fn hide(text: &str, is_secret: impl Fn(&str) -> bool) -> Cow<'_, str> {
+/// A commit's id or a SHA-256 says what to fetch, and is no secret.
+fn seems_random(word: &str) -> bool {
+    let is_hash = [40, 64].contains(&word.len()) && word.bytes().all(|it| it.is_ascii_hexdigit());
+    let has = |kind: fn(&u8) -> bool| word.as_bytes().iter().any(kind);
+    word.len() >= MIN_RANDOM_LENGTH
+        && has(u8::is_ascii_digit)
+        && has(u8::is_ascii_alphabetic)
+        && !is_hash
+}
+
+fn hide(text: &str, is_secret: impl Fn(&str, &str) -> bool) -> Cow<'_, str> {
     if !text.contains("://") {
         return text.into();
     }
@@ -65,16 +77,16 @@ fn without_user(scheme: &str, rest: &str) -> String {
     end.map_or(rest.to_owned(), |at| format!("{HIDDEN}{}", &rest[at..]))
 }
 
-fn without_query(rest: &str, is_secret: impl Fn(&str) -> bool) -> String {
+fn without_query(rest: &str, is_secret: impl Fn(&str, &str) -> bool) -> String {
     let Some((path, query)) = rest.split_once('?') else { return rest.to_owned() };
     let (query, fragment) = query.split_at(query.find('#').unwrap_or(query.len()));
     let hide_value = |pair: &str| match pair.split_once('=') {
         // A recipe fills these in.
         Some((_, "" | "%s" | "{}")) => pair.to_owned(),
-        Some((name, _)) if is_secret(name) => format!("{name}={HIDDEN}"),
+        Some((name, value)) if is_secret(name, value) => format!("{name}={HIDDEN}"),
         // The value may itself be an address.
         Some((name, value)) => format!("{name}={}", redact(value)),
-        None if is_secret("") && !pair.is_empty() => HIDDEN.to_owned(),
+        None if is_secret("", pair) && !pair.is_empty() => HIDDEN.to_owned(),
         None => pair.to_owned(),
     };
     format!("{path}?{}{fragment}", Vec::from_iter(query.split('&').map(hide_value)).join("&"))
@@ -105,6 +117,16 @@ mod tests {
     fn a_label_keeps_an_ordinary_query() {
         let text = "https://u:p@h/?raw&page=docs&X-Amz-Signature=ab";
         assert_eq!(redact_credentials(text), "https://***@h/?raw&page=docs&X-Amz-Signature=***");
+    }
+
+    #[test]
+    fn a_value_that_seems_random_is_a_credential_under_any_name() {
+        let kept = format!(
+            "https://h/?ref={}&file=hip-6.4.1-x86_64.tar.gz&at=20260102030405060",
+            "a1".repeat(20)
+        );
+        let text = format!("{kept}&code=x-Zq81hTb0PmW4vKc7&9fLq2Xw7Rt5Yb3Nd");
+        assert_eq!(redact_credentials(&text), format!("{kept}&code=***&***"));
     }
 
     #[test]

@@ -38,6 +38,6 @@ pub use lock::brief;
 pub use project::{
     Assignment, Config, EditedSource, MAIN, Project, ReadSet, Settings, Track, shipped,
 };
-pub use resolve::{Evaluated, PinChange, Resolver};
+pub use resolve::{Evaluated, PinChange, Resolver, Tokens};
 pub use target::{Goal, Target};
 pub use text::{TextFile, plain as plain_text};

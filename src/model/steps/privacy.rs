@@ -19,6 +19,8 @@ pub enum Secret {
     Edited,
     /// The step holds this private path, among its files or as a patch.
     Holds(String),
+    /// The source holds this recipe, which has a password or a token in an address.
+    HoldsToken(String),
     /// The step was declared after its recipe had read this private source, and so may quote it.
     AfterReading(String),
     /// A recipe of the private input with this label has had a part in describing the step.
@@ -41,6 +43,9 @@ impl fmt::Display for PrivateOrigin<'_> {
             Secret::Marked => write!(f, "`{name}` is private"),
             Secret::Edited => write!(f, "`{name}` is edited with `--source`"),
             Secret::Holds(path) => write!(f, "`{name}` holds `{path}`, which is private"),
+            Secret::HoldsToken(path) => {
+                write!(f, "`{name}` holds `{path}`, which has a token in an address")
+            }
             Secret::AfterReading(source) => {
                 write!(f, "`{name}` may quote what its recipe read of `{source}`, which is private")
             }

@@ -19,7 +19,7 @@ use crate::recipe::error::{InputError, RecipeError};
 use crate::recipe::inputs::Inputs;
 use crate::recipe::lock::{Blocked, Lock, LockFile, Persistence};
 use crate::recipe::pending::PendingId;
-use crate::recipe::project::{EditedSource, MAIN, Project, Settings};
+use crate::recipe::project::{EditedSource, MAIN, Project, Settings, Track};
 use crate::recipe::target::Target;
 
 const TARGETS_HINT: &str = "end the file with a dict such as `targets = {\"hello\": hello}`";
@@ -45,7 +45,19 @@ impl<'r> Recipes<'r> {
         edited: Vec<EditedSource>,
         reporter: &'r dyn Reporter,
     ) -> Result<Self, RecipeError> {
-        let context = Context::new(project, inputs, settings, edited);
+        Self::load_in(Context::new(project, inputs, settings, edited), reporter)
+    }
+
+    /// The same project with another track's settings. Its recipes print nothing.
+    pub(in crate::recipe) fn on_track(&self, track: Track) -> Result<Self, RecipeError> {
+        let Context { project, inputs, .. } = &self.context;
+        let context =
+            Context::new(project.clone(), inputs.clone(), Settings::new(track, &[]), Vec::new());
+        context.printed.borrow_mut().is_muted = true;
+        Self::load_in(context, self.reporter)
+    }
+
+    fn load_in(context: Context, reporter: &'r dyn Reporter) -> Result<Self, RecipeError> {
         let Loaded { main, files, targets_location } = load(&context, reporter)?;
         let top_level_steps = context.pending.borrow().iter().count();
         let targets = targets_of(&main, &context.project)

@@ -16,6 +16,7 @@ pub enum Owner {
     Input(usize),
 }
 
+#[derive(Clone)]
 pub struct Input {
     /// `team`, or `team:lib` for an input of an input. Messages show its files below `@team/`.
     pub label: String,
@@ -25,7 +26,7 @@ pub struct Input {
     pub is_private: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inputs {
     pub all: Vec<Input>,
     /// What each project means by `@NAME`.

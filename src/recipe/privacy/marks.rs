@@ -20,6 +20,8 @@ pub struct Marks {
     paths: BTreeMap<(PathBuf, Vec<String>), Patterns>,
     addresses: BTreeSet<String>,
     computed: Vec<ComputedMark>,
+    /// Such a mark is known on this track, and may be on something else on another.
+    has_computed_at_top: bool,
 }
 
 /// A call that may mark a path or an address which only evaluation can tell.
@@ -40,6 +42,7 @@ impl Marks {
                     self.add_path(project, &project.root().join(path), &exclude);
                 }
                 StatedMark::Address(address) => self.add_address(project, &address),
+                StatedMark::ComputedAtTop => self.has_computed_at_top = true,
                 StatedMark::Computed(at, candidates) => self.computed.push(ComputedMark {
                     line: line_of(&at),
                     candidates,
@@ -104,11 +107,18 @@ impl Marks {
                 _ => None,
             })
         };
-        self.computed.iter().any(|mark| {
-            mark.candidates.include(None)
-                || unmarked().any(|step| mark.may_be_on(step))
-                || remotes().any(|it| mark.candidates.include(Some(it)))
-        })
+        self.has_computed_at_top
+            || self.computed.iter().any(|mark| {
+                mark.candidates.include(None)
+                    || unmarked().any(|step| mark.may_be_on(step))
+                    || remotes().any(|it| mark.candidates.include(Some(it)))
+            })
+    }
+
+    /// Adds the paths and addresses that the same recipes have marked on another track.
+    pub fn extend(&mut self, other: Self) {
+        self.paths.extend(other.paths);
+        self.addresses.extend(other.addresses);
     }
 
     /// Call after evaluating every target, with whether any waits for an answer and any has failed.

@@ -18,6 +18,8 @@ pub enum StatedMark {
     Address(String),
     /// A source in a function, whose mark only evaluation can tell.
     Computed(Location, Candidates),
+    /// The same at the top of a file, which every evaluation reaches.
+    ComputedAtTop,
 }
 
 /// What a computed mark may turn out to be on.
@@ -116,6 +118,7 @@ impl<'a> Finder<'a> {
             (Some("partial"), ..) if matches!(wrapped, Some("url" | "git" | "oci")) => {
                 computed(Candidates::Addresses(String::new()))
             }
+            (Some("local" | "url" | "git" | "oci"), ..) => Some(StatedMark::ComputedAtTop),
             _ => None,
         };
         self.found.extend(stated);
@@ -174,6 +177,7 @@ mod tests {
             StatedMark::Address(address) => address,
             StatedMark::Computed(_, Candidates::Paths) => "any path".to_owned(),
             StatedMark::Computed(_, Candidates::Addresses(prefix)) => format!("{prefix}*"),
+            StatedMark::ComputedAtTop => "top.".to_owned(),
         };
         for (text, expected) in [
             ("A = 'x'\nlocal(A + '/y', exclude = ['z'], private = True)", r#"x/y less ["z"]"#),
@@ -190,8 +194,7 @@ mod tests {
             ("lambda: oci(name, private = True)", "*"),
             ("partial(git, private = True)", "*"),
             ("partial(debs, private = True)", ""),
-            // Every evaluation reaches the top of a file.
-            ("url(name, private = True)\noci(name, private = True)", ""),
+            ("url(name, private = True)\noci(name, private = True)", "top.top."),
         ] {
             let marks = in_module(&AstModule::parse("", text.to_owned(), &dialect).unwrap());
             assert_eq!(String::from_iter(marks.into_iter().map(describe)), expected, "{text}");

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::ask::{Asker, unanswered};
 use super::round::{Round, Wanted};
-use crate::model::{Action, Graph, Privacy, Step, StepId};
+use super::tokens::Tokens;
+use crate::model::{Action, Graph, Privacy, Source, Step, StepId};
 use crate::recipe::error::RecipeError;
 use crate::recipe::inputs::Input;
 use crate::recipe::lock::Blocked;
@@ -30,7 +31,7 @@ pub fn build(
 ) -> Result<Evaluated, RecipeError> {
     let context = &asker.recipes.context;
     let (pending, mut answers) = (context.pending.borrow(), context.answers.borrow_mut());
-    let mut graph = Graph::default();
+    let (mut graph, tokens) = (Graph::default(), Tokens::of(asker.recipes));
     let mut steps: HashMap<PendingId, StepId> = HashMap::new();
     let mut uses_of_name: HashMap<String, usize> = HashMap::new();
     for id in pending.steps_of(wanted.iter().flat_map(|(_, it)| it.steps())) {
@@ -51,7 +52,11 @@ pub fn build(
         let uses = uses_of_name.entry(step.name()).and_modify(|uses| *uses += 1).or_insert(1);
         let name = if *uses == 1 { step.name() } else { format!("{}~{uses}", step.name()) };
         let source = if let Action::Source(source) = &action { Some(source) } else { None };
-        let privacy = Privacy { secret: context.secret_of(step, source), ..step.privacy.clone() };
+        let secret = context.secret_of(step, source).or_else(|| match source {
+            Some(Source::Local { snapshot, .. }) => tokens.secret_of(asker.recipes, snapshot),
+            _ => None,
+        });
+        let privacy = Privacy { secret, ..step.privacy.clone() };
         let (stem, logins) = (step.stem.clone(), step.logins.clone());
         steps.insert(id, graph.add(Step { name, stem, action, privacy, logins }));
     }

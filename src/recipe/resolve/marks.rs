@@ -8,6 +8,7 @@ use crate::recipe::error::RecipeError;
 use crate::recipe::eval::Recipes;
 use crate::recipe::inputs::Input;
 use crate::recipe::lock::Blocked;
+use crate::recipe::project::Track;
 
 /// Whether a mark that is still unknown could be on one of the sources so far.
 pub fn may_be_incomplete(recipes: &Recipes<'_>) -> bool {
@@ -15,15 +16,32 @@ pub fn may_be_incomplete(recipes: &Recipes<'_>) -> bool {
     marks.borrow().may_be_incomplete(&pending.borrow(), inputs)
 }
 
-/// Evaluates every target as far as the lock allows, which records their marks.
+/// Records the marks of this track, and of the project's other track files, whose settings may lead to others.
 pub fn gather(asker: &Asker<'_>) -> Result<(), RecipeError> {
+    let Context { project, settings, marks, .. } = &asker.recipes.context;
+    let marks_on = |name: &String| {
+        let track = Track::load(project, Some(name)).ok().filter(|it| !it.is_inherited())?;
+        let recipes = asker.recipes.on_track(track).ok()?;
+        recipes.context.answers.borrow_mut().lock = recipes.lock_file().read().unwrap_or_default();
+        // What it has found before a failure counts too.
+        let _ = evaluate_all(&Asker { recipes: &recipes, ..*asker });
+        Some(recipes.context.marks.take())
+    };
+    for name in Track::names(project).iter().filter(|&it| *it != settings.track.name) {
+        marks.borrow_mut().extend(marks_on(name).unwrap_or_default());
+    }
+    evaluate_all(asker)
+}
+
+/// Evaluates every target as far as the lock allows, which records their marks.
+fn evaluate_all(asker: &Asker<'_>) -> Result<(), RecipeError> {
     let Context { marks, answers, printed, .. } = &asker.recipes.context;
     let targets = asker.recipes.every_target(&answers.borrow().lock)?;
-    printed.borrow_mut().is_muted = true;
+    let was_muted = std::mem::replace(&mut printed.borrow_mut().is_muted, true);
     // A source that cannot be read only leaves its target unfinished.
     drop(asker.evaluate_locked(&targets));
     let results = asker.recipes.evaluate(&targets);
-    printed.borrow_mut().is_muted = false;
+    printed.borrow_mut().is_muted = was_muted;
 
     let is_waiting = results.iter().any(|it| matches!(it, Err(Blocked::Unanswered(_))));
     marks.borrow_mut().finish_gathering(is_waiting, results.iter().any(Result::is_err));

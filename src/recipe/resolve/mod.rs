@@ -6,8 +6,10 @@ mod marks;
 mod own_files;
 mod resolver;
 mod round;
+mod tokens;
 mod update;
 
 pub use graph::Evaluated;
 pub use resolver::Resolver;
+pub use tokens::Tokens;
 pub use update::PinChange;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::ask::{Asker, unanswered_about};
-use crate::model::{Action, Patterns, Snapshot, Source, TreePath, is_credential};
+use crate::model::{Action, Patterns, Snapshot, Source, TreePath};
 use crate::recipe::builtins::Context;
 use crate::recipe::error::RecipeError;
 use crate::recipe::eval::Recipes;
@@ -63,17 +63,4 @@ fn public_part(recipes: &Recipes<'_>, source: Source) -> Option<Source> {
     let is_gone = tree.iter().next().is_none() && marks.covers_file(project, &folder);
     (!is_gone)
         .then(|| Source::Local { tree: tree.hash(), snapshot: Arc::new(Snapshot { folder, tree }) })
-}
-
-/// The credentials in the queries of the recipes' downloads, each as `name=value`.
-pub fn tokens(recipes: &Recipes<'_>) -> Vec<String> {
-    let pending = recipes.context.pending.borrow();
-    let queries = pending.iter().filter_map(|step| match &step.kind {
-        Kind::Url { url, .. } => url.query(),
-        _ => None,
-    });
-    let is_token = |pair: &&str| {
-        pair.split_once('=').is_some_and(|(name, value)| is_credential(name) && !value.is_empty())
-    };
-    queries.flat_map(|query| query.split('&')).filter(is_token).map(str::to_owned).collect()
 }

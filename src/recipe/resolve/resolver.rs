@@ -5,6 +5,7 @@ use std::fs::File;
 use super::ask::{Asker, unanswered_about};
 use super::graph::Evaluated;
 use super::round::{Outcome, Round};
+use super::tokens::Tokens;
 use super::update::PinChange;
 use super::{graph, marks, own_files, update};
 use crate::model::{Source, Task, TreeHash};
@@ -83,9 +84,8 @@ impl Resolver<'_> {
         crate::source::fetch(self.sources, source, task).map_err(unanswered_about("the project"))
     }
 
-    /// The credentials in the query strings of the recipes' downloads, each as `name=value`.
-    pub fn tokens(&self) -> Vec<String> {
-        own_files::tokens(self.recipes)
+    pub fn tokens(&self) -> Tokens {
+        Tokens::of(self.recipes)
     }
 
     fn asker(&self) -> Asker<'_> {

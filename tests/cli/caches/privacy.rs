@@ -345,6 +345,50 @@ targets = {{
 }
 
 #[test]
+fn a_source_that_holds_a_recipe_with_a_token_is_private() {
+    let server = Server::serving("text");
+    let project = Cached::new(Project::new(&format!(
+        r#"
+TOKEN = "{MARKER}0123"
+download = url("{}" + TOKEN)
+targets = {{
+    "whole": stack(download, select(local("."), into = "/app")),
+    "part": stack(download, select(local(".", exclude = ["derivations"]), into = "/app")),
+}}"#,
+        server.url("file?code=")
+    )));
+    project.write("main.c", "");
+    let reason = "holds `derivations/main.star`, which has a token in an address";
+    project.push("one", "whole").says(&["held back", reason]);
+    let freeze =
+        |target| project.rdrv(&project.pushing("one", &format!("freeze {target} --name it")));
+    freeze("whole").exits(2).says(&[reason]);
+    freeze("part").succeeds();
+    assert_eq!(leaks(&project, &project.root.join("../cache")), [""; 0]);
+}
+
+#[test]
+fn a_path_that_only_another_track_marks_is_private() {
+    for mark in [
+        "def other():\n    return local(setting('sdk'), private = True)",
+        "other = local(setting('sdk'), private = True)",
+    ] {
+        let project = Cached::new(Project::new(&format!(
+            "print('loaded')\n{mark}\ntargets = {{'it': select(local('new')), 'open': select(local('open')), 'other': other}}"
+        )));
+        for name in ["old", "new", "open"] {
+            project.write(&format!("{name}/file"), name);
+        }
+        for name in ["old", "new"] {
+            project.write(&format!("derivations/tracks/{name}.toml"), format!("sdk = '{name}'"));
+        }
+        let run = project.push("one", "it --track old").says(&["held back"]);
+        assert_eq!(run.stderr.matches("loaded").count(), 1, "{}", run.stderr);
+        assert!(!project.push("one", "open --track old").stderr.contains("held back"));
+    }
+}
+
+#[test]
 fn an_old_lock_with_a_token_still_works_and_is_rewritten_without_it() {
     let address = format!("http://127.0.0.1:1/file?key={MARKER}");
     let project = Project::new(&format!("targets = {{'it': url('{address}')}}"));
