@@ -79,7 +79,8 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<
             config,
             env: users_env,
             volumes,
-            working_folder: working_folder.clone(),
+            // A project that is named by address is not trusted with the user's files.
+            working_folder: work.address.is_none().then(|| working_folder.clone()),
             workdir: arguments.workdir.clone(),
             miopen_cache: host::cache_folder()?.join("miopen"),
         };

@@ -25,7 +25,8 @@ pub struct Container {
     /// The user's variables, which win over the image's. So do later values over earlier ones.
     pub env: Vec<(OsString, OsString)>,
     pub volumes: Vec<Mount>,
-    pub working_folder: PathBuf,
+    /// Mounted, if there is one.
+    pub working_folder: Option<PathBuf>,
     pub workdir: Option<PathBuf>,
     /// A folder of the host that keeps MIOpen's compiled kernels and tuning results.
     pub miopen_cache: PathBuf,
@@ -59,8 +60,11 @@ impl Container {
         );
         std::fs::create_dir_all(&self.miopen_cache).at("create", &self.miopen_cache)?;
         mounts.push(Mount::writable(&self.miopen_cache, MIOPEN_CACHE));
-        let inside = place_of_working_folder(&tree, &self.working_folder);
-        mounts.push(Mount::writable(&self.working_folder, inside));
+        let mut inside = Path::new("/");
+        if let Some(folder) = &self.working_folder {
+            inside = place_of_working_folder(&tree, folder);
+            mounts.push(Mount::writable(folder, inside));
+        }
         mounts.extend(self.volumes);
 
         let defaults = [

@@ -71,6 +71,17 @@ fn another_projects_configuration_chooses_only_the_track() {
 }
 
 #[test]
+fn another_projects_program_gets_only_the_folders_that_are_named() {
+    let project = project!("targets = {'it': BASE}");
+    project.sh("mkdir ../mine; echo secret > ../mine/.env");
+    let run =
+        |line: &str| project.script(&format!("cd ../mine; rdrv run {line}")).succeeds().stdout;
+    let script = r#""$OLDPWD#it" sh -c "pwd; cat '$PWD/.env' .env /workspace/.env || true""#;
+    assert_eq!(run(script), "/\n");
+    assert_eq!(run(r#"-v .:/data -w /data "$OLDPWD#it" cat .env"#), "secret\n");
+}
+
+#[test]
 fn paths_after_a_change_of_directory_start_from_there() {
     let project = project!(
         "targets = {'it': derivation(name = 'it', base = BASE, src = BASE, run = 'cp file /out')}"
