@@ -46,8 +46,8 @@ pub(super) fn cpu_set(cores: &[usize]) -> nix::Result<CpuSet> {
 pub enum Isolation {
     /// No network, no `/sys`, a read-only `/proc`.
     Build {
-        /// Whether the changes to its root are its output.
-        is_capture: bool,
+        /// Whether its files may have attributes that a command such as `cp -a` has to carry over.
+        watches_commands: bool,
     },
     /// The host's network and `/sys`.
     Container(Process),

@@ -139,6 +139,13 @@ impl<T> Derivation<T> {
         self.is_resumable || self.memory_per_job.is_some()
     }
 
+    /// Whether it is a capture, whose base has attributes, or its scripts set some.
+    pub fn handles_attributes(&self) -> bool {
+        let sets_any =
+            |it: &Phase| ["chown", "chgrp", "setcap"].iter().any(|name| it.script.contains(name));
+        self.capture.is_some() || self.run.iter().any(sets_any)
+    }
+
     /// Whether it is a large build, or its scripts name a compiler or a build tool.
     pub fn is_compile(&self) -> bool {
         const TOOLS: [&str; 19] = [

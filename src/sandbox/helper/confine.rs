@@ -123,11 +123,11 @@ fn notifier(isolation: Isolation) -> Result<BpfProgram, BackendError> {
 
 type Rules = BTreeMap<libc::c_long, Vec<SeccompRule>>;
 
-/// The recorder watches `execve` for commands that act on the base's attributes, and `rmdir` for its moved folders.
-/// Only a capture keeps such a change, so other builds are spared the wait.
+/// The recorder watches `execve` for commands that act on attributes, and `rmdir` for copied folders.
+/// Most compiles have no use for that, and are spared the wait.
 fn recorded(isolation: Isolation) -> Result<Rules, BackendError> {
     let mut rules = always(recorder::CALLS);
-    if isolation == (Isolation::Build { is_capture: true }) {
+    if isolation == (Isolation::Build { watches_commands: true }) {
         rules.extend(always(&[libc::SYS_execve, libc::SYS_rmdir]));
         let of_folder = SeccompRule::new(vec![argument_is(2, libc::AT_REMOVEDIR as _)?])?;
         rules.insert(libc::SYS_unlinkat, vec![of_folder]);

@@ -283,6 +283,21 @@ fn they_follow_a_copy_that_preserves_owners() {
 }
 
 #[test]
+fn an_owner_that_a_step_sets_follows_a_copy_into_its_output() {
+    let project = project!(&with_target(
+        r#"image(name = "it", layers = [derivation(name = "plain", base = BASE, run = """
+            mkdir -p app/data; touch app/data/file; chown -R 5:6 app; /bin/cp -a app /out; /bin/cp -r app /out/anew
+        """)])"#
+    ));
+    project.realise("it");
+    assert_layer(
+        &project,
+        0,
+        &[("app/data/file", "-rw-r--r-- 5/6"), ("anew/data/file", "-rw-r--r-- 0/0")],
+    );
+}
+
+#[test]
 fn busybox_changes_only_the_id_that_it_is_given() {
     let project = project!(&with_target(
         r#"on_top("""
