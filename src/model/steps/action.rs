@@ -139,7 +139,7 @@ impl<T> Derivation<T> {
         self.is_resumable || self.memory_per_job.is_some()
     }
 
-    /// Whether it is a capture, whose base has attributes, or its scripts set some.
+    /// Whether its files may have attributes: those of a capture's base, or those that its scripts set.
     pub fn handles_attributes(&self) -> bool {
         let sets_any =
             |it: &Phase| ["chown", "chgrp", "setcap"].iter().any(|name| it.script.contains(name));

@@ -24,7 +24,7 @@ use crate::model::{CAPABILITY_XATTR, SET_ID_BITS};
 use crate::sandbox::kernel::{self, Answer};
 use crate::sandbox::spec::{Change, ChangedFile};
 
-/// The calls that the recorder sees in every build. In some it also sees `execve` and `rmdir`.
+/// The calls that the recorder sees in every build. With `watches_commands` it also sees `execve` and `rmdir`.
 /// `fchmod` is not among them: programs use it on files of their own making.
 pub const CALLS: &[libc::c_long] = &[
     libc::SYS_chown,

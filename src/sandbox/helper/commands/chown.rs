@@ -1,6 +1,7 @@
 //! Which ids a `chown` or a `chgrp` means to set.
 //!
-//! BusyBox's do not leave the other id out of their system call. They pass the one that they see, which is root's.
+//! Given only a user or only a group, BusyBox passes both ids to the kernel. It takes the other one
+//! from the file, and in a build that is always root's.
 
 use std::ffi::OsString;
 
