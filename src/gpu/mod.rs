@@ -9,8 +9,8 @@ pub mod wsl;
 
 pub use catalogue::{arch_of_product, known_arches, rocm_arches};
 pub use formats::{
-    Binary, FormatError, HostCode, Import, KpackReference, Symbols, Target, Targets, library_names,
-    mentions, read, read_loader_cache,
+    Binary, Bundles, FormatError, HostCode, Import, KpackReference, Symbols, Target, Targets,
+    library_names, mentions, read, read_loader_cache,
 };
 pub use kernel_files::{ArchPattern, for_arch, is_kernel_file, named_arches};
 pub use thin::thin_bundles;

@@ -40,8 +40,8 @@ fn rewrite(
     arches: &ArchSet,
 ) -> Result<Result<Blob, FormatError>, StoreError> {
     let (mut old, mut new) = (store.blobs.open(blob)?, staging.writer(blob.mode)?);
-    let mut bundles = vec![0; (host.bundles.end - host.bundles.start) as usize];
-    io::copy(&mut old.by_ref().take(host.bundles.start), &mut new)
+    let mut bundles = vec![0; (host.bundle_section.end - host.bundle_section.start) as usize];
+    io::copy(&mut old.by_ref().take(host.bundle_section.start), &mut new)
         .and_then(|_| old.read_exact(&mut bundles))
         .at("copy a library in", store.root())?;
     if let Err(error) = gpu::thin_bundles(&mut bundles, arches) {

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Finding;
-use super::catalogue::{AOTRITON_FOLDER, Kind, is_optional};
+use super::catalogue::{AOTRITON_FOLDER, Kind, is_optional, is_rocm};
 use super::files::Node;
+use super::mixed::SourceFiles;
 use super::scan::{Scan, Scanned, named_arches_of, shown};
 use crate::gpu::{self, ArchPattern, Binary, KpackReference, Target, Targets};
 use crate::model::TreePath;
@@ -19,13 +20,16 @@ pub struct CodeSource {
     /// What messages call its content, such as "kernels".
     what: &'static str,
     pub targets: Targets,
+    /// For a library, whose source files may each have been compiled for other targets.
+    source_files: SourceFiles,
     /// Damaged or mislabelled files, each with the arches that need it.
     unusable: Vec<(Vec<ArchPattern>, Finding)>,
 }
 
 impl CodeSource {
     fn new(path: &TreePath, what: &'static str, targets: Targets) -> Self {
-        Self { file: shown(path), what, targets, unusable: Vec::new() }
+        let (source_files, unusable) = Default::default();
+        Self { file: shown(path), what, targets, source_files, unusable }
     }
 
     /// Records `file` if it is unusable. That affects the arches in its name, or all arches if it
@@ -63,17 +67,15 @@ impl CodeSource {
 
     pub fn problem_for(&self, gpu: Target) -> Option<Finding> {
         self.unusable_file_for(gpu).or_else(|| {
-            let others = if self.targets.is_empty() {
-                String::new()
+            let cause = if self.targets.iter().any(|it| it.runs_on(gpu)) {
+                let (lacking, total) = self.source_files.lacking(gpu)?;
+                format!("it has no code for {gpu} from {lacking} of its {total} source files")
+            } else if self.targets.is_empty() {
+                format!("it has no {} for {gpu}", self.what)
             } else {
-                format!(", only for {}", listed(&self.targets))
+                format!("it has no {} for {gpu}, only for {}", self.what, listed(&self.targets))
             };
-            let cause = format!("it has no {} for {gpu}{others}", self.what);
-            (!self.targets.iter().any(|it| it.runs_on(gpu))).then(|| Finding {
-                component: None,
-                file: self.file.clone(),
-                cause,
-            })
+            Some(Finding { component: None, file: self.file.clone(), cause })
         })
     }
 }
@@ -115,8 +117,13 @@ pub fn code_sources(scan: &Scan<'_>, kind: Kind, files: &[Arc<Scanned>]) -> Vec<
             (Some(host), ..) if !is_named_after_arch => {
                 code_sources.extend(match &host.kpack {
                     Some(reference) => Some(of_archives(scan, file, reference)),
-                    None => (!host.targets.is_empty())
-                        .then(|| CodeSource::new(&file.path, "code", host.targets.clone())),
+                    None => (!host.targets.is_empty()).then(|| CodeSource {
+                        source_files: SourceFiles {
+                            bundles: host.bundles.clone(),
+                            are_chosen_by_arch: kind != Kind::Other || is_rocm(&file.name()),
+                        },
+                        ..CodeSource::new(&file.path, "code", host.targets.clone())
+                    }),
                 });
                 if let Kind::WithFolder(name) = kind {
                     code_sources.extend(tensile_of(scan, file, name, &mut folders));

@@ -9,6 +9,7 @@ mod files;
 mod finding;
 mod kernels;
 mod loader;
+mod mixed;
 mod python;
 mod report;
 mod rules;

@@ -26,7 +26,9 @@ pub fn read(file: &mut (impl Read + Seek), size: u64) -> Result<Binary, FormatEr
             Elf::Other => Binary::Other,
         }),
         [b'K', b'P', b'A', b'K', ..] => kpack::read(file, size).map(Binary::Kpack),
-        start if offload::is_bundle(start) => offload::read(file, 0..size).map(Binary::Device),
+        start if offload::is_bundle(start) => {
+            Ok(Binary::Device(offload::targets_of(&offload::read(file, 0..size, false)?)))
+        }
         _ => Ok(Binary::Other),
     }
 }

@@ -10,7 +10,7 @@ use object::read::elf::{Dyn, FileHeader, SectionHeader, SectionTable};
 use object::{LittleEndian as LE, ReadCache, ReadRef, SectionIndex};
 
 use super::reading::part;
-use super::{FormatError, KpackReference, Target, Targets, kpack, offload};
+use super::{Bundles, FormatError, KpackReference, Target, Targets, kpack, offload};
 
 /// The limit for a table that is read whole. Real tables have a few kilobytes.
 const MAX_TABLE_SIZE: u64 = 16 << 20;
@@ -45,8 +45,9 @@ pub struct HostCode {
     pub versions: BTreeSet<String>,
     /// The targets of the file's embedded offload bundles.
     pub targets: Targets,
-    /// The byte range of those bundles.
-    pub bundles: Range<u64>,
+    pub bundles: Bundles,
+    /// The byte range of the section that holds those bundles.
+    pub bundle_section: Range<u64>,
     pub kpack: Option<KpackReference>,
     /// The byte range of `.rodata`.
     constants: Range<u64>,
@@ -83,8 +84,12 @@ pub fn read(file: &mut (impl Read + Seek), size: u64, start: &[u8]) -> Result<El
             }
             match gpu_sections.kpack.is_empty() {
                 true => {
-                    host.targets = offload::read(file, gpu_sections.bundles.clone())?;
-                    host.bundles = gpu_sections.bundles;
+                    host.bundles = match header.e_shoff(LE) {
+                        0 => offload::read(file, 0..size, true)?,
+                        _ => offload::read(file, gpu_sections.bundles.clone(), false)?,
+                    };
+                    host.targets = offload::targets_of(&host.bundles);
+                    host.bundle_section = gpu_sections.bundles;
                 }
                 false => {
                     host.kpack =

@@ -18,6 +18,7 @@ pub use elf::{HostCode, library_names, mentions};
 pub use error::FormatError;
 pub use kpack::{Kpack, KpackReference};
 pub use loader_cache::read_loader_cache;
+pub use offload::Bundles;
 pub use symbols::{Import, Symbols};
 pub use target::{Target, Targets};
 

@@ -1,5 +1,6 @@
 //! Clang's offload bundles, plain and compressed: a list of code objects, each named by its target.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::ops::Range;
 
@@ -16,15 +17,27 @@ pub fn is_bundle(start: &[u8]) -> bool {
     start.starts_with(PLAIN) || start.starts_with(COMPRESSED)
 }
 
-/// The targets of all bundles in `range`. A library has one for each source file.
-pub fn read(file: &mut (impl Read + Seek), range: Range<u64>) -> Result<Targets, FormatError> {
-    let (mut targets, mut at) = (Targets::new(), range.start);
+/// How many bundles there are for each set of targets. A library has a bundle for each source file.
+pub type Bundles = BTreeMap<Targets, usize>;
+
+pub fn targets_of(bundles: &Bundles) -> Targets {
+    bundles.keys().flatten().copied().collect()
+}
+
+/// The bundles in `range`. If it `has_other_data`, they are looked for where clang would put them.
+pub fn read(
+    file: &mut (impl Read + Seek),
+    range: Range<u64>,
+    has_other_data: bool,
+) -> Result<Bundles, FormatError> {
+    let (mut bundles, mut at) = (Bundles::new(), range.start);
     // Whether a bundle must start at the next byte that is not padding.
-    let mut is_exact = true;
+    let mut is_exact = !has_other_data;
     while at < range.end {
         let mut rest = BufReader::with_capacity(ALIGNMENT as usize, part(file, at..range.end)?);
         let start = rest.fill_buf()?;
         let padding = start.iter().take_while(|&&byte| byte == 0).count();
+        let (has_bundle, mut targets) = (is_bundle(start), Targets::new());
         let size = match start {
             [] => return Err(FormatError::Truncated),
             _ if padding > 0 && is_exact => Some(padding as u64),
@@ -35,10 +48,13 @@ pub fn read(file: &mut (impl Read + Seek), range: Range<u64>) -> Result<Targets,
             _ if is_exact => return Err(FormatError::Malformed("offload bundle")),
             _ => None,
         };
-        is_exact = size.is_some();
+        if has_bundle {
+            *bundles.entry(targets).or_default() += 1;
+        }
+        is_exact = size.is_some() && !has_other_data;
         at += size.unwrap_or(ALIGNMENT - (at - range.start) % ALIGNMENT);
     }
-    Ok(targets)
+    Ok(bundles)
 }
 
 /// Reads an uncompressed bundle of at most `room` bytes, and returns its size.

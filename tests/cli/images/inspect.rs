@@ -1,7 +1,7 @@
 //! `rdrv inspect`, and the check before an image. `tests/real-inspect` has Debian's and PyPI's real files.
 
 use crate::support::libraries::{LIB, PACKAGES};
-use crate::support::samples::{elf, kpack};
+use crate::support::samples::{bundle, elf, kpack};
 use crate::support::servers::Daemon;
 use crate::support::{Project, Run, project, require};
 
@@ -93,6 +93,43 @@ fn rocblas_needs_every_kernel_file_of_the_arch_and_no_other() {
         .says(&["rocblas/library: it has no kernels for gfx942"]);
     project.library(&format!("{LIB}/librocblas.so.5"), &["gfx942"], "");
     inspect(&project, "rootfs --arch gfx942").succeeds();
+}
+
+#[test]
+fn every_source_file_needs_the_arch_unless_the_component_chooses_files_by_arch() {
+    let project = with_rocm!();
+    let link = |path: &str, files: &[&[&str]]| {
+        let section = Vec::from_iter(files.iter().flat_map(|it| bundle(it)));
+        project.library_with(path, Some((".hip_fatbin", section)), HIP);
+    };
+    let both: &[&str] = &["gfx900", "gfx1201"];
+    link("usr/bin/app", &[both, both, &["gfx900"]]);
+    inspect(&project, "rootfs --arch gfx900").succeeds();
+    inspect(&project, "rootfs --arch gfx1201")
+        .exits(1)
+        .says(&["/usr/bin/app: it has no code for gfx1201 from 1 of its 3 source files"]);
+
+    let torch = format!("{PACKAGES}/torch/lib/libtorch_hip.so");
+    link(&torch, &[both, &["gfx900"], &["gfx900"], &["gfx942"]]);
+    inspect(&project, "rootfs --arch gfx900+gfx1201 --require PyTorch").succeeds();
+    inspect(&project, "rootfs --arch gfx942 --require PyTorch")
+        .exits(1)
+        .says(&["libtorch_hip.so: it has no code for gfx942 from 3 of its 4 source files"]);
+}
+
+#[test]
+fn gpu_code_is_found_without_section_headers() {
+    let project = with_rocm!();
+    project.library("usr/bin/app", &["gfx900"], HIP);
+    let mut bytes = std::fs::read(project.root.join("rootfs/usr/bin/app")).unwrap();
+    // The offset of the section headers, and their size, their number and the one with their names.
+    bytes[40..48].fill(0);
+    bytes[58..64].fill(0);
+    project.write("rootfs/usr/bin/app", bytes);
+    inspect(&project, "rootfs --arch gfx900").succeeds();
+    inspect(&project, "rootfs --arch gfx1201")
+        .exits(1)
+        .says(&["/usr/bin/app: it has no code for gfx1201, only for gfx900"]);
 }
 
 #[test]

@@ -19,7 +19,7 @@ impl Project {
         self.write("../section", content);
         self.write(
             "../library.s",
-            format!(".section {name}, \"a\"\n.incbin \"../../section\"\n.text\n.globl f\nf: ret\n"),
+            format!(".section {name}, \"a\"\n.balign 4096\n.incbin \"../../section\"\n.text\n.globl f\nf: ret\n"),
         );
         self.write(&format!("rootfs/{path}"), "");
         let soname = path.rsplit('/').next().unwrap();
