@@ -45,17 +45,14 @@ pub(super) fn cpu_set(cores: &[usize]) -> nix::Result<CpuSet> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Isolation {
     /// No network, no `/sys`, a read-only `/proc`.
-    Build {
-        /// Whether its files may have attributes that a command such as `cp -a` has to carry over.
-        watches_commands: bool,
-    },
+    Build,
     /// The host's network and `/sys`.
     Container(Process),
 }
 
 impl Isolation {
     pub(super) fn is_build(self) -> bool {
-        matches!(self, Self::Build { .. })
+        self == Self::Build
     }
 }
 

@@ -139,13 +139,6 @@ impl<T> Derivation<T> {
         self.is_resumable || self.memory_per_job.is_some()
     }
 
-    /// Whether its files may have attributes: those of a capture's base, or those that its scripts set.
-    pub fn handles_attributes(&self) -> bool {
-        let sets_any =
-            |it: &Phase| ["chown", "chgrp", "setcap"].iter().any(|name| it.script.contains(name));
-        self.capture.is_some() || self.run.iter().any(sets_any)
-    }
-
     /// Whether it is a large build, or its scripts name a compiler or a build tool.
     pub fn is_compile(&self) -> bool {
         const TOOLS: [&str; 19] = [

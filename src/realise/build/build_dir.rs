@@ -121,7 +121,7 @@ impl BuildDir {
         let spec = Spec {
             root,
             data_layer: store.checkouts.data_layer().map(Into::into),
-            isolation: Isolation::Build { watches_commands: derivation.handles_attributes() },
+            isolation: Isolation::Build,
             mounts,
             env: environment(derivation, jobs),
             workdir: "/src".into(),

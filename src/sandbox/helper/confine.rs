@@ -57,9 +57,7 @@ pub fn descendants(isolation: Isolation) -> io::Result<Option<OwnedFd>> {
     bound_capabilities()?;
     set_no_new_privs()?;
     let listener = match isolation {
-        Isolation::Build { .. } => {
-            kernel::listen_to_calls(&notifier(isolation).map_err(io::Error::other)?).ok()
-        }
+        Isolation::Build => kernel::listen_to_calls(&notifier().map_err(io::Error::other)?).ok(),
         Isolation::Container(_) => None,
     };
     let filters = filters(isolation).map_err(io::Error::other)?;
@@ -68,9 +66,9 @@ pub fn descendants(isolation: Isolation) -> io::Result<Option<OwnedFd>> {
 }
 
 /// Hands the recorder's calls to the caller's tracer, or with none, fakes `chown`.
-pub fn without_listener(isolation: Isolation, is_traced: bool) -> io::Result<()> {
+pub fn without_listener(is_traced: bool) -> io::Result<()> {
     let filter = if is_traced {
-        recorded(isolation).and_then(|it| compile(it, SeccompAction::Trace(0)))
+        recorded().and_then(|it| compile(it, SeccompAction::Trace(0)))
     } else {
         compile(always(CHOWN), SeccompAction::Errno(0))
     };
@@ -111,8 +109,8 @@ fn filters(isolation: Isolation) -> Result<[BpfProgram; 2], BackendError> {
 }
 
 /// seccompiler has no action for notifications, so this compiles another and exchanges it.
-fn notifier(isolation: Isolation) -> Result<BpfProgram, BackendError> {
-    let mut program = compile(recorded(isolation)?, SeccompAction::Log)?;
+fn notifier() -> Result<BpfProgram, BackendError> {
+    let mut program = compile(recorded()?, SeccompAction::Log)?;
     let is_return = |code: u16| u32::from(code) == libc::BPF_RET | libc::BPF_K;
     for step in program.iter_mut().filter(|it| is_return(it.code) && it.k == libc::SECCOMP_RET_LOG)
     {
@@ -123,15 +121,10 @@ fn notifier(isolation: Isolation) -> Result<BpfProgram, BackendError> {
 
 type Rules = BTreeMap<libc::c_long, Vec<SeccompRule>>;
 
-/// The recorder watches `execve` for commands that act on attributes, and `rmdir` for copied folders.
-/// Most compiles have no use for that, and are spared the wait.
-fn recorded(isolation: Isolation) -> Result<Rules, BackendError> {
+fn recorded() -> Result<Rules, BackendError> {
     let mut rules = always(recorder::CALLS);
-    if isolation == (Isolation::Build { watches_commands: true }) {
-        rules.extend(always(&[libc::SYS_execve, libc::SYS_rmdir]));
-        let of_folder = SeccompRule::new(vec![argument_is(2, libc::AT_REMOVEDIR as _)?])?;
-        rules.insert(libc::SYS_unlinkat, vec![of_folder]);
-    }
+    let of_folder = SeccompRule::new(vec![argument_is(2, libc::AT_REMOVEDIR as _)?])?;
+    rules.insert(libc::SYS_unlinkat, vec![of_folder]);
     Ok(rules)
 }
 

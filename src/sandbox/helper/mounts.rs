@@ -156,7 +156,7 @@ fn system_mounts(spec: &Spec) -> Result<Vec<Detached>, SetupError> {
     }
     match spec.isolation {
         Isolation::Container(_) => mounts.push(bind("/sys", "/sys", false)?),
-        Isolation::Build { .. } => {
+        Isolation::Build => {
             for file in MASKED.map(|name| Path::new("/proc").join(name)) {
                 if file.exists() {
                     mounts.push(bind("/dev/null", &file, false)?);

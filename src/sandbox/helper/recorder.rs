@@ -24,7 +24,7 @@ use crate::model::{CAPABILITY_XATTR, SET_ID_BITS};
 use crate::sandbox::kernel::{self, Answer};
 use crate::sandbox::spec::{Change, ChangedFile};
 
-/// The calls that the recorder sees in every build. With `watches_commands` it also sees `execve` and `rmdir`.
+/// The calls that the recorder sees, beside `unlinkat` of a folder.
 /// `fchmod` is not among them: programs use it on files of their own making.
 pub const CALLS: &[libc::c_long] = &[
     libc::SYS_chown,
@@ -43,6 +43,8 @@ pub const CALLS: &[libc::c_long] = &[
     libc::SYS_rename,
     libc::SYS_renameat,
     libc::SYS_renameat2,
+    libc::SYS_rmdir,
+    libc::SYS_execve,
 ];
 
 /// The size of the kernel's `vfs_ns_cap_data`, its largest form of a file's capabilities.

@@ -84,8 +84,7 @@ fn run(
     let is_traced = lacks_listener && !request.spec.is_attached;
     let Some(init) = kernel::fork_init().during(Stage::Namespaces, "create its namespaces")? else {
         drop((report, not_yet));
-        let is_confined =
-            !lacks_listener || confine::without_listener(request.spec.isolation, is_traced).is_ok();
+        let is_confined = !lacks_listener || confine::without_listener(is_traced).is_ok();
         kernel::exit(is_confined && become_init(request, streams, go, reporter).is_ok());
     };
     let mut tracer = (is_traced.then(|| Tracer::attach(init)).transpose())
@@ -158,7 +157,7 @@ fn enter_namespaces(isolation: Isolation) -> Result<(), SetupError> {
 
     // One user, who in a build is root: that needs no sub-uids and no setuid helper.
     let Process { uid, gid, .. } = match isolation {
-        Isolation::Build { .. } => Process::default(),
+        Isolation::Build => Process::default(),
         Isolation::Container(process) => process,
     };
     for (file, text) in [

@@ -59,7 +59,7 @@ pub fn probe(store: &Store) -> Result<(), SandboxError> {
     let spec = Spec {
         root: vec![root.path().into()],
         data_layer: store.checkouts.data_layer().map(Into::into),
-        isolation: Isolation::Build { watches_commands: false },
+        isolation: Isolation::Build,
         mounts: Vec::new(),
         env: Vec::new(),
         workdir: "/".into(),

@@ -286,9 +286,10 @@ fn they_follow_a_copy_that_preserves_owners() {
 fn an_owner_that_a_step_sets_follows_a_copy_into_its_output() {
     let project = project!(&with_target(
         r#"image(name = "it", layers = [derivation(name = "plain", base = BASE, run = """
-            mkdir -p app/data; touch app/data/file; chown -R 5:6 app; /bin/cp -a app /out; /bin/cp -r app /out/anew
+            mkdir -p app/data; touch app/data/file; sh /hand-over app; /bin/cp -a app /out; /bin/cp -r app /out/anew
         """)])"#
     ));
+    project.write("rootfs/hand-over", "chown -R 5:6 $1");
     project.realise("it");
     assert_layer(
         &project,
