@@ -82,6 +82,9 @@ impl Root {
     /// Lays a part on top, and returns the part's tree.
     pub fn add(&mut self, store: &Store, part: &LayerPart<TreeHash>) -> Result<Tree, ImageError> {
         let (tree, mut table) = (store.trees.get(part.tree)?, table_of(store, part)?);
+        if self.changes.is_some() && !part.is_repeat {
+            self.check_searches(&table)?;
+        }
         table.retain(|path, stated| stated.mode.is_none() || self.tree.get(path).is_none());
         table.retain(|path, _| !part.is_repeat || tree.get(path).is_some());
         let moved = self.moved_by(&table);
@@ -114,6 +117,20 @@ impl Root {
             table.set(path.clone(), FileAttributes { link, ..self.get(path) });
         }
         table.fitted_to(files)
+    }
+
+    /// Fails if the capture with this table has looked for an attribute that a file here has.
+    fn check_searches(&self, table: &Attributes) -> Result<(), ImageError> {
+        for (folder, stated) in table.iter() {
+            for &sought in &stated.sought {
+                let mut inside =
+                    self.attributes.iter().filter(|(path, _)| path.starts_with(folder));
+                if let Some((path, _)) = inside.find(|(_, it)| sought.is_hidden_in(it)) {
+                    return Err(ImageError::Missed { path: path.clone(), sought });
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Each new path of what `table` moves, with the entry and the attributes that it has now.

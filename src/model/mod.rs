@@ -40,10 +40,11 @@ pub use steps::source::{
 pub use text::format_number;
 pub(crate) use text::serde_as_text;
 pub use trees::attributes::{Attributes, CAPABILITY_XATTR, ExactPath, FileAttributes, SET_ID_BITS};
-pub use trees::chmod_mode::{is_symbolic_mode, names_set_id_bit};
+pub use trees::chmod_mode::is_symbolic_mode;
 pub use trees::entry::{Blob, Entry, FIXED_TIME, Mode, PATCHED_TIME};
 pub use trees::path::{InvalidPath, TreePath};
 pub use trees::patterns::Patterns;
 pub use trees::select::{SelectError, Selection};
+pub use trees::sought::Sought;
 pub use trees::stack::{StackError, stack_trees};
 pub use trees::tree::{Tree, TreeError};

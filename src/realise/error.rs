@@ -39,7 +39,7 @@ pub enum StepError {
     #[error("`capture` names `/{0}`, which the sandbox mounts over or which is a loop of links")]
     Uncapturable(TreePath),
     #[error(
-        "the layer has run `find -perm` for setuid or setgid bits, and missed its base's, which a build does not see"
+        "the step has run `find` for an owner that it had set with `chown`, which a build does not see"
     )]
     BlindSearch,
     #[error(transparent)]
@@ -127,7 +127,7 @@ impl Diagnostic for StepError {
             Self::NoGpu(_) => "run it where there is one, and share the result through a cache",
             Self::Uncapturable(_) => "capture `/`, or a folder that the step installs into",
             Self::BlindSearch => {
-                "name the files or their folder instead, as in `chmod -R a-s /usr/bin`"
+                "name the files or their folder instead, as in `chown -R app /srv`"
             }
             Self::Closure(error) => return error.hint(),
             Self::Image(error) => return error.hint(),

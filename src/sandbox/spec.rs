@@ -7,7 +7,7 @@ use nix::sched::CpuSet;
 use serde::{Deserialize, Serialize};
 
 use super::error::SetupError;
-use crate::model::ExactPath;
+use crate::model::{ExactPath, Sought};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {
@@ -157,8 +157,8 @@ pub enum Change {
     MovedFrom(ExactPath),
     /// A copy that takes the attributes which that one file or folder has now.
     CopiedFrom(ExactPath),
-    /// `find` has looked here for setuid or setgid bits.
-    Searched,
+    /// `find` has looked here for attributes.
+    Searched(Sought),
     /// A folder was removed, so one that is made in its place does not have its attributes.
     Removed,
 }

@@ -3,12 +3,12 @@
 //! They are kept beside a tree. Only an image's layers use them, so they are in no build's key and
 //! never reach the host's disk.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Tree, TreePath};
+use crate::model::{Sought, Tree, TreePath};
 
 /// The setuid and setgid bits of a mode.
 pub const SET_ID_BITS: u32 = 0o6000;
@@ -48,7 +48,10 @@ pub struct FileAttributes {
     /// The size of the file that this describes. It tells that file from one that has replaced it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
-    /// For the top folder: whether a capture has searched its base for setuid bits, which it cannot see.
+    /// What a capture's `find` has looked for in this part of its base.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub sought: BTreeSet<Sought>,
+    /// For the top folder: whether a step's `find` has looked for an owner that the step had set.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_searched_blindly: bool,
 }
@@ -173,6 +176,7 @@ impl Attributes {
                 mode: new.mode.or(old.mode),
                 link: new.link.map(|it| it.saturating_add(first_link)),
                 size: new.size,
+                sought: &new.sought | &old.sought,
                 is_searched_blindly: new.is_searched_blindly || old.is_searched_blindly,
             };
         }

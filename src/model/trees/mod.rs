@@ -7,5 +7,6 @@ mod manifest;
 pub mod path;
 pub mod patterns;
 pub mod select;
+pub mod sought;
 pub mod stack;
 pub mod tree;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::{
-    Attributes, Entry, ExactPath, FileAttributes, Mode, SET_ID_BITS, Tree, TreePath,
+    Attributes, Entry, ExactPath, FileAttributes, Mode, SET_ID_BITS, Sought, Tree, TreePath,
 };
 use crate::sandbox::{Change, ChangedFile};
 
@@ -14,8 +14,8 @@ pub fn of_folder(
     (tree, top_mode): (&Tree, Mode),
 ) -> Attributes {
     let out = TreePath::parse("out").unwrap_or_default();
-    let table =
-        History::replay(changes, &Tree::default()).apply(scanned, |path| path.strip_prefix(&out));
+    let history = History::replay(changes, &Tree::default());
+    let table = history.apply(scanned, |path| path.strip_prefix(&out));
     let top = table.get(&TreePath::root()).cloned().filter(|it| !is_plain(it));
     let mut table = table.fitted_to(tree);
     table.retain(|_, attributes| !is_plain(attributes));
@@ -23,7 +23,7 @@ pub fn of_folder(
     if let Some(top) = top {
         table.set(TreePath::root(), FileAttributes { mode: Some(top_mode.bits()), ..top });
     }
-    table
+    history.with_searches(table, (&Tree::default(), tree))
 }
 
 /// For a capture, with the whole root file system as it was `before` and `after`.
@@ -53,12 +53,7 @@ pub fn of_capture(
             || before.get(path).or(before.get(&history.origin_of(path))).is_some();
         !is_plain(attributes) || comes_from_base()
     });
-    let has_base_files =
-        |path: &TreePath| before.file_size(path).is_some() || before.below(path).next().is_some();
-    if history.searched.iter().any(has_base_files) {
-        table.entry(TreePath::root()).is_searched_blindly = true;
-    }
-    table
+    history.with_searches(table, (before, after))
 }
 
 /// A build's changes, by the paths that their files have in the end.
@@ -67,8 +62,10 @@ struct History<'a> {
     changes: BTreeMap<TreePath, Vec<&'a Change>>,
     /// The first path of each file or folder that was renamed, or copied with its owner.
     origins: BTreeMap<TreePath, TreePath>,
-    /// The first path of each folder that was searched for setuid or setgid bits.
-    searched: Vec<TreePath>,
+    /// The first path of each folder that was searched for attributes.
+    searched: Vec<(TreePath, Sought)>,
+    /// Whether a search has missed an owner that the build itself had set.
+    has_missed_owner: bool,
 }
 
 impl<'a> History<'a> {
@@ -79,11 +76,35 @@ impl<'a> History<'a> {
                 Change::MovedFrom(ExactPath(from)) => history.rename(from, path, base),
                 Change::CopiedFrom(ExactPath(from)) => history.copy(from, path, base),
                 Change::Removed => history.remove(path),
-                Change::Searched => history.searched.push(history.origin_of(path)),
+                Change::Searched(sought) => history.search(path, *sought),
                 change => history.changes.entry(path.clone()).or_default().push(change),
             }
         }
         history
+    }
+
+    fn search(&mut self, folder: &TreePath, sought: Sought) {
+        self.searched.push((self.origin_of(folder), sought));
+        for (_, changes) in self.changes.range(folder..).take_while(|it| it.0.starts_with(folder)) {
+            let mut file = FileAttributes::default();
+            changes.iter().for_each(|change| apply_change(&mut file, change));
+            self.has_missed_owner |= sought.is_hidden_in(&file);
+        }
+    }
+
+    /// Only an image knows the attributes of the base, and so whether a search has missed any.
+    fn with_searches(&self, mut table: Attributes, (before, after): (&Tree, &Tree)) -> Attributes {
+        for (path, sought) in &self.searched {
+            if before.get(path).is_some() || before.below(path).next().is_some() {
+                let entry = table.entry(path.clone());
+                entry.size = after.file_size(path);
+                entry.sought.insert(*sought);
+            }
+        }
+        if self.has_missed_owner {
+            table.entry(TreePath::root()).is_searched_blindly = true;
+        }
+        table
     }
 
     fn remove(&mut self, folder: &TreePath) {
@@ -194,7 +215,7 @@ fn apply_change(file: &mut FileAttributes, change: &Change) {
         }
         Change::Cleared(bits) => file.cleared |= bits,
         Change::Removed => (file.uid, file.gid, file.cleared) = (Some(0), Some(0), SET_ID_BITS),
-        Change::MovedFrom(_) | Change::CopiedFrom(_) | Change::Searched => {}
+        Change::MovedFrom(_) | Change::CopiedFrom(_) | Change::Searched(_) => {}
     }
 }
 

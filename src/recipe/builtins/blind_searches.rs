@@ -8,14 +8,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::call::Call;
-use crate::model::{Action, names_set_id_bit};
+use crate::model::{Action, Sought};
 use crate::recipe::error::InputError;
 use crate::recipe::pending::PendingId;
 
 /// A test of `find`, with the negation before it and its value.
 static TEST: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
-        r#"(?<not>!['"]?|-not)?\s+-(?<name>perm|user|group|uid|gid)\s+['"]?(?<value>[^\s'"]+)"#,
+        r#"(?<not>!['"]?|-not)?\s+(?<name>-(?:perm|user|group|uid|gid))\s+['"]?(?<value>[^\s'"]+)"#,
     )
     .expect("the pattern is valid")
 });
@@ -40,12 +40,9 @@ fn blind_test(script: &str) -> Option<String> {
     let searches = commands.filter_map(|it| it.get(it.find("find ")?..));
     searches.flat_map(|it| TEST.captures_iter(it)).find_map(|test| {
         let (name, value) = (&test["name"], &test["value"]);
-        let is_blind = match name {
-            "perm" => names_set_id_bit(value),
-            // `! -user app` misses nothing: every file seems to be root's.
-            _ => test.name("not").is_none() || ["root", "0"].contains(&value),
-        };
-        is_blind.then(|| format!("-{name} {value}"))
+        let sought = Sought::by_test(name, value)?;
+        let misses_none = test.name("not").is_some() && sought.finds_all_if_negated(value);
+        (!misses_none).then(|| format!("{name} {value}"))
     })
 }
 

@@ -83,9 +83,10 @@ impl Journal {
 
     pub fn add(&mut self, thread: u32, file: OwnedFd, change: Change) {
         let Ok(place) = place_of(&file) else { return };
-        let is_by_path = matches!(change, Change::Cleared(_) | Change::Removed | Change::Searched);
+        let is_by_path = matches!(change, Change::Cleared(_) | Change::Removed);
         let only_resets = is_by_path || change.is_to_root();
-        self.is_watching_scratch |= !only_resets && is_in(&place, SCRATCH_FOLDERS);
+        let is_search = matches!(change, Change::Searched(_));
+        self.is_watching_scratch |= !only_resets && !is_search && is_in(&place, SCRATCH_FOLDERS);
         // A copy gets the owner and the mode that its maker sees, which are not the real ones.
         let is_copy = || self.copiers.contains(&thread) || self.is_copying(thread, &place);
         if !self.matters(&place) || only_resets && is_copy() {
@@ -128,7 +129,7 @@ impl Journal {
         self.has_copies = true;
         self.copiers.insert(thread);
         let mut unsettled = HashMap::<_, Vec<_>>::new();
-        for open in &self.open {
+        for open in self.open.iter().filter(|it| !matches!(it.change, Change::Searched(_))) {
             unsettled.entry(self.path_of(open)).or_default().push(open.change.clone());
         }
         for CopiedFile { from, to, losses } in copies {
@@ -182,8 +183,11 @@ impl Journal {
         let place = place_of(file).ok()?;
         let Some(last) = deleted(&place) else { return in_tree(&place) };
         let last = in_tree(last)?;
-        let is_inherited = matches!(change, Change::Owner { .. }) && is_kind(file, SFlag::S_IFREG);
-        self.copy_of(&last, *since).or(is_inherited.then_some(last))
+        let outlasts_file = match change {
+            Change::Owner { .. } => is_kind(file, SFlag::S_IFREG),
+            other => matches!(other, Change::Searched(_)),
+        };
+        self.copy_of(&last, *since).or(outlasts_file.then_some(last))
     }
 
     /// Where the file is now, if a move after `since` has copied it from `path`.

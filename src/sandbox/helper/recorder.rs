@@ -3,7 +3,6 @@
 //! The kernel suspends each such call and tells the helper, which notes the file. `chown` and `setcap`
 //! are answered with success, and the file stays as it is. The other calls then run as usual.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, OwnedFd};
@@ -18,7 +17,7 @@ use nix::sys::stat::{SFlag, fstat};
 use rustix::thread::CapabilitySet;
 
 use super::caller::{Caller, Target, files_below, is_kind, own_link, place_of};
-use super::commands::{Chmod, Cp, folders_searched_for_set_id, is_watched, named_ids, words_of};
+use super::commands::{Chmod, Cp, is_watched, named_ids, searches, words_of};
 use super::journal::{Journal, Rename};
 use crate::model::{CAPABILITY_XATTR, SET_ID_BITS};
 use crate::sandbox::kernel::{self, Answer};
@@ -99,7 +98,7 @@ impl Recorder {
         let target = match number {
             libc::SYS_capset => return raise_setfcap(caller, second),
             libc::SYS_execve => {
-                self.note_program(caller, [first, second, third]);
+                self.note_program(caller, [first, second]);
                 return Answer::Run;
             }
             libc::SYS_rmdir => return self.note_rmdir(caller, path(libc::AT_SYMLINK_NOFOLLOW)),
@@ -164,7 +163,7 @@ impl Recorder {
     }
 
     /// Takes the arguments of `execve`.
-    fn note_program(&mut self, caller: &Caller, [program, line, env]: [u64; 3]) -> Option<()> {
+    fn note_program(&mut self, caller: &Caller, [program, line]: [u64; 2]) -> Option<()> {
         self.journal.end_copies(caller.0);
         let open = |path: &Path| caller.open_at(libc::AT_FDCWD, path, 0).ok();
         // A search of `PATH` tries programs that do not exist.
@@ -181,11 +180,11 @@ impl Recorder {
         } else if let Some(cp) = words_of("cp", &line).and_then(Cp::parse) {
             let copies = cp.copies(caller, |place| self.journal.matters(place));
             self.journal.add_copies(caller.0, copies);
-        } else if let Some(words) =
-            words_of("find", &line).filter(|_| !is_package_script(caller, env))
-        {
-            for folder in folders_searched_for_set_id(words).into_iter().filter_map(open) {
-                self.add(caller, folder, Change::Searched);
+        } else if let Some(words) = words_of("find", &line) {
+            for (folder, sought) in searches(words) {
+                if let Some(folder) = open(folder) {
+                    self.add(caller, folder, Change::Searched(sought));
+                }
             }
         }
         Some(())
@@ -250,12 +249,6 @@ impl Recorder {
         }
         self.journal.add(caller.0, file, change);
     }
-}
-
-/// A recipe cannot change what a Debian package's script does.
-fn is_package_script(caller: &Caller, env: u64) -> bool {
-    let is_dpkgs = |it: &OsString| it.as_bytes().starts_with(b"DPKG_MAINTSCRIPT_PACKAGE=");
-    caller.list(env).is_ok_and(|variables| variables.iter().any(is_dpkgs))
 }
 
 fn is_empty_folder(file: &OwnedFd) -> bool {

@@ -403,19 +403,35 @@ targets = {{"top": top, "it": lambda: image(name = "it", layers = [root, select(
 }
 
 #[test]
-fn a_search_that_the_recipe_does_not_show_is_refused_once_it_has_run() {
-    let project = project!(&with_target(r#"on_top("sh /harden")"#));
-    for search in ["/bin/find / -xdev -perm /$bits", "cd /bin; /bin/find -L -perm -u+s"] {
-        project
-            .write("rootfs/harden", format!("bits=6000; {search} -exec chmod a-s {{}} + || true"));
-        project.rdrv("realise it").exits(1).says(&["top", "`find -perm`", "chmod -R a-s"]);
+fn a_search_that_the_recipe_does_not_show_fails_the_image_if_it_has_missed_a_file() {
+    let project = project!(&with_target(r#"on_top("sh /script")"#));
+    let set_id = "setuid or setgid bit of `/bin/my-su`";
+    for (script, missed) in [
+        ("bits=6000; /bin/find / -xdev -perm /$bits -exec chmod a-s {} + || true", set_id),
+        ("cd /bin; /bin/find -L -perm -u+s", set_id),
+        ("DPKG_MAINTSCRIPT_PACKAGE=sudo /bin/find /bin -perm /6000", set_id),
+        ("/bin/find /home -user 1000", "owner of `/home/app`"),
+        ("/bin/find /home/app -user 1000; rm -r /home/app", "owner of `/home/app`"),
+        ("mv /home/app /srv; /bin/find /srv ! -user 0", "owner of `/home/app`"),
+        ("/bin/find /home -type f ! -user 1000 -exec rm {} +", "owner of `/home/app`"),
+        ("/bin/find /etc/shadow -group 42", "group of `/etc/shadow`"),
+        ("mkdir /srv; chown 5 /srv; /bin/find /srv -user 5", "an owner that it had set"),
+    ] {
+        project.write("rootfs/script", script);
+        project.rdrv("realise it").exits(1).says(&["top", missed, "name the files"]);
     }
     project.write(
-        "rootfs/harden",
-        "mkdir /new; /bin/find /new /tmp -perm /6000; /bin/find /bin -perm /022
-        DPKG_MAINTSCRIPT_PACKAGE=sudo /bin/find /bin -perm /6000",
+        "rootfs/script",
+        "mkdir /new; /bin/find /new /tmp /etc -perm /6000; /bin/find /bin -perm /022
+        /bin/find /bin /var -user 5; /bin/find /new -user 0 -exec chown 5 {} +
+        /bin/find /home ! -user 6 -exec chown 6 {} +",
     );
     project.realise("it");
+    assert_layer(
+        &project,
+        2,
+        &[("new", "drwxr-xr-x 5/0"), ("home/app", "drwxr-x--- 6/1000"), ("bin", "absent")],
+    );
 }
 
 #[test]

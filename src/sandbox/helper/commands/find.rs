@@ -1,21 +1,37 @@
-//! Where a `find` looks for setuid and setgid bits.
+//! Where a `find` looks for attributes.
 
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::model::names_set_id_bit;
+use crate::model::Sought;
 
-/// `words` are the arguments of `find`. Empty if it looks for something else.
-pub fn folders_searched_for_set_id(words: &[OsString]) -> Vec<&Path> {
-    let is_blind = |[test, mode]: &[OsString; 2]| {
-        test == "-perm" && mode.to_str().is_some_and(names_set_id_bit)
-    };
-    if !words.array_windows().any(is_blind) {
-        return Vec::new();
-    }
+const RUNNING: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
+
+/// Each folder with what is sought in it. `words` are the arguments of `find`.
+pub fn searches(words: &[OsString]) -> Vec<(&Path, Sought)> {
     let operands = words.iter().skip_while(|&it| ["-H", "-L", "-P"].iter().any(|name| it == name));
     let starts_expression =
         |word: &OsString| word == "!" || word == "(" || word.as_encoded_bytes().starts_with(b"-");
-    let folders = Vec::from_iter(operands.take_while(|it| !starts_expression(it)).map(Path::new));
-    if folders.is_empty() { vec![Path::new(".")] } else { folders }
+    let mut folders =
+        Vec::from_iter(operands.take_while(|it| !starts_expression(it)).map(Path::new));
+    if folders.is_empty() {
+        folders.push(Path::new("."));
+    }
+    let words = Vec::from_iter(words.iter().map(|it| it.to_str().unwrap_or_default()));
+    sought_by(&words).flat_map(|sought| folders.iter().map(move |&it| (it, sought))).collect()
+}
+
+fn sought_by<'a>(words: &'a [&str]) -> impl Iterator<Item = Sought> + 'a {
+    // `! -user app -exec chown app {} +` finds too many files, which does no harm.
+    let does_more_than_chown = |[action, program]: &[&str; 2]| {
+        RUNNING.contains(action) && !["chown", "chgrp"].iter().any(|it| program.ends_with(it))
+    };
+    let must_be_exact =
+        words.contains(&"-delete") || words.array_windows().any(does_more_than_chown);
+    words.iter().enumerate().filter_map(move |(at, name)| {
+        let value = words.get(at + 1).copied().unwrap_or_default();
+        let sought = Sought::by_test(name, value)?;
+        let is_negated = matches!(words[..at], [.., "!" | "-not"]);
+        (must_be_exact || !is_negated || !sought.finds_all_if_negated(value)).then_some(sought)
+    })
 }

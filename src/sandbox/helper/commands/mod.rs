@@ -10,5 +10,5 @@ mod line;
 pub use chmod::Chmod;
 pub use chown::named_ids;
 pub use cp::{CopiedFile, Cp};
-pub use find::folders_searched_for_set_id;
+pub use find::searches;
 pub use line::{is_watched, words_of};
