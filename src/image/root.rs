@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::ImageError;
 use super::accounts::{Renumbered, renumbered};
-use crate::model::{Attributes, Entry, FileAttributes, LayerPart, Mode, Tree, TreeHash, TreePath};
+use crate::model::{
+    Attributes, Entry, FileAttributes, LayerPart, Mode, SETGID, Tree, TreeHash, TreePath,
+};
 use crate::store::Store;
 
 #[derive(Default)]
@@ -24,6 +26,15 @@ pub(super) struct Changes {
     pub written: BTreeSet<TreePath>,
     pub deleted: BTreeSet<TreePath>,
     pub links: Attributes,
+}
+
+/// A new entry, which may inherit a setgid folder's group.
+struct Heir {
+    path: TreePath,
+    /// Those of its `group_from`, before the capture.
+    folder: Option<FileAttributes>,
+    /// The bits that it would inherit too.
+    set_id: u32,
 }
 
 /// One table for all of `parts`, with each capture's changes worked in.
@@ -88,6 +99,7 @@ impl Root {
         table.retain(|path, stated| stated.mode.is_none() || self.tree.get(path).is_none());
         table.retain(|path, _| !part.is_repeat || tree.get(path).is_some());
         let moved = self.moved_by(&table);
+        let heirs = self.heirs_in(&tree, &table, moved.iter().map(|(path, ..)| path).collect());
         let users = renumbered(store, &tree)?;
 
         self.add_entries(&tree)?;
@@ -103,6 +115,7 @@ impl Root {
         }
         users.iter().for_each(|user| self.renumber(user));
         self.add_table(table, &tree)?;
+        heirs.into_iter().for_each(|heir| self.inherit(heir));
         if tree.is_capture() {
             self.give_backups_their_owners(&tree);
         }
@@ -147,6 +160,35 @@ impl Root {
             ));
         }
         moved
+    }
+
+    /// A capture's new entries that have no group of their own.
+    fn heirs_in(&self, tree: &Tree, table: &Attributes, moved: BTreeSet<&TreePath>) -> Vec<Heir> {
+        let is_new = |path: &TreePath| {
+            self.tree.get(path).or(tree.replaced_at(path)).is_none() && !moved.contains(path)
+        };
+        let new = tree.iter().filter(|(path, _)| tree.is_capture() && is_new(path));
+        new.filter_map(|(path, entry)| {
+            let stated = table.get(path).cloned().unwrap_or_default();
+            (stated.gid.is_none() && stated.link.is_none()).then(|| Heir {
+                path: path.clone(),
+                folder: stated.group_from.map(|it| self.get(&it.0)),
+                set_id: if entry.is_folder() { SETGID & !stated.cleared } else { 0 },
+            })
+        })
+        .collect()
+    }
+
+    /// As in Linux, a setgid folder gives its group to new entries, and its bit to new folders.
+    fn inherit(&mut self, Heir { path, folder, set_id }: Heir) {
+        let folder = folder.unwrap_or_else(|| self.get(&path.parent()));
+        if folder.is_setgid() {
+            let old = self.get(&path);
+            self.replace(
+                &path,
+                FileAttributes { gid: folder.gid, set_id: old.set_id | set_id, ..old },
+            );
+        }
     }
 
     fn add_entries(&mut self, tree: &Tree) -> Result<(), ImageError> {

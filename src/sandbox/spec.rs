@@ -157,6 +157,9 @@ pub enum Change {
     MovedFrom(ExactPath),
     /// A copy that takes the attributes which that one file or folder has now.
     CopiedFrom(ExactPath),
+    /// The entry does not get its folder's present group, if that is setgid. It was made in this other folder,
+    /// or in its own before that was changed.
+    MadeIn(ExactPath),
     /// `find` has looked here for attributes.
     Searched(Sought),
     /// A folder was removed, so one that is made in its place does not have its attributes.

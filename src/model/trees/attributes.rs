@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Sought, Tree, TreePath};
 
 /// The setuid and setgid bits of a mode.
-pub const SET_ID_BITS: u32 = 0o6000;
+pub const SET_ID_BITS: u32 = SETUID | SETGID;
+pub const SETUID: u32 = 0o4000;
+pub const SETGID: u32 = 0o2000;
 /// The extended attribute that holds a program's capabilities.
 pub const CAPABILITY_XATTR: &str = "security.capability";
 
@@ -38,6 +40,10 @@ pub struct FileAttributes {
     /// Where a capture's base had this file or folder, or its original. It keeps the attributes that it had there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub moved_from: Option<ExactPath>,
+    /// The folder of a capture's base whose group this new entry inherits, if that folder is setgid.
+    /// `None` stands for the entry's own folder, as the capture leaves it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group_from: Option<ExactPath>,
     /// The mode of a tree's top folder, which the tree itself does not hold. Such an entry counts only
     /// where it makes a new folder, as with Docker's `COPY`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -94,6 +100,10 @@ impl FileAttributes {
 
     pub fn only_owner(self) -> Self {
         Self { uid: self.uid, gid: self.gid, ..Self::default() }
+    }
+
+    pub fn is_setgid(&self) -> bool {
+        self.set_id & SETGID != 0
     }
 
     pub fn is_default(&self) -> bool {
@@ -173,6 +183,7 @@ impl Attributes {
                 cleared: new.cleared | old.cleared,
                 drops_capability: new.drops_capability || old.drops_capability,
                 moved_from: new.moved_from.clone().or(old.moved_from.take()),
+                group_from: new.group_from.clone().or(old.group_from.take()),
                 mode: new.mode.or(old.mode),
                 link: new.link.map(|it| it.saturating_add(first_link)),
                 size: new.size,

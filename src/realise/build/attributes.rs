@@ -1,11 +1,11 @@
 //! The attributes of a build's output: those of its files on disk, and those that the sandbox recorded.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::iter::successors;
 
-use crate::model::{
-    Attributes, Entry, ExactPath, FileAttributes, Mode, SET_ID_BITS, Sought, Tree, TreePath,
-};
-use crate::sandbox::{Change, ChangedFile};
+use super::changes::History;
+use crate::model::{Attributes, ExactPath, FileAttributes, Mode, Tree, TreePath};
+use crate::sandbox::ChangedFile;
 
 /// For a step that writes `/out`, which it has left with the mode `top_mode`.
 pub fn of_folder(
@@ -15,7 +15,12 @@ pub fn of_folder(
 ) -> Attributes {
     let out = TreePath::parse("out").unwrap_or_default();
     let history = History::replay(changes, &Tree::default());
-    let table = history.apply(scanned, |path| path.strip_prefix(&out));
+    let place = |path: &TreePath| path.strip_prefix(&out);
+    let mut table = history.apply(scanned, place);
+    let made_in = |path: &TreePath| {
+        Some(place(history.made_in.get(&out.join(path.as_bytes()).ok()?)?).unwrap_or_default())
+    };
+    inherit_groups(&mut table, tree, |_| false, made_in);
     let top = table.get(&TreePath::root()).cloned().filter(|it| !is_plain(it));
     let mut table = table.fitted_to(tree);
     table.retain(|_, attributes| !is_plain(attributes));
@@ -45,184 +50,73 @@ pub fn of_capture(
     for (path, origin) in history.origins.iter().filter(|(_, it)| before.get(it).is_some()) {
         table.entry(path.clone()).moved_from = Some(ExactPath(origin.clone()));
     }
+    let comes_from_base = |path: &TreePath| {
+        before.get(path).is_some() || before.get(&history.origin_of(path)).is_some()
+    };
+    let undecided = inherit_groups(&mut table, after, comes_from_base, |path| {
+        history.made_in.get(path).cloned()
+    });
     table.retain(|path, _| is_captured(path));
     let mut table = table.fitted_to(after);
     // Plain attributes matter only where they undo the base's: after `chown root` or `chmod u-s`.
     table.retain(|path, attributes| {
-        let comes_from_base =
-            || before.get(path).or(before.get(&history.origin_of(path))).is_some();
-        !is_plain(attributes) || comes_from_base()
+        let loses_bit = attributes.cleared != 0 && undecided.contains(path);
+        !is_plain(attributes) || comes_from_base(path) || loses_bit
     });
     history.with_searches(table, (before, after))
 }
 
-/// A build's changes, by the paths that their files have in the end.
-#[derive(Default)]
-struct History<'a> {
-    changes: BTreeMap<TreePath, Vec<&'a Change>>,
-    /// The first path of each file or folder that was renamed, or copied with its owner.
-    origins: BTreeMap<TreePath, TreePath>,
-    /// The first path of each folder that was searched for attributes.
-    searched: Vec<(TreePath, Sought)>,
-    /// Whether a search has missed an owner that the build itself had set.
-    has_missed_owner: bool,
-}
-
-impl<'a> History<'a> {
-    fn replay(changes: &'a [ChangedFile], base: &Tree) -> Self {
-        let mut history = Self::default();
-        for ChangedFile { path: ExactPath(path), change } in changes {
-            match change {
-                Change::MovedFrom(ExactPath(from)) => history.rename(from, path, base),
-                Change::CopiedFrom(ExactPath(from)) => history.copy(from, path, base),
-                Change::Removed => history.remove(path),
-                Change::Searched(sought) => history.search(path, *sought),
-                change => history.changes.entry(path.clone()).or_default().push(change),
-            }
-        }
-        history
-    }
-
-    fn search(&mut self, folder: &TreePath, sought: Sought) {
-        self.searched.push((self.origin_of(folder), sought));
-        for (_, changes) in self.changes.range(folder..).take_while(|it| it.0.starts_with(folder)) {
-            let mut file = FileAttributes::default();
-            changes.iter().for_each(|change| apply_change(&mut file, change));
-            self.has_missed_owner |= sought.is_hidden_in(&file);
-        }
-    }
-
-    /// Only an image knows the attributes of the base, and so whether a search has missed any.
-    fn with_searches(&self, mut table: Attributes, (before, after): (&Tree, &Tree)) -> Attributes {
-        for (path, sought) in &self.searched {
-            if before.get(path).is_some() || before.below(path).next().is_some() {
-                let entry = table.entry(path.clone());
-                entry.size = after.file_size(path);
-                entry.sought.insert(*sought);
-            }
-        }
-        if self.has_missed_owner {
-            table.entry(TreePath::root()).is_searched_blindly = true;
-        }
-        table
-    }
-
-    fn remove(&mut self, folder: &TreePath) {
-        take_below(&mut self.origins, folder);
-        take_below(&mut self.changes, folder);
-        self.changes.insert(folder.clone(), vec![&Change::Removed]);
-    }
-
-    fn rename(&mut self, from: &TreePath, to: &TreePath, base: &Tree) {
-        static UNPRIVILEGED: [Change; 2] =
-            [Change::Cleared(SET_ID_BITS), Change::Capability(Vec::new())];
-        let (mut origin, replaced) = (self.origin_of(from), self.origin_of(to));
-        // As with `sed -i`: the new file takes the old one's owner, and not its privileges.
-        if base.get(&origin).is_none() && matches!(base.get(&replaced), Some(Entry::File(_))) {
-            self.changes.entry(to.clone()).or_default().extend(&UNPRIVILEGED);
-            origin = replaced;
-        }
-        // What arrives brings its own attributes.
-        for (path, mut changes) in take_below(&mut self.changes, to) {
-            changes.retain(|it| !matches!(it, Change::Removed));
-            self.changes.extend((!changes.is_empty()).then_some((path, changes)));
-        }
-        for (path, changes) in take_moved(&mut self.changes, from, to) {
-            self.changes.entry(path).or_default().extend(changes);
-        }
-        let inner = take_moved(&mut self.origins, from, to);
-        self.origins.extend(inner.into_iter().chain([(to.clone(), origin)]));
-    }
-
-    fn copy(&mut self, from: &TreePath, to: &TreePath, base: &Tree) {
-        let (origin, replaced) = (self.origin_of(from), self.origin_of(to));
-        let changes = self.changes.get(from).cloned().unwrap_or_default();
-        if base.get(&origin).is_some() && origin != replaced && !to.is_root() {
-            // A folder's origin holds for all inside it, so what was there before needs its own.
-            for (old, _) in base.below(&replaced).filter(|(it, _)| it.parent() == replaced) {
-                if let Ok(path) = to.join(old.name()) {
-                    self.origins.entry(path).or_insert(old.clone());
-                }
-            }
-            self.origins.insert(to.clone(), origin);
-            self.changes.remove(to);
-        }
-        if !changes.is_empty() {
-            self.changes.entry(to.clone()).or_default().extend(changes);
-        }
-    }
-
-    fn origin_of(&self, path: &TreePath) -> TreePath {
-        self.moved_from(path).unwrap_or(path.clone())
-    }
-
-    fn moved_from(&self, path: &TreePath) -> Option<TreePath> {
-        let through = |moved: TreePath| {
-            self.origins.get(&moved)?.join(path.strip_prefix(&moved)?.as_bytes()).ok()
-        };
-        path.and_ancestors().find_map(through)
-    }
-
-    /// `place` gives a path of the sandbox its path in the output.
-    fn apply(
-        &self,
-        mut table: Attributes,
-        place: impl Fn(&TreePath) -> Option<TreePath>,
-    ) -> Attributes {
-        let mut names = BTreeMap::<u32, Vec<TreePath>>::new();
-        for (path, link) in table.iter().filter_map(|(path, it)| Some((path, it.link?))) {
-            names.entry(link).or_default().push(path.clone());
-        }
-        for (path, changes) in self.changes.iter().filter_map(|(at, it)| Some((place(at)?, it))) {
-            let link = table.get(&path).and_then(|it| it.link);
-            for name in link.map_or_else(|| vec![path], |it| names[&it].clone()) {
-                let file = table.entry(name);
-                changes.iter().for_each(|change| apply_change(file, change));
-            }
-        }
-        table
-    }
-}
-
-/// Removes `top` and all below it, and returns them.
-fn take_below<V>(map: &mut BTreeMap<TreePath, V>, top: &TreePath) -> Vec<(TreePath, V)> {
-    let paths = map.range(top..).map(|(path, _)| path.clone());
-    let inside = Vec::from_iter(paths.take_while(|it| it.starts_with(top)));
-    inside.iter().filter_map(|it| map.remove_entry(it)).collect()
-}
-
-/// The same, with the paths that they get below `to`.
-fn take_moved<V>(
-    map: &mut BTreeMap<TreePath, V>,
-    from: &TreePath,
-    to: &TreePath,
-) -> Vec<(TreePath, V)> {
-    let moved = |(old, value): (TreePath, V)| {
-        Some((to.join(old.strip_prefix(from)?.as_bytes()).ok()?, value))
+/// Gives each new entry of `tree` the group of a setgid folder that the build has set up. Only a layer
+/// knows the base's setgid folders, so this leaves it the `group_from` that it needs.
+///
+/// Returns the new folders that may turn out to be setgid there.
+fn inherit_groups(
+    table: &mut Attributes,
+    tree: &Tree,
+    comes_from_base: impl Fn(&TreePath) -> bool,
+    made_in: impl Fn(&TreePath) -> Option<TreePath>,
+) -> BTreeSet<TreePath> {
+    // Moves may lead in a circle, and the root is never setgid.
+    let folder_of_base = |folder| {
+        let outward = successors(Some(folder), |it| Some(made_in(it).unwrap_or(it.parent())));
+        let mut seen = BTreeSet::new();
+        outward.take_while(|it| seen.insert(it.clone())).find(&comes_from_base).unwrap_or_default()
     };
-    take_below(map, from).into_iter().filter_map(moved).collect()
-}
-
-fn apply_change(file: &mut FileAttributes, change: &Change) {
-    match change {
-        // As in Linux, a change of owner drops the capabilities.
-        Change::Owner { uid, gid } => {
-            (file.uid, file.gid) = (uid.or(file.uid), gid.or(file.gid));
-            file.capability.clear();
+    let mut undecided = BTreeSet::new();
+    for (path, entry) in tree.iter().filter(|(path, _)| !comes_from_base(path)) {
+        let (parent, birthplace) = (path.parent(), made_in(path));
+        let setgid = |folder: &TreePath| table.get(folder).filter(|it| it.is_setgid());
+        let is_exposed =
+            setgid(&parent).is_some() || undecided.contains(&parent) || comes_from_base(&parent);
+        let own_folder = match &birthplace {
+            Some(folder) if *folder == parent => None,
+            folder => setgid(folder.as_ref().unwrap_or(&parent)),
+        };
+        let gid = table.get(path).and_then(|it| it.gid).or(own_folder.and_then(|it| it.gid));
+        let group_from = match gid {
+            Some(0) => Some(TreePath::root()),
+            Some(_) => None,
+            None => birthplace.map(folder_of_base),
+        };
+        let may_inherit =
+            gid.is_none() && group_from.as_ref().map_or(is_exposed, |it| !it.is_root());
+        if entry.is_folder() && may_inherit {
+            undecided.insert(path.clone());
         }
-        Change::Capability(value) => {
-            (file.capability, file.drops_capability) = (value.clone(), value.is_empty());
+        let group_from = group_from.filter(|_| is_exposed || may_inherit).map(ExactPath);
+        if gid.is_some() || group_from.is_some() {
+            let file = table.entry(path.clone());
+            (file.gid, file.group_from) = (gid, group_from);
         }
-        Change::Cleared(bits) => file.cleared |= bits,
-        Change::Removed => (file.uid, file.gid, file.cleared) = (Some(0), Some(0), SET_ID_BITS),
-        Change::MovedFrom(_) | Change::CopiedFrom(_) | Change::Searched(_) => {}
     }
+    undecided
 }
 
 /// Whether these are what a new file has anyway.
 fn is_plain(attributes: &FileAttributes) -> bool {
-    let FileAttributes { link, moved_from, .. } = attributes;
+    let FileAttributes { link, moved_from, group_from, .. } = attributes;
     attributes.on_top_of(&FileAttributes::default()).is_default()
         && link.is_none()
         && moved_from.is_none()
+        && group_from.is_none()
 }

@@ -4,6 +4,7 @@ mod attributes;
 mod build_dir;
 mod builder;
 mod bytecode;
+mod changes;
 mod compiler_cache;
 mod jobserver;
 mod log;

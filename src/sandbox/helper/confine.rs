@@ -91,11 +91,7 @@ fn bound_capabilities() -> io::Result<()> {
 
 fn filters(isolation: Isolation) -> Result<[BpfProgram; 2], BackendError> {
     let mut faked = always(FAKED);
-    if isolation.is_build() {
-        // This is how programs copy a file's owner, which to them is always root. So it says nothing.
-        let to_root = SeccompRule::new(vec![argument_is(1, 0)?, argument_is(2, 0)?])?;
-        faked.insert(libc::SYS_fchown, vec![to_root]);
-    } else {
+    if !isolation.is_build() {
         faked.extend(always(CHOWN));
     }
     let mut refused = always(if isolation.is_build() { REFUSED } else { &[] });

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -13,7 +13,7 @@ use nix::sys::stat::SFlag;
 
 use super::caller::{is_kind, own_link, place_of};
 use super::commands::CopiedFile;
-use crate::model::{ExactPath, TreePath};
+use crate::model::{ExactPath, SETGID, TreePath};
 use crate::sandbox::spec::{Change, ChangedFile};
 
 /// No file is moved from these into the output.
@@ -92,6 +92,14 @@ impl Journal {
         if !self.matters(&place) || only_resets && is_copy() {
             return;
         }
+        let changes_group = match change {
+            Change::Owner { gid, .. } => gid.is_some(),
+            Change::Cleared(bits) => bits & SETGID != 0,
+            _ => false,
+        };
+        if changes_group {
+            self.keep_groups_in(&file);
+        }
         if is_by_path {
             return self.settle(in_tree(&place), change);
         }
@@ -99,6 +107,21 @@ impl Journal {
         let content = is_grant.then(|| hash_of(&file)).flatten();
         self.open.push_back(OpenChange { file, change, since: self.settled.len(), content });
         self.settle_down_to(self.max_open);
+    }
+
+    /// The group or the setgid bit of `file` is about to change. If it is a folder, that counts only for later entries.
+    pub fn keep_groups_in(&mut self, file: &OwnedFd) {
+        let place = is_kind(file, SFlag::S_IFDIR).then(|| place_of(file).ok()).flatten();
+        let Some(place) = place.filter(|it| self.matters(it)) else { return };
+        for entry in fs::read_dir(own_link(file)).into_iter().flatten().flatten() {
+            self.add_birth(&place.join(entry.file_name()), &place);
+        }
+    }
+
+    fn add_birth(&mut self, place: &Path, folder: &Path) {
+        if let Some(folder) = in_tree(folder) {
+            self.settle(in_tree(place), Change::MadeIn(ExactPath(folder)));
+        }
     }
 
     pub fn add_rename(&mut self, rename: Rename) {
@@ -123,6 +146,11 @@ impl Journal {
 
     /// `thread` is about to make these copies.
     pub fn add_copies(&mut self, thread: u32, copies: Vec<CopiedFile>) {
+        let (copies, plain): (Vec<_>, Vec<_>) =
+            copies.into_iter().partition(|it| self.matters(&it.from));
+        for CopiedFile { to, .. } in plain {
+            self.add_birth(&to, Path::new("/"));
+        }
         if copies.is_empty() {
             return;
         }

@@ -17,9 +17,9 @@ use nix::sys::stat::{SFlag, fstat};
 use rustix::thread::CapabilitySet;
 
 use super::caller::{Caller, Target, files_below, is_kind, own_link, place_of};
-use super::commands::{Chmod, Cp, is_watched, named_ids, searches, words_of};
+use super::commands::{Chmod, Cp, is_watched, named_ids, searches, unpacks_owners, words_of};
 use super::journal::{Journal, Rename};
-use crate::model::{CAPABILITY_XATTR, SET_ID_BITS};
+use crate::model::{CAPABILITY_XATTR, SET_ID_BITS, SETGID};
 use crate::sandbox::kernel::{self, Answer};
 use crate::sandbox::spec::{Change, ChangedFile};
 
@@ -106,15 +106,22 @@ impl Recorder {
                 let flags = libc::AT_SYMLINK_NOFOLLOW as u64;
                 return self.note_rmdir(caller, at(first, second, flags));
             }
-            libc::SYS_chmod => return self.note_chmod(caller, path(0)),
-            libc::SYS_fchmodat => return self.note_chmod(caller, at(first, second, 0)),
-            libc::SYS_fchmodat2 => return self.note_chmod(caller, at(first, second, fourth)),
+            libc::SYS_chmod => return self.note_chmod(caller, path(0), second),
+            libc::SYS_fchmodat => return self.note_chmod(caller, at(first, second, 0), third),
+            libc::SYS_fchmodat2 => {
+                return self.note_chmod(caller, at(first, second, fourth), third);
+            }
             libc::SYS_rename => return self.note_rename(caller, [here, first, here, second, 0]),
             libc::SYS_renameat => {
                 return self.note_rename(caller, [first, second, third, fourth, 0]);
             }
             libc::SYS_renameat2 => {
                 return self.note_rename(caller, [first, second, third, fourth, fifth]);
+            }
+            libc::SYS_fchown
+                if (second | third) as u32 == 0 && !unpacks_owners(&caller.arguments()) =>
+            {
+                return Answer::Succeed;
             }
             libc::SYS_fchown | libc::SYS_fsetxattr | libc::SYS_fremovexattr => {
                 Target::Descriptor(first as i32)
@@ -153,8 +160,11 @@ impl Recorder {
         Answer::Succeed
     }
 
-    fn note_chmod(&mut self, caller: &Caller, target: Target) -> Answer {
+    fn note_chmod(&mut self, caller: &Caller, target: Target, mode: u64) -> Answer {
         if let Ok(file) = caller.open(target) {
+            if fstat(&file).is_ok_and(|old| mode as u32 & !old.st_mode & SETGID != 0) {
+                self.journal.keep_groups_in(&file);
+            }
             let line = caller.arguments();
             let chmod = words_of("chmod", &line).map(Chmod::parse);
             self.clear(caller, file, &chmod.unwrap_or_default());

@@ -299,6 +299,76 @@ fn an_owner_that_a_step_sets_follows_a_copy_into_its_output() {
 }
 
 #[test]
+fn a_setgid_folder_gives_its_group_to_what_is_made_in_it() {
+    let script = "cd $1; touch new; sed -i s/a/b/ new; mkdir -p sub/deep; touch sub/deep/file own; /bin/chgrp 0 own
+        mkdir -p /tmp/plain/folder; cd /tmp/plain; touch moved copied unpacked folder/file; /gnu/tar cf ../tar unpacked
+        /gnu/mv moved $1; /gnu/cp -a copied folder $1; /gnu/cp copied $1/anew; /gnu/tar xf ../tar -C $1
+        cd $1; touch gone; /gnu/mv gone $2; /gnu/cp -p new $2/copy; touch renaming; /gnu/mv renaming renamed";
+    let own =
+        |top| format!("mkdir {top}; touch {top}/early; /bin/chgrp 8 {top}; /bin/chmod 2775 {top}");
+    for (step, folder) in [
+        (
+            r#"on_top("touch /early; mv /early /var/mail; sh /script /var/mail /etc")"#.to_owned(),
+            "var/mail",
+        ),
+        (format!(r#"on_top("{}; sh /script /srv /etc")"#, own("/srv")), "srv"),
+        (
+            format!(
+                r#"image(name = "it", layers = [BASE, system, derivation(name = "out", base = root, run = "{}; mkdir /out/etc; sh /script /out/srv /out/etc")])"#,
+                own("/out/srv")
+            ),
+            "srv",
+        ),
+    ] {
+        let project = project!(&with_target(&step));
+        for tool in ["cp", "mv", "tar"] {
+            project.install(format!("/bin/{tool}").as_ref(), &format!("/gnu/{tool}"));
+        }
+        project.write("rootfs/script", format!("set -e; {script}"));
+        project.realise("it");
+        let (inherited, roots) = ("-rw-r--r-- 0/8", "-rw-r--r-- 0/0");
+        let inside = [
+            ("new", inherited),
+            ("anew", inherited),
+            ("renamed", inherited),
+            ("sub/deep", "drwxr-sr-x 0/8"),
+            ("sub/deep/file", inherited),
+            ("early", roots),
+            ("own", roots),
+            ("moved", roots),
+            ("copied", roots),
+            ("folder", "drwxr-xr-x 0/0"),
+            ("folder/file", roots),
+            ("unpacked", roots),
+        ]
+        .map(|(name, expected)| (format!("{folder}/{name}"), expected));
+        assert_layer(&project, 2, &inside.each_ref().map(|(path, it)| (path.as_str(), *it)));
+        assert_layer(&project, 2, &[("etc/gone", inherited), ("etc/copy", inherited)]);
+    }
+}
+
+#[test]
+fn a_file_keeps_the_group_that_its_folder_had_when_it_was_made() {
+    let project = project!(&with_target(
+        r#"on_top("""
+            cd /var/mail; touch first; /bin/chgrp 9 .; touch second
+            mkdir sub; touch sub/third; /bin/chmod g-s sub; touch sub/fourth
+        """)"#
+    ));
+    project.realise("it");
+    assert_layer(
+        &project,
+        2,
+        &[
+            ("var/mail/first", "-rw-r--r-- 0/8"),
+            ("var/mail/second", "-rw-r--r-- 0/9"),
+            ("var/mail/sub", "drwxr-xr-x 0/9"),
+            ("var/mail/sub/fourth", "-rw-r--r-- 0/0"),
+        ],
+    );
+}
+
+#[test]
 fn busybox_changes_only_the_id_that_it_is_given() {
     let project = project!(&with_target(
         r#"on_top("""
@@ -424,7 +494,7 @@ fn a_search_that_the_recipe_does_not_show_fails_the_image_if_it_has_missed_a_fil
         "rootfs/script",
         "mkdir /new; /bin/find /new /tmp /etc -perm /6000; /bin/find /bin -perm /022
         /bin/find /bin /var -user 5; /bin/find /new -user 0 -exec chown 5 {} +
-        /bin/find /home ! -user 6 -exec chown 6 {} +",
+        /bin/find /home ! -user 6 -exec /bin/chown 6 {} +",
     );
     project.realise("it");
     assert_layer(

@@ -6,10 +6,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::model::{SET_ID_BITS, is_symbolic_mode};
-
-const SETUID: u32 = 0o4000;
-const SETGID: u32 = 0o2000;
+use crate::model::{SET_ID_BITS, SETGID, SETUID, is_symbolic_mode};
 
 /// The command line of a `chmod`. The default stands for any other program, which sets the whole mode.
 #[derive(Default)]

@@ -94,22 +94,30 @@ impl Cp {
         Self::try_parse_from(words).ok().filter(|it| it.preserves("ownership"))
     }
 
-    /// Each folder comes before its files. A source that `matters` refuses is left out, with all inside it.
+    /// Each folder comes before its files. A source that `matters` refuses has no attributes, so
+    /// its new folders are not entered.
     pub fn copies(&self, caller: &Caller, matters: impl Fn(&Path) -> bool) -> Vec<CopiedFile> {
         let (mut pending, mut copies) = (self.operands(caller).unwrap_or_default(), Vec::new());
         let mut entered = HashSet::new();
         while let Some(Pending { from, to, new_place, follows_link, is_entered }) = pending.pop() {
             let Some(source) = Found::at(caller, &from, follows_link) else { continue };
             let has_contents = source.status.is_dir() && is_entered;
-            if !matters(&source.place) || has_contents && !self.is_recursive() {
+            if has_contents && !self.is_recursive() {
                 continue;
             }
             let old = Found::at(caller, &to, !source.status.is_symlink());
             let Some(place) = old.as_ref().map(|it| it.place.clone()).or(new_place) else {
                 continue;
             };
+            let is_plain = !matters(&source.place);
+            if is_plain && !matters(&place) {
+                continue;
+            }
             // With `-L`, links may lead in a circle.
-            if has_contents && (!self.dereference || entered.insert(source.place.clone())) {
+            if has_contents
+                && (!is_plain || old.is_some())
+                && (!self.dereference || entered.insert(source.place.clone()))
+            {
                 let entries = fs::read_dir(own_link(&source.file)).into_iter().flatten().flatten();
                 pending.extend(entries.map(|it| it.file_name()).map(|name| Pending {
                     from: from.join(&name),
