@@ -1,6 +1,7 @@
-//! Refusing a layer whose script asks `find` for attributes, which a build does not see.
+//! Refusing a layer or a check whose script asks `find` for attributes, which a build does not see.
 //!
 //! `find / -perm /6000 -exec chmod a-s {} +` would find nothing, and leave the image its setuid programs.
+//! A check for such programs could not fail.
 //! The sandbox notices a search that the script does not show, but only once it has run.
 
 use std::sync::LazyLock;
@@ -15,21 +16,35 @@ use crate::recipe::pending::PendingId;
 /// A test of `find`, with the negation before it and its value.
 static TEST: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
-        r#"(?<not>!['"]?|-not)?\s+(?<name>-(?:perm|user|group|uid|gid))\s+['"]?(?<value>[^\s'"]+)"#,
+        r#"(?<not>!['"]?|-not)?\s+(?<name>-(?:perm|user|group|uid|gid))\s+['"]?(?<value>[^\s'");`]+)"#,
     )
     .expect("the pattern is valid")
 });
 
-pub fn refuse(call: &Call<'_>, tree: PendingId) -> Result<(), InputError> {
-    let Some(Action::Derivation(build)) = call.action(tree) else { return Ok(()) };
-    let mut scripts = build.run.iter().filter(|_| build.capture.is_some());
-    let Some(test) = scripts.find_map(|phase| blind_test(&phase.script)) else { return Ok(()) };
-    let name = &call.context.pending.borrow()[tree].stem;
+pub fn refuse_in_layer(call: &Call<'_>, tree: PendingId) -> Result<(), InputError> {
+    let is_capture =
+        matches!(call.action(tree), Some(Action::Derivation(it)) if it.capture.is_some());
+    let hint = "name the files or their folder instead, as in `chmod -R a-s /usr/bin` or `chown -R app /srv`";
+    if is_capture { refuse(call, tree, "layer", hint) } else { Ok(()) }
+}
+
+pub fn refuse_in_check(call: &Call<'_>, check: PendingId) -> Result<(), InputError> {
+    let hint =
+        "take the image in `inputs`, and list the layers in its `blobs` folder with `tar tvf`";
+    refuse(call, check, "check", hint)
+}
+
+fn refuse(call: &Call<'_>, step: PendingId, role: &str, hint: &str) -> Result<(), InputError> {
+    let Some(Action::Derivation(build)) = call.action(step) else { return Ok(()) };
+    let Some(test) = build.run.iter().find_map(|phase| blind_test(&phase.script)) else {
+        return Ok(());
+    };
+    let name = &call.context.pending.borrow()[step].stem;
     Err(InputError::new(
         format!(
-            "`find {test}` in the layer `{name}` would miss files, since a build does not see owners or setuid bits"
+            "`find {test}` in the {role} `{name}` would miss files, since a build does not see owners or setuid bits"
         ),
-        "name the files or their folder instead, as in `chmod -R a-s /usr/bin` or `chown -R app /srv`",
+        hint,
     ))
 }
 
@@ -57,6 +72,7 @@ mod tests {
             ("find /usr \\\n  -perm -04000", Some("-perm -04000")),
             ("x=$(/usr/bin/find / -perm '-u+s')", Some("-perm -u+s")),
             ("find /srv -user old -exec chown new {} +", Some("-user old")),
+            ("test -z \"$(find / -perm /6000)\"", Some("-perm /6000")),
             ("find /srv ! -uid 0", Some("-uid 0")),
             ("find /srv \\! -user app -not -group app -exec chown app: {} +", None),
             ("find . -perm -u+x -o -perm /022 -o -perm 1777 -o -perm $modes", None),

@@ -1,12 +1,32 @@
 //! Validates the arguments of `image` that say how its containers start.
 
+use std::collections::BTreeMap;
+
 use either::Either;
 
 use crate::model::signal_number;
+use crate::recipe::arguments;
 use crate::recipe::error::InputError;
 
 /// The largest id that Docker accepts.
 const MAX_ID: u32 = i32::MAX as u32;
+
+/// Refuses a Dockerfile's `PATH=/app/bin:$PATH`, which nothing would expand.
+pub fn environment(given: Vec<(String, String)>) -> Result<BTreeMap<String, String>, InputError> {
+    let variables = arguments::environment(given)?;
+    let names_itself = |(name, value): &(&String, &String)| {
+        let mut references = value.split('$').skip(1).map(|it| it.trim_start_matches('{'));
+        let ends_name = |c: char| !c.is_ascii_alphanumeric() && c != '_';
+        references.any(|it| it.split(ends_name).next() == Some(name))
+    };
+    match variables.iter().find(names_itself) {
+        Some((name, _)) => Err(InputError::new(
+            format!("`${name}` in the image's `{name}` would not be expanded"),
+            format!("write the whole value; `oci_env(base)[\"{name}\"]` is the base's"),
+        )),
+        None => Ok(variables),
+    }
+}
 
 /// `USER` or `USER:GROUP`, each a name or a number.
 pub fn user(given: Either<i64, &str>) -> Result<String, InputError> {

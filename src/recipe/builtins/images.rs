@@ -8,6 +8,7 @@ use starlark::eval::Evaluator;
 use starlark::starlark_module;
 use starlark::values::none::NoneOr;
 
+use super::blind_searches::refuse_in_check;
 use super::call::Call;
 use super::image_settings as settings;
 use super::layers::{Layers, part_of_oci};
@@ -48,7 +49,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         let label = |(name, value): (String, String)| (name, redact_credentials(&value).into());
         let ports = ports.items.into_iter().map(settings::ports).collect::<Result<Vec<_>, _>>()?;
         let own = ImageConfig {
-            env: arguments::environment(env.entries)?,
+            env: settings::environment(env.entries)?,
             labels: labels.entries.into_iter().map(label).collect(),
             cmd: cmd.into_option().map(|it| it.items),
             entrypoint: entrypoint.into_option().map(|it| it.items),
@@ -68,6 +69,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         let mut packer = Layers::on(&call, base.root)?;
         let packed = layers.iter().map(|&it| packer.pack(it)).collect::<Result<Vec<_>, _>>()?;
         let packed = [base.layers, packed].concat();
+        checks.items.iter().try_for_each(|it| refuse_in_check(&call, it.id()))?;
         let mut checks =
             Vec::from_iter(base.checks.into_iter().chain(checks.items.iter().map(|it| it.id())));
         checks.extend(base.blobs.map(|base| {

@@ -66,7 +66,7 @@ impl<'a> Layers<'a> {
             }
         }
         for id in unknown {
-            blind_searches::refuse(self.call, id)?;
+            blind_searches::refuse_in_layer(self.call, id)?;
             let table = self.table_of(id);
             self.tables.insert(id, table);
         }

@@ -9,6 +9,7 @@ use starlark::values::none::NoneOr;
 use starlark::values::tuple::UnpackTuple;
 use starlark::values::type_repr::StarlarkTypeRepr;
 
+use super::blind_searches::refuse_in_check;
 use super::call::Call;
 use super::patches::{PatchPaths, Patches};
 use super::values::{Dict, List, TreeValue, Words};
@@ -102,7 +103,9 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         checks: Trees<'v>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
-        let mut pending = Call::of(eval)?.context.pending.borrow_mut();
+        let call = Call::of(eval)?;
+        checks.ids().into_iter().try_for_each(|it| refuse_in_check(&call, it))?;
+        let mut pending = call.context.pending.borrow_mut();
         pending.checks.entry(tree.id()).or_default().extend(checks.ids());
         Ok(TreeValue::new(tree.id()))
     }

@@ -4,6 +4,7 @@ mod ask;
 mod graph;
 mod marks;
 mod own_files;
+mod patch_folders;
 mod resolver;
 mod round;
 mod tokens;

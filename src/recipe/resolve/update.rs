@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::ask::Asker;
+use super::patch_folders::PatchFolders;
 use super::round::{Outcome, Round};
 use crate::model::redact_with_digest;
 use crate::recipe::error::{InputError, RecipeError};
@@ -42,6 +43,7 @@ pub fn run(asker: &Asker<'_>, names: &[String]) -> Result<Vec<PinChange>, Recipe
     answers.borrow_mut().lock.answers.extend(inputs.pins.clone());
     let targets = recipes.every_target(&answers.borrow().lock)?;
     let before = asker.evaluate_locked(&targets)?;
+    let patch_folders = PatchFolders::of(recipes, &before);
     // Taken after evaluating, which has decrypted the sealed answers.
     let mut old = answers.borrow().lock.clone();
     old.answers.retain(|query, _| query.input().is_none());
@@ -62,8 +64,10 @@ pub fn run(asker: &Asker<'_>, names: &[String]) -> Result<Vec<PinChange>, Recipe
     answers.borrow_mut().fresh.retain(|query, _| !chosen.contains(query));
 
     loop {
-        let wanted = wanted(&targets, &scopes, &Round::run(recipes, &targets), &chosen)?;
+        let round = Round::run(recipes, &targets);
+        let wanted = wanted(&targets, &scopes, &round, &chosen)?;
         if wanted.is_empty() {
+            patch_folders.check_move_to(&PatchFolders::of(recipes, &round), recipes)?;
             break;
         }
         asker.ask(&wanted)?;

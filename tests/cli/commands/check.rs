@@ -106,3 +106,28 @@ fn a_failed_check_keeps_its_own_image_from_being_pushed() {
     ));
     assert_eq!(tags, "gfx942\n");
 }
+
+#[test]
+fn a_check_for_setuid_programs_must_read_the_layers() {
+    let project = project!(
+        r#"
+su = derivation(name = "su", base = BASE, run = "touch /out/su; chmod %s /out/su" % setting("mode", "755"))
+it = image(name = "it", layers = [su])
+blind = derivation(name = "blind", base = [BASE, it], run = 'test -z "$(find / -xdev -perm /6000)"')
+listed = derivation(name = "listed", base = BASE, inputs = {"it": it}, run = """
+    for blob in /in/it/blobs/sha256/*; do tar tvzf $blob 2> /dev/null || true; done > /tmp/listing
+    grep ' su$' /tmp/listing; ! grep '^-..s' /tmp/listing
+""")
+targets = {
+    "checked": lambda: checked(it, blind),
+    "gated": lambda: image(name = "gated", base = it, checks = [blind]),
+    "listed": lambda: checked(it, listed),
+}"#
+    );
+    for target in ["checked", "gated"] {
+        let run = project.rdrv(&format!("check {target}")).exits(2);
+        run.says(&["`find -perm /6000` in the check `blind`", "tar tvf"]);
+    }
+    project.rdrv("check listed").succeeds();
+    project.rdrv("check listed --set mode=4755").exits(1);
+}

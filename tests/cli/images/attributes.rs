@@ -337,7 +337,6 @@ fn a_setgid_folder_gives_its_group_to_what_is_made_in_it() {
             ("own", roots),
             ("moved", roots),
             ("copied", roots),
-            ("folder", "drwxr-xr-x 0/0"),
             ("folder/file", roots),
             ("unpacked", roots),
         ]

@@ -111,6 +111,8 @@ fn mistakes_are_refused_before_any_compile() {
         (r#"ports = ["8080:80"]"#, "`8080:80` is not a port"),
         ("ports = [65536]", "is not a port"),
         (r#"ports = ["80/http"]"#, "is not a port"),
+        (r#"env = {"PATH": "/app/bin:$PATH"}"#, "`$PATH` in the image's `PATH`"),
+        (r#"env = {"A": "$AB", "B": "${B:-b}"}"#, "`$B` in the image's `B`"),
         (r#"volumes = ["data"]"#, "cannot be a volume"),
         (r#"stop_signal = "SIGNOPE""#, "is not a signal"),
         (r#"base = local("rootfs")"#, "`base` is not an image"),

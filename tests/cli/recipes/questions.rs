@@ -71,6 +71,30 @@ fn dependent_pins_resolve_in_rounds_and_a_full_lock_works_offline() {
 }
 
 #[test]
+fn update_does_not_leave_a_versions_patches_behind() {
+    let (project, _server) = with_feed();
+    let patched = r#"{"it": lambda: derivation(
+    name = "app", base = url(FEED + "1/old"), src = url(FEED + "1/old"), run = "true", patches = ["patches/app/%s/*.patch" % once(pins)[0]],
+)}"#;
+    project.edit_recipe(r#"{"it": it}"#, patched);
+    project.write("patches/app/1/fix.patch", "--- /dev/null\n+++ b/fix\n@@ -0,0 +1 @@\n+fix\n");
+    project.rdrv("update").succeeds();
+    let lock = project.read(LOCK);
+
+    publish(&project, 2);
+    project
+        .rdrv("update")
+        .exits(2)
+        .says(&["`app` without the patches in `patches/app/1`", "`patches/app/2`"]);
+    assert_eq!(project.read(LOCK), lock);
+    project.sh("mkdir patches/app/2");
+    project.rdrv("update").succeeds();
+    // An empty folder has nothing to leave behind.
+    publish(&project, 3);
+    project.rdrv("update").succeeds().says(&["2 -> 3"]);
+}
+
+#[test]
 fn update_follows_a_new_answer_for_the_arches_that_were_locked() {
     let (project, _server) = with_feed();
     project.realise("it.gfx900");
