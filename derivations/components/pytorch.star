@@ -63,6 +63,9 @@ def build_pytorch(arch, platform):
         name = "pytorch",
         base = platform.base,
         compiler_cache = compilers(platform.base),
+        # It generates several equal headers. GCC skips those written in the same second as another, so
+        # the preprocessor's output differs from build to build, and a second arch would miss the largest files.
+        same_headers = True,
         src = platform.src,
         patches = ["patches/pytorch/{}/*.patch".format(platform.patches)],
         inputs = platform.inputs,

@@ -43,6 +43,8 @@ struct Extras {
     disk: Option<u64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     resumable: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    same_headers: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
 }
@@ -61,6 +63,7 @@ impl FrozenStep {
                 extras.memory_per_job = build.memory_per_job.map(|size| size.0);
                 extras.disk = build.disk.map(|size| size.0);
                 extras.resumable = build.is_resumable;
+                extras.same_headers = build.has_same_headers;
             }
             Action::Image(image) => extras.notes.clone_from(&image.notes),
             _ => {}
@@ -96,6 +99,7 @@ impl FrozenStep {
                 build.memory_per_job = extras.memory_per_job.map(ByteSize);
                 build.disk = extras.disk.map(ByteSize);
                 build.is_resumable = extras.resumable;
+                build.has_same_headers = extras.same_headers;
             }
             Action::Image(image) => image.notes.clone_from(&extras.notes),
             _ => {}

@@ -120,6 +120,9 @@ pub struct Derivation<T> {
     /// Whether a phase may be interrupted, and later run again on what it left.
     #[serde(skip)]
     pub is_resumable: bool,
+    /// Whether every arch's build has headers at the same paths, so that they can share ccache's manifests.
+    #[serde(skip)]
+    pub has_same_headers: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -254,6 +257,7 @@ impl<T> Action<T> {
                 memory_per_job: build.memory_per_job,
                 disk: build.disk,
                 is_resumable: build.is_resumable,
+                has_same_headers: build.has_same_headers,
             }),
             Self::Stack { trees } => Action::Stack { trees: rename_all(trees)? },
             Self::Select { tree, selection } => {

@@ -49,6 +49,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named, default = NoneOr::None)] compiler_cache: NoneOr<
             Either<bool, &'v TreeValue>,
         >,
+        #[starlark(require = named, default = false)] same_headers: bool,
         #[starlark(require = named, default = false)] gpu: bool,
         #[starlark(require = named, default = false)] public: bool,
         eval: &mut Evaluator<'v, '_, '_>,
@@ -89,6 +90,7 @@ pub fn functions(builder: &mut GlobalsBuilder) {
                 }
             },
             is_resumable: resumable,
+            has_same_headers: same_headers,
         };
         Ok(call.make_as(
             arguments::name("a step", name)?,

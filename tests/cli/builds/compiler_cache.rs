@@ -121,6 +121,28 @@ fn arches_share_host_files_and_each_keeps_its_own_entries() {
 }
 
 #[test]
+fn with_the_same_headers_arches_share_files_whose_preprocessing_differs() {
+    let project = compiling_project!();
+    project.write("src/a.c", "#include <one.h>\n#include <two.h>\nint a;\n");
+    project.edit_recipe(
+        r#"run = {"compile""#,
+        r#"same_headers = setting("same", False), run = {"generate": """
+            mkdir first; cd first; echo '#pragma once' | tee one.h > two.h
+            touch -t 200001010000 one.h; touch -t 2000010100${ARCH#gfx9} two.h; sleep 2
+        """, "compile""#,
+    );
+    project.edit_recipe(r#"flags = {"#, r#"flags = {"VERSION": "1+" + arch, "#);
+    for (store, same, compiled) in
+        [("one", false, &["a.c", "device.c"][..]), ("two", true, &["device.c"])]
+    {
+        let options = format!("--verbose --store ../{store} --set same={same}");
+        project.realise(&format!("it.gfx900 {options}"));
+        project.realise(&format!("it.gfx906 {options}")).compiled(compiled);
+        assert!(project.sh("cat result/it.gfx906/device.c.o").contains("gfx906"));
+    }
+}
+
+#[test]
 fn no_change_gets_a_stale_hit() {
     let project = compiling_project!();
     project.realise("it.gfx900");

@@ -69,6 +69,9 @@ echo "/* $sum */" >> "$output"
 const SOURCE_ENDINGS: [&str; 13] =
     ["c", "cc", "cpp", "cu", "cuh", "cxx", "h", "hh", "hip", "hpp", "hxx", "inl", "ipp"];
 
+/// With `same_headers`, every arch takes the context of this one.
+const ANY_ARCH: &str = "gfx1100";
+
 pub struct Settings {
     pub toolchain: Key,
     /// A hash of all that could add a header or move one: the whole step, except for the content of
@@ -211,11 +214,15 @@ fn context(
         Ok::<_, StoreError>(TreeHash::from(hasher.finalize()))
     };
     let inputs = derivation.inputs.iter().map(|(name, &tree)| Ok((name.clone(), outline(tree)?)));
-    let outlined = Derivation {
+    let mut outlined = Derivation {
         src: source.map(outline).transpose()?,
         patches: Vec::new(),
         inputs: inputs.collect::<Result<_, StoreError>>()?,
         ..derivation.clone()
     };
+    if let Some(arch) = derivation.arch.as_ref().filter(|_| derivation.has_same_headers) {
+        outlined.arch = ANY_ARCH.parse().ok();
+        outlined.flags.values_mut().for_each(|it| *it = it.replace(&arch.to_string(), ANY_ARCH));
+    }
     Ok(Action::Derivation(outlined).document().key())
 }
