@@ -150,6 +150,13 @@ fn no_change_gets_a_stale_hit() {
         ("sed -i s/1/2/ src/second/value.h", "", &["a.c"][..]),
         // This shadows a header without changing any file that the last compile read.
         ("mkdir src/first; echo '#define VALUE 3' > src/first/value.h", "", &["a.c"]),
+        // GCC skips the second of two equal headers, until it is edited.
+        (
+            "cd src; echo '#pragma once' | tee x.h > y.h; printf '#include \"%s.h\"\\n' x y >> b.c",
+            "",
+            &["b.c"],
+        ),
+        ("echo 'int y;' >> src/y.h", "", &["b.c"]),
         ("true", " --set flags=-O2", &ALL),
         // The compiler driver is unchanged, as clang's is when only LLVM's libraries change.
         ("sed -i 's/^exec real-as/& -R/' rootfs/usr/bin/as", "", &ALL),

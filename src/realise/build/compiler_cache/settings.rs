@@ -3,7 +3,7 @@
 //! With its defaults it would: it identifies a compiler by its size and date, and every file here is dated
 //! 1980, while clang's driver stays the same size when LLVM or the device bitcode changes.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -203,13 +203,17 @@ fn context(
     source: Option<TreeHash>,
 ) -> Result<Key, StepError> {
     let outline = |tree: TreeHash| {
-        let mut hasher = blake3::Hasher::new();
-        for (path, entry) in store.trees.get(tree)?.iter() {
+        let (mut hasher, mut first_with) = (blake3::Hasher::new(), HashMap::new());
+        for (number, (path, entry)) in store.trees.get(tree)?.iter().enumerate() {
             let ending = path.as_path().extension().unwrap_or_default();
-            let is_source =
-                matches!(entry, Entry::File(_)) && SOURCE_ENDINGS.iter().any(|it| ending == *it);
-            hasher.update(path.as_bytes()).update(b"\0");
-            hasher.update(if is_source { String::new() } else { format!("{entry:?}") }.as_bytes());
+            let outline = match entry {
+                // With `#pragma once`, GCC skips a header that equals another, so ccache does not follow it.
+                Entry::File(blob) if SOURCE_ENDINGS.iter().any(|it| ending == *it) => {
+                    first_with.entry(blob.hash).or_insert(number).to_string()
+                }
+                _ => format!("{entry:?}"),
+            };
+            hasher.update(path.as_bytes()).update(b"\0").update(outline.as_bytes());
         }
         Ok::<_, StoreError>(TreeHash::from(hasher.finalize()))
     };
