@@ -138,7 +138,7 @@ impl Root {
             for &sought in &stated.sought {
                 let mut inside =
                     self.attributes.iter().filter(|(path, _)| path.starts_with(folder));
-                if let Some((path, _)) = inside.find(|(_, it)| sought.is_hidden_in(it)) {
+                if let Some((path, _)) = inside.find(|(_, it)| it.hides(sought)) {
                     return Err(ImageError::Missed { path: path.clone(), sought });
                 }
             }

@@ -39,10 +39,8 @@ pub use steps::source::{
 };
 pub use text::format_number;
 pub(crate) use text::serde_as_text;
-pub use trees::attributes::{
-    Attributes, CAPABILITY_XATTR, ExactPath, FileAttributes, SET_ID_BITS, SETGID, SETUID,
-};
-pub use trees::chmod_mode::is_symbolic_mode;
+pub use trees::attributes::{Attributes, CAPABILITY_XATTR, ExactPath, FileAttributes};
+pub use trees::chmod_mode::{SET_ID_BITS, SETGID, SETUID, is_symbolic_mode};
 pub use trees::entry::{Blob, Entry, FIXED_TIME, Mode, PATCHED_TIME};
 pub use trees::path::{InvalidPath, TreePath};
 pub use trees::patterns::Patterns;

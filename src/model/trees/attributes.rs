@@ -8,12 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Sought, Tree, TreePath};
+use crate::model::{SET_ID_BITS, SETGID, Sought, Tree, TreePath};
 
-/// The setuid and setgid bits of a mode.
-pub const SET_ID_BITS: u32 = SETUID | SETGID;
-pub const SETUID: u32 = 0o4000;
-pub const SETGID: u32 = 0o2000;
 /// The extended attribute that holds a program's capabilities.
 pub const CAPABILITY_XATTR: &str = "security.capability";
 
@@ -100,6 +96,15 @@ impl FileAttributes {
 
     pub fn only_owner(self) -> Self {
         Self { uid: self.uid, gid: self.gid, ..Self::default() }
+    }
+
+    /// Whether this file differs from what a build sees of it, in what is `sought`.
+    pub fn hides(&self, sought: Sought) -> bool {
+        match sought {
+            Sought::SetId => self.set_id != 0,
+            Sought::User => self.uid.is_some_and(|it| it != 0),
+            Sought::Group => self.gid.is_some_and(|it| it != 0),
+        }
     }
 
     pub fn is_setgid(&self) -> bool {

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::attributes::{FileAttributes, SET_ID_BITS};
-use super::chmod_mode::is_symbolic_mode;
+use super::chmod_mode::{SET_ID_BITS, is_symbolic_mode};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,15 +26,6 @@ impl Sought {
     /// Whether the test with this `value`, once negated, holds for every file. They all seem to be root's.
     pub fn finds_all_if_negated(self, value: &str) -> bool {
         self != Self::SetId && !["root", "0"].contains(&value)
-    }
-
-    /// Whether `file` differs in this from what a build sees.
-    pub fn is_hidden_in(self, file: &FileAttributes) -> bool {
-        0 != match self {
-            Self::SetId => file.set_id,
-            Self::User => file.uid.unwrap_or(0),
-            Self::Group => file.gid.unwrap_or(0),
-        }
     }
 
     pub fn name(self) -> &'static str {

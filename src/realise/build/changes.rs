@@ -44,7 +44,7 @@ impl<'a> History<'a> {
         for (_, changes) in self.changes.range(folder..).take_while(|it| it.0.starts_with(folder)) {
             let mut file = FileAttributes::default();
             changes.iter().for_each(|change| apply_change(&mut file, change));
-            self.has_missed_owner |= sought.is_hidden_in(&file);
+            self.has_missed_owner |= file.hides(sought);
         }
     }
 
