@@ -63,8 +63,8 @@ def build_pytorch(arch, platform):
         name = "pytorch",
         base = platform.base,
         compiler_cache = compilers(platform.base),
-        # It generates several equal headers. GCC skips those written in the same second as another, so
-        # the preprocessor's output differs from build to build, and a second arch would miss the largest files.
+        # PyTorch generates several identical headers, and GCC skips those written in the same second as
+        # another. So the preprocessor's output varies, and a second arch would compile the largest files again.
         same_headers = True,
         src = platform.src,
         patches = ["patches/pytorch/{}/*.patch".format(platform.patches)],

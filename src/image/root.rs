@@ -31,7 +31,7 @@ pub(super) struct Changes {
 /// A new entry, which may inherit a setgid folder's group.
 struct Heir {
     path: TreePath,
-    /// Those of its `group_from`, before the capture.
+    /// The attributes that the folder in its `group_from` had before the capture.
     folder: Option<FileAttributes>,
     /// The bits that it would inherit too.
     set_id: u32,

@@ -109,7 +109,8 @@ impl Journal {
         self.settle_down_to(self.max_open);
     }
 
-    /// The group or the setgid bit of `file` is about to change. If it is a folder, that counts only for later entries.
+    /// Notes the entries of a folder whose group or setgid bit is about to change. They keep the
+    /// group that they have. Does nothing for other files.
     pub fn keep_groups_in(&mut self, file: &OwnedFd) {
         let place = is_kind(file, SFlag::S_IFDIR).then(|| place_of(file).ok()).flatten();
         let Some(place) = place.filter(|it| self.matters(it)) else { return };

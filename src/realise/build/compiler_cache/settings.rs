@@ -69,7 +69,7 @@ echo "/* $sum */" >> "$output"
 const SOURCE_ENDINGS: [&str; 13] =
     ["c", "cc", "cpp", "cu", "cuh", "cxx", "h", "hh", "hip", "hpp", "hxx", "inl", "ipp"];
 
-/// With `same_headers`, every arch takes the context of this one.
+/// With `same_headers`, this stands for the step's arch in its context. Any fixed arch would do.
 const ANY_ARCH: &str = "gfx1100";
 
 pub struct Settings {
