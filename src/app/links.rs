@@ -20,7 +20,7 @@ pub fn link_target(
     receipt_files: &mut ReceiptFiles,
 ) -> Result<PathBuf, Failure> {
     let (graph, link) = (work.context.graph, work.project.results.join(target.to_string()));
-    let keys = graph.closure([*step]).into_iter().filter_map(|id| results[&id].key);
+    let keys = graph.with_optional_inputs(*step).into_iter().filter_map(|id| results.get(&id)?.key);
     let keys = keys.chain(work.input_keys()).collect();
     let is_image = matches!(graph[*step].action, Action::Image(_));
     let linked =

@@ -1,5 +1,5 @@
 use crate::gpu::FormatError;
-use crate::model::{ArchSet, Diagnostic, MAX_LAYERS, Sought, TreeError, TreePath};
+use crate::model::{ArchSet, Diagnostic, MAX_LAYERS, TreeError, TreePath};
 use crate::net::NetError;
 use crate::store::StoreError;
 
@@ -15,8 +15,6 @@ pub enum ImageError {
     BaseOfOtherArch { own: ArchSet, base: ArchSet },
     #[error("the image would have {0} layers, and Docker loads at most {MAX_LAYERS}")]
     TooManyLayers(usize),
-    #[error("the layer has run `find`, which has missed the {} of `/{path}`: a build does not see it", sought.name())]
-    Missed { path: TreePath, sought: Sought },
     #[error("cannot take other arches' code out of `/{0}`")]
     Thin(TreePath, #[source] FormatError),
     #[error("cannot describe the image")]
@@ -41,10 +39,6 @@ impl Diagnostic for ImageError {
                 Some(format!("name a base that was built for {own}"))
             }
             Self::TooManyLayers(_) => Some("join some layers with `stack`".to_owned()),
-            Self::Missed { .. } => Some(
-                "name the files or their folder instead, as in `chmod -R a-s /usr/bin` or `chown -R app /srv`"
-                    .to_owned(),
-            ),
             Self::Net(error) => error.hint(),
             Self::Store(error) => error.hint(),
             _ => None,

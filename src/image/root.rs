@@ -1,12 +1,10 @@
 //! Laying trees on top of each other with their attributes, as a container would see them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::ImageError;
 use super::accounts::{Renumbered, renumbered};
-use crate::model::{
-    Attributes, Entry, FileAttributes, LayerPart, Mode, SETGID, Tree, TreeHash, TreePath,
-};
+use crate::model::{Attributes, Entry, FileAttributes, LayerPart, Mode, Tree, TreeHash, TreePath};
 use crate::store::Store;
 
 #[derive(Default)]
@@ -33,8 +31,8 @@ struct Heir {
     path: TreePath,
     /// The attributes that the folder in its `group_from` had before the capture.
     folder: Option<FileAttributes>,
-    /// The bits that it would inherit too.
-    set_id: u32,
+    /// What the capture has done to the entry.
+    stated: FileAttributes,
 }
 
 /// One table for all of `parts`, with each capture's changes worked in.
@@ -93,9 +91,6 @@ impl Root {
     /// Lays a part on top, and returns the part's tree.
     pub fn add(&mut self, store: &Store, part: &LayerPart<TreeHash>) -> Result<Tree, ImageError> {
         let (tree, mut table) = (store.trees.get(part.tree)?, table_of(store, part)?);
-        if self.changes.is_some() && !part.is_repeat {
-            self.check_searches(&table)?;
-        }
         table.retain(|path, stated| stated.mode.is_none() || self.tree.get(path).is_none());
         table.retain(|path, _| !part.is_repeat || tree.get(path).is_some());
         let moved = self.moved_by(&table);
@@ -132,20 +127,6 @@ impl Root {
         table.fitted_to(files)
     }
 
-    /// Fails if the capture with this table has looked for an attribute that a file here has.
-    fn check_searches(&self, table: &Attributes) -> Result<(), ImageError> {
-        for (folder, stated) in table.iter() {
-            for &sought in &stated.sought {
-                let mut inside =
-                    self.attributes.iter().filter(|(path, _)| path.starts_with(folder));
-                if let Some((path, _)) = inside.find(|(_, it)| it.hides(sought)) {
-                    return Err(ImageError::Missed { path: path.clone(), sought });
-                }
-            }
-        }
-        Ok(())
-    }
-
     /// Each new path of what `table` moves, with the entry and the attributes that it has now.
     fn moved_by(&self, table: &Attributes) -> Vec<(TreePath, Entry, FileAttributes)> {
         let mut moved = Vec::new();
@@ -162,32 +143,35 @@ impl Root {
         moved
     }
 
-    /// A capture's new entries that have no group of their own.
+    /// A capture's new entries.
     fn heirs_in(&self, tree: &Tree, table: &Attributes, moved: BTreeSet<&TreePath>) -> Vec<Heir> {
         let is_new = |path: &TreePath| {
-            self.tree.get(path).or(tree.replaced_at(path)).is_none() && !moved.contains(path)
+            tree.get(path).is_some()
+                && self.tree.get(path).or(tree.replaced_at(path)).is_none()
+                && !moved.contains(path)
         };
+        // Otherwise the file is the base's, or it is unknown in which folder it was made.
+        let mut folders = HashMap::<_, HashSet<_>>::new();
+        for (path, link) in table.iter().filter_map(|(path, it)| Some((path, it.link?))) {
+            folders.entry(link).or_default().insert(is_new(path).then(|| path.parent()));
+        }
+        let has_all_names_here = |link: u32| folders[&link].len() == 1;
         let new = tree.iter().filter(|(path, _)| tree.is_capture() && is_new(path));
-        new.filter_map(|(path, entry)| {
+        new.filter_map(|(path, _)| {
             let stated = table.get(path).cloned().unwrap_or_default();
-            (stated.gid.is_none() && stated.link.is_none()).then(|| Heir {
-                path: path.clone(),
-                folder: stated.group_from.map(|it| self.get(&it.0)),
-                set_id: if entry.is_folder() { SETGID & !stated.cleared } else { 0 },
-            })
+            let folder = stated.group_from.as_ref().map(|it| self.get(&it.0));
+            let is_heir = stated.link.is_none_or(has_all_names_here);
+            is_heir.then(|| Heir { path: path.clone(), folder, stated })
         })
         .collect()
     }
 
-    /// As in Linux, a setgid folder gives its group to new entries, and its bit to new folders.
-    fn inherit(&mut self, Heir { path, folder, set_id }: Heir) {
+    fn inherit(&mut self, Heir { path, folder, stated }: Heir) {
         let folder = folder.unwrap_or_else(|| self.get(&path.parent()));
         if folder.is_setgid() {
-            let old = self.get(&path);
-            self.replace(
-                &path,
-                FileAttributes { gid: folder.gid, set_id: old.set_id | set_id, ..old },
-            );
+            let is_folder = self.tree.get(&path).is_some_and(Entry::is_folder);
+            let inherited = stated.made_in(Some(&folder), is_folder);
+            self.replace(&path, inherited.on_top_of(&self.get(&path)));
         }
     }
 
@@ -270,14 +254,9 @@ impl Root {
         self.attributes.set(path.clone(), FileAttributes::default());
     }
 
-    /// As in Linux, a change of owner removes a file's privileges, and leaves a folder's setgid bit.
     fn change(&mut self, path: &TreePath, old: FileAttributes, stated: &FileAttributes) {
         let is_folder = self.tree.get(path).is_some_and(Entry::is_folder);
-        let keeps_privileges = is_folder || stated.uid.or(stated.gid).is_none();
-        self.replace(
-            path,
-            stated.on_top_of(&if keeps_privileges { old } else { old.only_owner() }),
-        );
+        self.replace(path, stated.applied_to(old, is_folder));
     }
 
     /// A layer can only change a file's attributes by holding the file again.

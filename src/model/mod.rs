@@ -40,10 +40,12 @@ pub use steps::source::{
 pub use text::format_number;
 pub(crate) use text::serde_as_text;
 pub use trees::attributes::{Attributes, CAPABILITY_XATTR, ExactPath, FileAttributes};
+pub use trees::build_attributes::{BuildAttributes, mount_point_of};
 pub use trees::chmod_mode::{SET_ID_BITS, SETGID, SETUID, is_symbolic_mode};
 pub use trees::entry::{Blob, Entry, FIXED_TIME, Mode, PATCHED_TIME};
 pub use trees::path::{InvalidPath, TreePath};
 pub use trees::patterns::Patterns;
+pub use trees::search::Search;
 pub use trees::select::{SelectError, Selection};
 pub use trees::sought::Sought;
 pub use trees::stack::{StackError, stack_trees};

@@ -3,7 +3,9 @@ use std::path::PathBuf;
 use super::resources::Overrun;
 use crate::image::ImageError;
 use crate::inspect::{CheckFailed, ClosureError};
-use crate::model::{ArchSet, ByteSize, Cancelled, Diagnostic, SelectError, StackError, TreePath};
+use crate::model::{
+    ArchSet, ByteSize, Cancelled, Diagnostic, Search, SelectError, StackError, TreePath,
+};
 use crate::sandbox::{SandboxError, Stage};
 use crate::source::SourceError;
 use crate::source::patch::PatchError;
@@ -38,10 +40,8 @@ pub enum StepError {
     NoGpu(Option<ArchSet>),
     #[error("`capture` names `/{0}`, which the sandbox mounts over or which is a loop of links")]
     Uncapturable(TreePath),
-    #[error(
-        "the step has run `find` for an owner that it had set with `chown`, which a build does not see"
-    )]
-    BlindSearch,
+    #[error("the step has run `find`, which has missed {0}: a build does not see it")]
+    Missed(Search),
     #[error(transparent)]
     Closure(#[from] ClosureError),
     #[error(transparent)]
@@ -126,9 +126,7 @@ impl Diagnostic for StepError {
             }
             Self::NoGpu(_) => "run it where there is one, and share the result through a cache",
             Self::Uncapturable(_) => "capture `/`, or a folder that the step installs into",
-            Self::BlindSearch => {
-                "name the files or their folder instead, as in `chown -R app /srv`"
-            }
+            Self::Missed(_) => Search::HINT,
             Self::Closure(error) => return error.hint(),
             Self::Image(error) => return error.hint(),
             Self::Patch(error) => return error.hint(),

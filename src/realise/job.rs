@@ -1,7 +1,9 @@
 //! A step whose inputs' trees are known, and so has a key.
 
+use std::collections::BTreeMap;
+
 use super::resources::Demand;
-use crate::model::{Action, Attributes, Document, Key, StepId, TreeHash};
+use crate::model::{Action, BuildAttributes, Document, ExactPath, Key, StepId, TreeHash};
 
 #[derive(Clone)]
 pub struct Job {
@@ -18,18 +20,19 @@ pub struct Job {
     pub is_rebuild: bool,
     /// For `--until`: how many phases to run. The job then has no output.
     pub until: Option<usize>,
-    pub product: Product,
+    /// Set if its output is the attributes of another step.
+    pub attributes: Option<Box<AttributesJob>>,
 }
 
-/// What a job's output is.
 #[derive(Clone)]
-pub enum Product {
-    /// The tree that its action makes.
-    Tree,
-    /// The attributes of that tree. The action is that of this step, which is run again for them.
-    AttributesOf(StepId),
-    /// These attributes, which another step's record holds.
-    KnownAttributes(Attributes),
+pub struct AttributesJob {
+    pub origin: StepId,
+    /// The origin's output.
+    pub tree: TreeHash,
+    /// `None` if the origin's record lacks them. The job's action is then the origin's, which runs again.
+    pub recorded: Option<BuildAttributes>,
+    /// See [`Action::Attributes`].
+    pub mounted: BTreeMap<ExactPath, TreeHash>,
 }
 
 impl Job {
@@ -45,7 +48,7 @@ impl Job {
             is_retry: false,
             is_rebuild: false,
             until: None,
-            product: Product::Tree,
+            attributes: None,
         }
     }
 }

@@ -20,15 +20,18 @@ pub fn run(options: &Options, ui: &Ui, Arguments { targets }: &Arguments) -> Res
     Workspace::find(&options, ui)?.aiming_at(goal).with_work(targets, |work| {
         let Checks { runnable, skipped } = Checks::of(work)?;
         let results = work.attempt(&runnable)?;
-        let verdict = |id: &StepId| match results.get(id).map(|it| (it.outcome, it.tree)) {
-            None => ("skipped", false),
-            Some((Outcome::Failed, _)) => ("failed", false),
-            Some((outcome, Some(_))) => ("passed", outcome != Outcome::Built),
-            Some((_, None)) => ("not run", false),
-        };
         let (mut rows, graph) = (Vec::new(), work.context.graph);
+        let verdict = |id: StepId| {
+            let Some(result) = results.get(&id) else { return ("skipped", false) };
+            let of_script = results[&graph.subject(id)].outcome;
+            match result.tree {
+                Some(_) => ("passed", of_script != Outcome::Built),
+                None if [of_script, result.outcome].contains(&Outcome::Failed) => ("failed", false),
+                None => ("not run", false),
+            }
+        };
         for id in runnable.iter().chain(&skipped) {
-            let ((status, is_cached), name) = (verdict(id), &graph[*id].name);
+            let ((status, is_cached), name) = (verdict(*id), &graph[graph.subject(*id)].name);
             rows.push(json!({"name": name, "status": status, "cached": is_cached}));
             let remark = match is_cached {
                 _ if skipped.contains(id) => ", since this machine has no GPU for it",

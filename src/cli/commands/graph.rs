@@ -40,7 +40,7 @@ fn print_tree(ui: &Ui, graph: &Graph, roots: &[StepId]) {
     let mut shown = HashSet::new();
     let mut stack = Vec::from_iter(roots.iter().rev().map(|&id| (id, String::new(), ["", ""])));
     while let Some((id, indent, [branch, below])) = stack.pop() {
-        let mut inputs = graph.inputs(id);
+        let mut inputs = Vec::from_iter(graph.inputs(id).into_iter().map(|it| graph.subject(it)));
         // A layer's plan reads every tree below it, and would bury the steps that users know.
         inputs.retain(|&it| !matches!(graph[it].action, Action::PlanLayer { .. }));
         let is_repeat = !inputs.is_empty() && !shown.insert(id);

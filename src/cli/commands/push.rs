@@ -32,8 +32,9 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<
         let images = tagged_images(work, extra_tags)?;
         let reports = images.iter().filter_map(|image| image.report);
         let Checks { runnable, skipped } = Checks::of(work)?;
+        let name_of = |check| &work.context.graph[work.context.graph.subject(check)].name;
         for &id in &skipped {
-            let name = &work.context.graph[id].name;
+            let name = name_of(id);
             ui.warn(&format!("skipping the check `{name}`, since this machine has no GPU for it"));
         }
         let wanted = [work.roots(), runnable.clone()].concat();
@@ -48,7 +49,7 @@ pub fn run(workspace: &Workspace<'_>, ui: &Ui, arguments: &Arguments) -> Result<
             if let Some(id) =
                 Checks::belonging_to(work, step, &runnable).find(|it| results[it].tree.is_none())
             {
-                let name = &work.context.graph[id].name;
+                let name = name_of(id);
                 ui.warn(&format!(
                     "`{target}` is not pushed, since its check `{name}` has not passed"
                 ));

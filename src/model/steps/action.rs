@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    ArchSet, ByteSize, Check, Closure, CompilerCacheArgument, Document, Image, Key, LayerPart,
-    Patch, PatchPattern, Selection, Source, TreePath,
+    ArchSet, ByteSize, Check, Closure, CompilerCacheArgument, Document, ExactPath, Image, Key,
+    LayerPart, Patch, PatchPattern, Selection, Source, TreePath,
 };
 
 /// What a step does. `T` names each input: by step in a graph, by tree in a key.
@@ -47,6 +47,10 @@ pub enum Action<T> {
         /// does not know it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         step: Option<Key>,
+        /// The attributes of the trees that the step mounts, by their mount points. Only those that its
+        /// record asks for are made, and only those are in the key.
+        #[serde(default = "BTreeMap::new", skip_serializing_if = "BTreeMap::is_empty")]
+        mounted: BTreeMap<ExactPath, T>,
     },
     /// The attributes of `selected`, which was taken from `tree`, whose own are `attributes`.
     SelectAttributes {
@@ -135,6 +139,13 @@ impl<T> Derivation<T> {
     /// The trees that are mounted in its sandbox.
     pub fn mounted(&self) -> impl Iterator<Item = &T> {
         self.base.iter().chain(&self.src).chain(self.inputs.values())
+    }
+
+    /// `src` and `inputs`, by their mount points.
+    pub fn mounted_on_base(&self) -> impl Iterator<Item = (TreePath, &T)> {
+        let inputs = self.inputs.iter().map(|(name, tree)| (format!("in/{name}"), tree));
+        let all = self.src.iter().map(|tree| ("src".to_owned(), tree)).chain(inputs);
+        all.filter_map(|(point, tree)| Some((TreePath::parse(point).ok()?, tree)))
     }
 
     /// Whether the recipe marks this as a large build.
@@ -236,11 +247,7 @@ impl<T> Action<T> {
                 base: rename_all(&build.base)?,
                 src: try_map_optional(&build.src, &mut rename)?,
                 patches: build.patches.clone(),
-                inputs: build
-                    .inputs
-                    .iter()
-                    .map(|(name, it)| Some((name.clone(), rename(it)?)))
-                    .collect::<Option<_>>()?,
+                inputs: try_map_values(&build.inputs, &mut rename)?,
                 arch: build.arch.clone(),
                 flags: build.flags.clone(),
                 run: build.run.clone(),
@@ -276,9 +283,11 @@ impl<T> Action<T> {
                 env: closure.env.clone(),
             }),
             Self::Thin { tree, arch } => Action::Thin { tree: rename(tree)?, arch: arch.clone() },
-            Self::Attributes { tree, step } => {
-                Action::Attributes { tree: rename(tree)?, step: *step }
-            }
+            Self::Attributes { tree, step, mounted } => Action::Attributes {
+                tree: rename(tree)?,
+                step: *step,
+                mounted: try_map_values(mounted, &mut rename)?,
+            },
             Self::SelectAttributes { attributes, selected, tree, selection } => {
                 Action::SelectAttributes {
                     attributes: rename(attributes)?,
@@ -330,6 +339,14 @@ impl<T> Action<T> {
         self.try_map(|input| Some(rename(input))).expect("every input was given a name")
     }
 
+    /// The inputs that are needed in every case.
+    pub fn required_inputs(&self) -> Vec<&T> {
+        match self {
+            Self::Attributes { tree, .. } => vec![tree],
+            _ => self.inputs(),
+        }
+    }
+
     /// Each input, as often as it is named.
     pub fn inputs(&self) -> Vec<&T> {
         match self {
@@ -343,8 +360,8 @@ impl<T> Action<T> {
             | Self::Select { tree, .. }
             | Self::ForArch { tree, .. }
             | Self::Thin { tree, .. }
-            | Self::Attributes { tree, .. }
             | Self::CheckBase { base: tree, .. } => vec![tree],
+            Self::Attributes { tree, mounted, .. } => mounted.values().chain([tree]).collect(),
             Self::Closure(Closure { system, apps, attributes, .. }) => {
                 [system, apps].into_iter().chain(attributes).collect()
             }
@@ -380,6 +397,13 @@ fn try_map_optional<'a, T, U>(
     rename: impl FnOnce(&'a T) -> Option<U>,
 ) -> Option<Option<U>> {
     input.as_ref().map_or(Some(None), |it| rename(it).map(Some))
+}
+
+fn try_map_values<'a, K: Clone + Ord, T, U>(
+    inputs: &'a BTreeMap<K, T>,
+    mut rename: impl FnMut(&'a T) -> Option<U>,
+) -> Option<BTreeMap<K, U>> {
+    inputs.iter().map(|(name, it)| Some((name.clone(), rename(it)?))).collect()
 }
 
 fn try_map_parts<'a, T, U>(

@@ -47,7 +47,7 @@ impl From<NodeIndex> for StepId {
 /// [`StepId`]s is a build order.
 #[derive(Debug, Default)]
 pub struct Graph {
-    /// An edge leads from each input to the step that takes it.
+    /// An edge leads from each required input to the step that takes it.
     steps: DiGraph<Step, ()>,
     /// For each step that holds or reads something private, the step where that comes from.
     private_origins: Vec<Option<StepId>>,
@@ -55,7 +55,7 @@ pub struct Graph {
 
 impl Graph {
     pub fn add(&mut self, step: Step) -> StepId {
-        let inputs = BTreeSet::from_iter(step.action.inputs().into_iter().copied());
+        let inputs = BTreeSet::from_iter(step.action.required_inputs().into_iter().copied());
         let id = StepId::from(self.steps.add_node(step));
         // petgraph lists a node's newest edge first, so `inputs` returns these in build order.
         for input in inputs.iter().rev() {
@@ -77,6 +77,11 @@ impl Graph {
     /// The steps that `id` takes directly, each once, in build order.
     pub fn inputs(&self, id: StepId) -> Vec<StepId> {
         self.steps.neighbors_directed(id.node(), Direction::Incoming).map(StepId::from).collect()
+    }
+
+    /// The step whose attributes `id` gives, or else `id`. This is the step that users know a check by.
+    pub fn subject(&self, id: StepId) -> StepId {
+        if let Action::Attributes { tree, .. } = self[id].action { tree } else { id }
     }
 
     /// The steps that take `id` directly, each once, in reverse build order.
@@ -124,6 +129,17 @@ impl Graph {
         search.discovered.ones().map(StepId).collect()
     }
 
+    /// `root` and every step that it may turn out to need.
+    pub fn with_optional_inputs(&self, root: StepId) -> BTreeSet<StepId> {
+        let (mut reached, mut pending) = (BTreeSet::new(), vec![root]);
+        while let Some(id) = pending.pop() {
+            if reached.insert(id) {
+                pending.extend(self[id].action.inputs());
+            }
+        }
+        reached
+    }
+
     /// For each of `steps`, the weight of the heaviest path that starts there and leads through
     /// its dependents among `steps`. A path includes its first step. `steps` is in build order.
     pub fn longest_paths(
@@ -168,8 +184,11 @@ impl Graph {
 
     /// For the step that is being added as `id`.
     fn find_private_origin(&self, id: StepId) -> Option<StepId> {
-        let inputs =
-            self[id].action.inputs().into_iter().filter(|&&it| !self[it].privacy.is_public);
+        let inputs = self[id]
+            .action
+            .required_inputs()
+            .into_iter()
+            .filter(|&&it| !self[it].privacy.is_public);
         let inherited = inputs.filter_map(|input| self.private_origins[input.index()]).next();
         self[id].privacy.secret.as_ref().map(|_| id).or(inherited)
     }

@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Attributes, Document, Key, TreeHash};
+use crate::model::{BuildAttributes, Document, Key, TreeHash};
 
 pub const INPUT_PREFIX: &str = "input:";
 
@@ -27,7 +27,7 @@ pub struct Record {
     pub revision: u32,
     /// Those of a derivation's files. A capture without them was built before they were recorded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub attributes: Option<Attributes>,
+    pub attributes: Option<BuildAttributes>,
 }
 
 impl Record {

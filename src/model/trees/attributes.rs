@@ -3,7 +3,7 @@
 //! They are kept beside a tree. Only an image's layers use them, so they are in no build's key and
 //! never reach the host's disk.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
@@ -50,12 +50,6 @@ pub struct FileAttributes {
     /// The size of the file that this describes. It tells that file from one that has replaced it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
-    /// What a capture's `find` has looked for in this part of its base.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub sought: BTreeSet<Sought>,
-    /// For the top folder: whether a step's `find` has looked for an owner that the step had set.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_searched_blindly: bool,
 }
 
 /// The attributes of those paths of one tree that have any. A capture's table may also name paths
@@ -94,6 +88,21 @@ impl FileAttributes {
         )
     }
 
+    /// The same, where a change of owner removes a file's privileges as in Linux. A folder keeps its
+    /// setgid bit.
+    pub fn applied_to(&self, old: Self, is_folder: bool) -> Self {
+        let keeps_privileges = is_folder || self.uid.or(self.gid).is_none();
+        self.on_top_of(&if keeps_privileges { old } else { old.only_owner() })
+    }
+
+    /// As in Linux, a setgid folder gives its group to a new entry, and its bit to a new folder.
+    /// What the step has done to the entry since then still holds.
+    pub fn made_in(self, folder: Option<&Self>, is_folder: bool) -> Self {
+        let Some(folder) = folder.filter(|it| it.is_setgid()) else { return self };
+        let inherited_bit = if is_folder { SETGID & !self.cleared } else { 0 };
+        Self { gid: self.gid.or(folder.gid), set_id: self.set_id | inherited_bit, ..self }
+    }
+
     pub fn only_owner(self) -> Self {
         Self { uid: self.uid, gid: self.gid, ..Self::default() }
     }
@@ -109,6 +118,14 @@ impl FileAttributes {
 
     pub fn is_setgid(&self) -> bool {
         self.set_id & SETGID != 0
+    }
+
+    /// Whether these are what a new file has anyway.
+    pub fn is_plain(&self) -> bool {
+        self.on_top_of(&Self::default()).is_default()
+            && self.link.is_none()
+            && self.moved_from.is_none()
+            && self.group_from.is_none()
     }
 
     pub fn is_default(&self) -> bool {
@@ -177,9 +194,8 @@ impl Attributes {
         let first_link = self.0.values().filter_map(|it| it.link).max().map_or(0, |it| it + 1);
         for (path, new) in top.iter().filter_map(|(path, it)| Some((new_path(path)?, it))) {
             let old = self.entry(path);
-            let is_chowned_file = new.uid.or(new.gid).is_some() && new.size.is_some();
-            let below = if is_chowned_file { old.clone().only_owner() } else { old.clone() };
-            let FileAttributes { set_id, capability, .. } = new.on_top_of(&below);
+            let FileAttributes { set_id, capability, .. } =
+                new.applied_to(old.clone(), new.size.is_none());
             *old = FileAttributes {
                 uid: new.uid.or(old.uid),
                 gid: new.gid.or(old.gid),
@@ -192,8 +208,6 @@ impl Attributes {
                 mode: new.mode.or(old.mode),
                 link: new.link.map(|it| it.saturating_add(first_link)),
                 size: new.size,
-                sought: &new.sought | &old.sought,
-                is_searched_blindly: new.is_searched_blindly || old.is_searched_blindly,
             };
         }
     }

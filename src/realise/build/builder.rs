@@ -15,7 +15,7 @@ use super::monitor::{BuildEnd, Monitor, Services, StopReason, grace_period, size
 use super::output::take_output;
 use super::root::{Root, Roots};
 use crate::model::{
-    Action, Activity, Attributes, Compiles, Cost, Derivation, Graph, StepId, TreeHash,
+    Action, Activity, BuildAttributes, Compiles, Cost, Derivation, Graph, StepId, TreeHash,
 };
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
@@ -34,7 +34,7 @@ const EARLY_AUDIT: Duration = Duration::from_secs(1);
 
 pub enum Built {
     /// With the attributes that its record keeps.
-    Output(TreeHash, Option<Attributes>, Cost),
+    Output(TreeHash, Option<BuildAttributes>, Cost),
     Stopped {
         reason: StopReason,
         is_saved: bool,
@@ -159,8 +159,7 @@ impl Builder {
             BuildEnd::Ended(ExitReport { status: 0, changes, .. }) => {
                 let cost = cost();
                 let changes = SavedWork::of(context, job).all_changes(&attempt, changes)?;
-                let taken =
-                    take_output(context, name, &attempt, derivation.capture.as_ref(), &changes);
+                let taken = take_output(context, name, &attempt, derivation, &changes);
                 if derivation.is_incremental {
                     kept_dirs.keep(&attempt, derivation.run.len(), BUILD_FOLDERS)?;
                 }

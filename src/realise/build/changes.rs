@@ -1,33 +1,35 @@
 //! Replaying what the sandbox has recorded of a build's files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{
-    Attributes, Entry, ExactPath, FileAttributes, SET_ID_BITS, Sought, Tree, TreePath,
+    Attributes, BuildAttributes, Entry, ExactPath, FileAttributes, SET_ID_BITS, Search, Sought,
+    Tree, TreePath,
 };
 use crate::sandbox::{Change, ChangedFile};
 
 /// A build's changes, by the paths that their files have in the end.
-#[derive(Default)]
 pub struct History<'a> {
+    /// The sandbox's files before the build, as far as the changes name them.
+    start: &'a Tree,
     changes: BTreeMap<TreePath, Vec<&'a Change>>,
     /// The first path of each file or folder that was renamed, or copied with its owner.
     pub origins: BTreeMap<TreePath, TreePath>,
     /// See [`Change::MadeIn`].
     pub made_in: BTreeMap<TreePath, TreePath>,
-    /// The first path of each folder that was searched for attributes.
-    searched: Vec<(TreePath, Sought)>,
-    /// Whether a search has missed an owner that the build itself had set.
-    has_missed_owner: bool,
+    /// See [`BuildAttributes`] for these two.
+    searches: BTreeSet<Search>,
+    missed: Option<Search>,
 }
 
 impl<'a> History<'a> {
-    pub fn replay(changes: &'a [ChangedFile], base: &Tree) -> Self {
-        let mut history = Self::default();
-        for ChangedFile { path: ExactPath(path), change } in changes {
+    pub fn replay(recorded: &'a [ChangedFile], start: &'a Tree) -> Self {
+        let (changes, origins, made_in, searches) = Default::default();
+        let mut history = Self { start, changes, origins, made_in, searches, missed: None };
+        for ChangedFile { path: ExactPath(path), change } in recorded {
             match change {
-                Change::MovedFrom(ExactPath(from)) => history.rename(from, path, base),
-                Change::CopiedFrom(ExactPath(from)) => history.copy(from, path, base),
+                Change::MovedFrom(ExactPath(from)) => history.rename(from, path),
+                Change::CopiedFrom(ExactPath(from)) => history.copy(from, path),
                 Change::MadeIn(ExactPath(folder)) => {
                     history.made_in.entry(path.clone()).or_insert(folder.clone());
                 }
@@ -39,32 +41,28 @@ impl<'a> History<'a> {
         history
     }
 
+    /// Only an image knows the attributes of the mounted trees, and so whether a search has missed any.
     fn search(&mut self, folder: &TreePath, sought: Sought) {
-        self.searched.push((self.origin_of(folder), sought));
-        for (_, changes) in self.changes.range(folder..).take_while(|it| it.0.starts_with(folder)) {
+        let search = |path: &TreePath| Search { path: ExactPath(path.clone()), sought };
+        let inside = below(&self.origins, folder).map(|(_, origin)| origin.clone());
+        for origin in Vec::from_iter([self.origin_of(folder)].into_iter().chain(inside)) {
+            let is_known = origin.ancestors().any(|it| self.searches.contains(&search(&it)));
+            if !is_known && (origin.is_root() || self.start.get(&origin).is_some()) {
+                self.searches.insert(search(&origin));
+            }
+        }
+        for (path, changes) in below(&self.changes, folder) {
             let mut file = FileAttributes::default();
             changes.iter().for_each(|change| apply_change(&mut file, change));
-            self.has_missed_owner |= file.hides(sought);
+            if file.hides(sought) {
+                self.missed.get_or_insert_with(|| search(path));
+            }
         }
     }
 
-    /// Only an image knows the attributes of the base, and so whether a search has missed any.
-    pub fn with_searches(
-        &self,
-        mut table: Attributes,
-        (before, after): (&Tree, &Tree),
-    ) -> Attributes {
-        for (path, sought) in &self.searched {
-            if before.get(path).is_some() || before.below(path).next().is_some() {
-                let entry = table.entry(path.clone());
-                entry.size = after.file_size(path);
-                entry.sought.insert(*sought);
-            }
-        }
-        if self.has_missed_owner {
-            table.entry(TreePath::root()).is_searched_blindly = true;
-        }
-        table
+    pub fn with_searches(&self, mut attributes: BuildAttributes) -> BuildAttributes {
+        (attributes.searches, attributes.missed) = (self.searches.clone(), self.missed.clone());
+        attributes
     }
 
     fn remove(&mut self, folder: &TreePath) {
@@ -74,12 +72,13 @@ impl<'a> History<'a> {
         self.changes.insert(folder.clone(), vec![&Change::Removed]);
     }
 
-    fn rename(&mut self, from: &TreePath, to: &TreePath, base: &Tree) {
+    fn rename(&mut self, from: &TreePath, to: &TreePath) {
         static UNPRIVILEGED: [Change; 2] =
             [Change::Cleared(SET_ID_BITS), Change::Capability(Vec::new())];
         let (mut origin, replaced) = (self.origin_of(from), self.origin_of(to));
         // As with `sed -i`: the new file takes the old one's owner, and not its privileges.
-        if base.get(&origin).is_none() && matches!(base.get(&replaced), Some(Entry::File(_))) {
+        let replaces_file = matches!(self.start.get(&replaced), Some(Entry::File(_)));
+        if replaces_file && self.start.get(&origin).is_none() {
             self.changes.entry(to.clone()).or_default().extend(&UNPRIVILEGED);
             origin = replaced;
         }
@@ -100,12 +99,12 @@ impl<'a> History<'a> {
         self.origins.extend(inner.into_iter().chain([(to.clone(), origin)]));
     }
 
-    fn copy(&mut self, from: &TreePath, to: &TreePath, base: &Tree) {
+    fn copy(&mut self, from: &TreePath, to: &TreePath) {
         let (origin, replaced) = (self.origin_of(from), self.origin_of(to));
         let changes = self.changes.get(from).cloned().unwrap_or_default();
-        if base.get(&origin).is_some() && origin != replaced && !to.is_root() {
+        if self.start.get(&origin).is_some() && origin != replaced && !to.is_root() {
             // A folder's origin holds for all inside it, so what was there before needs its own.
-            for (old, _) in base.below(&replaced).filter(|(it, _)| it.parent() == replaced) {
+            for (old, _) in self.start.below(&replaced).filter(|(it, _)| it.parent() == replaced) {
                 if let Ok(path) = to.join(old.name()) {
                     self.origins.entry(path).or_insert(old.clone());
                 }
@@ -126,7 +125,13 @@ impl<'a> History<'a> {
         self.moved_from(path).unwrap_or(path.clone())
     }
 
-    pub fn moved_from(&self, path: &TreePath) -> Option<TreePath> {
+    /// Where a moved or copied entry was before the build, and what it was then.
+    pub fn original_of(&self, path: &TreePath) -> Option<(TreePath, &'a Entry)> {
+        let origin = self.moved_from(path)?;
+        self.start.get(&origin).map(|entry| (origin, entry))
+    }
+
+    fn moved_from(&self, path: &TreePath) -> Option<TreePath> {
         let through = |moved: TreePath| {
             self.origins.get(&moved)?.join(path.strip_prefix(&moved)?.as_bytes()).ok()
         };
@@ -154,10 +159,17 @@ impl<'a> History<'a> {
     }
 }
 
-/// Removes `top` and all below it, and returns them.
+/// `top` and all below it.
+fn below<'a, V>(
+    map: &'a BTreeMap<TreePath, V>,
+    top: &'a TreePath,
+) -> impl Iterator<Item = (&'a TreePath, &'a V)> {
+    map.range(top..).take_while(|(path, _)| path.starts_with(top))
+}
+
+/// Removes those, and returns them.
 fn take_below<V>(map: &mut BTreeMap<TreePath, V>, top: &TreePath) -> Vec<(TreePath, V)> {
-    let paths = map.range(top..).map(|(path, _)| path.clone());
-    let inside = Vec::from_iter(paths.take_while(|it| it.starts_with(top)));
+    let inside = Vec::from_iter(below(map, top).map(|(path, _)| path.clone()));
     inside.iter().filter_map(|it| map.remove_entry(it)).collect()
 }
 

@@ -6,6 +6,7 @@ mod builder;
 mod bytecode;
 mod changes;
 mod compiler_cache;
+mod groups;
 mod jobserver;
 mod log;
 mod machine;

@@ -1,16 +1,18 @@
 //! Turning what a finished build has left on disk into its output.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 
 use super::build_dir::Attempt;
+use super::changes::History;
 use super::root::MOUNT_POINTS;
 use super::{attributes, bytecode};
-use crate::model::{Attributes, Mode, TreeHash, TreePath};
+use crate::model::{BuildAttributes, Derivation, Mode, Tree, TreeHash, TreePath, mount_point_of};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
-use crate::sandbox::ChangedFile;
-use crate::store::Scanned;
+use crate::sandbox::{Change, ChangedFile};
 use crate::store::fs::At;
+use crate::store::{Scanned, Store, StoreError};
 
 /// Moves the output of the step `name` into the store. A capture always has attributes, so that
 /// its record shows that they were looked for.
@@ -18,9 +20,9 @@ pub fn take_output(
     context: &Context<'_>,
     name: &str,
     Attempt { build_dir, sandbox, .. }: &Attempt,
-    capture: Option<&TreePath>,
+    derivation: &Derivation<TreeHash>,
     changes: &[ChangedFile],
-) -> Result<(TreeHash, Option<Attributes>), StepError> {
+) -> Result<(TreeHash, Option<BuildAttributes>), StepError> {
     let store = context.sources.store;
     let staging = store.stage_in(&build_dir.folders);
     let adopt = |mut scanned: Scanned, folder: &TreePath| {
@@ -33,11 +35,13 @@ pub fn take_output(
         let on_disk = std::mem::take(&mut scanned.attributes);
         scanned.into_tree(&staging, folder).map(|tree| (tree, on_disk))
     };
-    let Some(named) = capture else {
+    let start = named_trees(store, build_dir.base, derivation, changes)?;
+    let history = History::replay(changes, &start);
+    let Some(named) = &derivation.capture else {
         let out = build_dir.folders.join("out");
         let top_mode = Mode::new(out.metadata().at("read", &out)?.mode());
         let (tree, on_disk) = adopt(Scanned::folder(&out)?, &TreePath::root())?;
-        let attributes = attributes::of_folder(on_disk, changes, (&tree, top_mode));
+        let attributes = attributes::of_folder(on_disk, &history, (&tree, top_mode));
         return Ok((staging.commit(&tree)?, Some(attributes).filter(|it| !it.is_empty())));
     };
 
@@ -53,6 +57,35 @@ pub fn take_output(
     bytecode::drop_outdated(store, &before, &mut after);
     let is_captured =
         |path: &TreePath| links.iter().chain([&folder]).any(|it| path.starts_with(it));
-    let attributes = attributes::of_capture(on_disk, changes, (&before, &after), is_captured);
-    Ok((staging.commit(&after.changes_since(&before, is_captured))?, Some(attributes)))
+    let output = after.changes_since(&before, is_captured);
+    let attributes =
+        attributes::of_capture(on_disk, &history, [&before, &after, &output], is_captured);
+    Ok((staging.commit(&output)?, Some(attributes)))
+}
+
+/// The sandbox's files before the build. Leaves out each tree that the build has not moved, copied or
+/// searched anything in, which for most builds is all of them.
+fn named_trees(
+    store: &Store,
+    base: TreeHash,
+    derivation: &Derivation<TreeHash>,
+    changes: &[ChangedFile],
+) -> Result<Tree, StepError> {
+    let named = changes.iter().flat_map(|ChangedFile { path, change }| match change {
+        Change::MovedFrom(from) | Change::CopiedFrom(from) => vec![&from.0, &path.0],
+        Change::Searched(_) => vec![&path.0],
+        _ => Vec::new(),
+    });
+    let is_own = |path: &TreePath| match path.names().next() {
+        Some(b"out") => derivation.capture.is_none(),
+        top => top == Some(b"tmp"),
+    };
+    let points = BTreeSet::from_iter(named.filter(|it| !is_own(it)).map(mount_point_of));
+    let mut all =
+        if points.contains(&TreePath::root()) { store.trees.get(base)? } else { Tree::default() };
+    for (point, &tree) in derivation.mounted_on_base().filter(|(it, _)| points.contains(it)) {
+        all.remove(&point);
+        all.graft(&point, &store.trees.get(tree)?).map_err(StoreError::from)?;
+    }
+    Ok(all)
 }

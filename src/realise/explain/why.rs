@@ -33,7 +33,7 @@ pub fn why(
 ) -> Result<Vec<Reason>, StoreError> {
     let (step, status) = (&context.graph[id], plan[&id].status);
     let history = context.sources.store.history.get(context.track, &step.name)?;
-    let now = step.action.map(|input| plan[input].tree).document();
+    let now = step.action.map(|input| plan.get(input)?.tree).document();
     let before = match status {
         Status::Present if history.latest.as_ref() == Some(&now) => history.previous,
         _ if history.latest.is_none()

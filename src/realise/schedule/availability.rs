@@ -70,11 +70,15 @@ impl Availability {
         Ok(cached.map_or(local, Self::Cache))
     }
 
-    pub fn size(&self) -> Option<u64> {
+    pub fn record(&self) -> Option<&Record> {
         match self {
-            Self::Store(record) | Self::Cache(record) => record.cost.bytes,
+            Self::Store(record) | Self::Cache(record) => Some(record),
             Self::Project(_) | Self::Missing => None,
         }
+    }
+
+    pub fn size(&self) -> Option<u64> {
+        self.record()?.cost.bytes
     }
 
     pub fn tree(&self) -> Option<TreeHash> {

@@ -2,17 +2,18 @@
 
 use std::time::{Duration, Instant};
 
+use super::attributes;
 use super::availability::predates_lfsconfig;
 use super::budget::Grant;
 use crate::image::{Base, User};
 use crate::model::{
-    Action, Activity, Attributes, Cost, Key, Outcome, Record, Task, Tree, TreeHash,
+    Action, Activity, BuildAttributes, Cost, Key, Outcome, Record, Task, Tree, TreeHash,
 };
 use crate::realise::build::{Builder, Built, MemoryTracker, StopReason, stack};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::realise::history;
-use crate::realise::job::{Job, Product};
+use crate::realise::job::Job;
 use crate::runtime::CancelToken;
 use crate::source::debian;
 use crate::store::StepLock;
@@ -68,8 +69,8 @@ pub fn execute<'a>(
 
     history::record_attempt(context, job)?;
     let (tree, attributes, cost) = match make(context, builder, job, grant, tracker)? {
-        Built::Output(_, attributes, cost) if matches!(job.product, Product::AttributesOf(_)) => {
-            (add_attributes(context, &attributes.unwrap_or_default())?, None, cost)
+        Built::Output(tree, recorded, cost) if let Some(wanted) = &job.attributes => {
+            (attributes::resolve(store, wanted, tree, &recorded.unwrap_or_default())?, None, cost)
         }
         Built::Output(tree, attributes, cost) => (tree, attributes, cost),
         Built::Stopped { reason, is_saved } => return Ok(Executed::Stopped { reason, is_saved }),
@@ -128,24 +129,17 @@ pub fn make(
     let (task, started) =
         (context.reporter.begin(activity, &context.graph[job.id].name), Instant::now());
     let store = context.sources.store;
-    let (tree, attributes) = match (&job.product, &job.action) {
-        (Product::KnownAttributes(attributes), _) => (add_attributes(context, attributes)?, None),
+    let (tree, attributes) = match (job.attributes.as_deref(), &job.action) {
+        (Some(wanted), Action::Attributes { .. }) => (wanted.tree, wanted.recorded.clone()),
         (_, Action::UnpackDebs { debs }) => {
-            debian::unpack(store, *debs, &*task).map(|(tree, it)| (tree, Some(it)))?
+            let (tree, files) = debian::unpack(store, *debs, &*task)?;
+            (tree, Some(BuildAttributes::from(files)))
         }
         _ => (make_without_sandbox(context, job, &*task)?, None),
     };
     task.done();
     let milliseconds = started.elapsed().as_millis() as u64;
     Ok(Built::Output(tree, attributes, Cost { milliseconds, ..Cost::default() }))
-}
-
-/// Only an image asks for a step's attributes, and only there does a blind search do harm.
-fn add_attributes(context: &Context<'_>, attributes: &Attributes) -> Result<TreeHash, StepError> {
-    if attributes.iter().any(|(_, it)| it.is_searched_blindly) {
-        return Err(StepError::BlindSearch);
-    }
-    Ok(context.sources.store.add_attributes(attributes)?)
 }
 
 fn make_without_sandbox(

@@ -200,10 +200,10 @@ impl<'env> Run<'_, 'env> {
                 self.context.sources.store.remote_records.add(&record)?;
                 self.recorder.add_to_history(job.id, record.clone());
                 let tree = record.tree;
-                self.upload(scheduler, &job, record, false);
-                scheduler.offer(Job { offered: Some(tree), ..job }, tree);
+                self.upload(scheduler, &job, record.clone(), false);
+                scheduler.offer(Job { offered: Some(tree), ..job }, tree, Some(&record));
             }
-            (None, Availability::Project(tree)) => scheduler.offer(job, tree),
+            (None, Availability::Project(tree)) => scheduler.offer(job, tree, None),
             (None, Availability::Missing) => {
                 let job = match scheduler.origin_of_attributes(job.id) {
                     Some(origin) => {

@@ -14,7 +14,7 @@ use super::estimate::MINUTE;
 use super::preflight::Gates;
 use super::walk::Walk;
 use crate::model::{Action, Cost, Graph, Key, Outcome, Record, StepId, TreeHash};
-use crate::realise::job::{Job, Product};
+use crate::realise::job::Job;
 use crate::realise::resources::{Demand, Limits, Share};
 
 /// A build counts as short beside one that takes this many times as long.
@@ -63,6 +63,19 @@ struct Node {
     inputs_awaiting_build: usize,
 }
 
+impl Node {
+    fn new(is_target: bool) -> Self {
+        Self {
+            state: State::Waiting,
+            is_target,
+            critical_path: 0,
+            minutes: 1,
+            awaits_build: false,
+            inputs_awaiting_build: 0,
+        }
+    }
+}
+
 pub struct Scheduler<'a> {
     graph: &'a Graph,
     nodes: BTreeMap<StepId, Node>,
@@ -84,17 +97,9 @@ impl<'a> Scheduler<'a> {
     pub fn new(graph: &'a Graph, roots: &[StepId], limits: Limits) -> Self {
         let (walk, targets) = (Walk::new(graph, roots), HashSet::<&StepId>::from_iter(roots));
         let steps = walk.steps();
-        let node = |id: &StepId| Node {
-            state: State::Waiting,
-            is_target: targets.contains(id),
-            critical_path: 0,
-            minutes: 1,
-            awaits_build: false,
-            inputs_awaiting_build: 0,
-        };
         let mut scheduler = Self {
             graph,
-            nodes: steps.iter().map(|id| (*id, node(id))).collect(),
+            nodes: steps.iter().map(|id| (*id, Node::new(targets.contains(id)))).collect(),
             walk,
             ready: Default::default(),
             gates: Gates::new(graph, &steps),
@@ -128,14 +133,17 @@ impl<'a> Scheduler<'a> {
 
     /// The steps whose keys can now be worked out. Call `offer`, `require` or `end` for each.
     pub fn take_unblocked(&mut self) -> Vec<Job> {
-        self.walk.take_jobs()
+        let jobs = self.walk.take_jobs();
+        // The walk may have grown.
+        jobs.iter().for_each(|job| _ = self.nodes.entry(job.id).or_insert(Node::new(false)));
+        jobs
     }
 
     /// For a job whose tree is known. It is run only if its files are needed.
-    pub fn offer(&mut self, job: Job, tree: TreeHash) {
+    pub fn offer(&mut self, job: Job, tree: TreeHash, record: Option<&Record>) {
         let id = job.id;
         self.set(id, State::Offered(Box::new(job)));
-        self.set_tree(id, tree);
+        self.set_tree(id, tree, record);
         if self.nodes[&id].is_target {
             self.want(id);
         }
@@ -143,8 +151,7 @@ impl<'a> Scheduler<'a> {
 
     /// For a job that has to run for its tree to be known.
     pub fn require(&mut self, job: Job) {
-        let reader = if let Product::AttributesOf(origin) = job.product { origin } else { job.id };
-        let (id, file_inputs) = (job.id, self.graph.file_inputs(reader));
+        let (id, file_inputs) = (job.id, self.walk.file_inputs(&job));
         file_inputs.iter().for_each(|&input| self.want(input));
         let is_missing = |input: &StepId| {
             !matches!(self.nodes[input].state, State::Ended(StepResult { tree: Some(_), .. }))
@@ -258,7 +265,7 @@ impl<'a> Scheduler<'a> {
         let (tree, cost) = record.map(|it| (it.tree, it.cost)).unzip();
         self.set(id, State::Ended(StepResult { key: self.walk.key(id), tree, outcome, cost }));
         if let Some(tree) = tree {
-            self.set_tree(id, tree);
+            self.set_tree(id, tree, record);
             self.walk.dependents(id).into_iter().for_each(|it| self.deliver(id, it));
         }
     }
@@ -324,8 +331,8 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    fn set_tree(&mut self, id: StepId, tree: TreeHash) {
-        self.walk.set_tree(id, tree);
+    fn set_tree(&mut self, id: StepId, tree: TreeHash, record: Option<&Record>) {
+        self.walk.set_tree(id, tree, record);
         self.update_upcoming(id);
     }
 

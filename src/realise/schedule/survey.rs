@@ -40,7 +40,9 @@ impl Survey {
         while let jobs @ [_, ..] = &walk.take_jobs()[..] {
             for (job, availability) in jobs.iter().zip(Availability::of_all(context, jobs, prefer)?)
             {
-                availability.tree().inspect(|&tree| walk.set_tree(job.id, tree));
+                availability
+                    .tree()
+                    .inspect(|&tree| walk.set_tree(job.id, tree, availability.record()));
                 found.insert(job.id, (job.key, availability));
             }
         }

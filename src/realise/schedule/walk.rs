@@ -2,10 +2,12 @@
 //!
 //! A step's key depends on the trees of its inputs. So the walk hands out a step once those are
 //! known, and the caller reports the step's tree when it has looked it up or built it.
+//!
+//! The walk grows if a step's record shows that the step's attributes depend on those of its inputs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Action, Graph, Key, StepId, TreeHash};
+use crate::model::{Action, ExactPath, Graph, Key, Record, StepId, TreeHash, TreePath};
 use crate::realise::job::Job;
 
 pub struct Walk<'a> {
@@ -15,21 +17,68 @@ pub struct Walk<'a> {
     unblocked: Vec<StepId>,
 }
 
+#[derive(Default)]
 struct Node {
     unknown_inputs: usize,
     key: Option<Key>,
     tree: Option<TreeHash>,
+    /// The mounted trees on which its attributes depend, or `None` if its record does not tell.
+    mount_points: Option<BTreeSet<TreePath>>,
+    /// For a step that gives attributes: those of its `mounted` that have turned out to be needed.
+    mounted: BTreeMap<ExactPath, StepId>,
+    /// The steps that have this one there.
+    mounted_by: Vec<StepId>,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(graph: &'a Graph, roots: &[StepId]) -> Self {
-        let node =
-            |id| (id, Node { unknown_inputs: graph.inputs(id).len(), key: None, tree: None });
-        let nodes: BTreeMap<_, _> =
-            graph.closure(roots.iter().copied()).into_iter().map(node).collect();
-        let sources = nodes.iter().rev().filter(|(_, node)| node.unknown_inputs == 0);
-        let unblocked = sources.map(|(&id, _)| id).collect();
-        Self { graph, nodes, unblocked }
+        let mut walk = Self { graph, nodes: BTreeMap::new(), unblocked: Vec::new() };
+        walk.add(roots.iter().copied());
+        walk
+    }
+
+    fn add(&mut self, roots: impl IntoIterator<Item = StepId>) {
+        let mut pending = Vec::from_iter(roots);
+        let mut new = BTreeSet::new();
+        while let Some(id) = pending.pop() {
+            if !self.nodes.contains_key(&id) && new.insert(id) {
+                pending.extend(self.graph.inputs(id));
+            }
+        }
+        self.nodes.extend(new.iter().map(|&id| (id, Node::default())));
+        for &id in new.iter().rev() {
+            self.wait_for(id, self.graph.inputs(id));
+            self.add_mounted(id);
+            self.unblock_if_ready(id);
+        }
+    }
+
+    /// Once the origin of the attributes that `id` gives is known, adds the steps that these depend on.
+    fn add_mounted(&mut self, id: StepId) {
+        let Action::Attributes { tree: origin, mounted, .. } = &self.graph[id].action else {
+            return;
+        };
+        let Node { tree: Some(_), mount_points, .. } = &self.nodes[origin] else { return };
+        let mut mounted = mounted.clone();
+        mounted.retain(|point, _| mount_points.as_ref().is_none_or(|it| it.contains(&point.0)));
+        let tables = BTreeSet::from_iter(mounted.values().copied());
+        self.add(tables.clone());
+        tables.iter().for_each(|&table| self.node(table).mounted_by.push(id));
+        self.wait_for(id, tables);
+        self.node(id).mounted = mounted;
+    }
+
+    fn wait_for(&mut self, id: StepId, inputs: impl IntoIterator<Item = StepId>) {
+        let unknown = inputs.into_iter().filter(|&it| self.tree(it).is_none()).count();
+        self.node(id).unknown_inputs += unknown;
+    }
+
+    fn unblock_if_ready(&mut self, id: StepId) {
+        self.unblocked.extend((self.nodes[&id].unknown_inputs == 0).then_some(id));
+    }
+
+    fn node(&mut self, id: StepId) -> &mut Node {
+        self.nodes.entry(id).or_default()
     }
 
     /// The steps whose keys have become known since the last call.
@@ -46,7 +95,9 @@ impl<'a> Walk<'a> {
     pub fn job(&self, id: StepId) -> Option<Job> {
         let action = match self.graph[id].action {
             Action::Attributes { tree: origin, .. } => {
-                Action::Attributes { tree: self.tree(origin)?, step: self.key(origin) }
+                let mounted = self.nodes[&id].mounted.clone();
+                let action = Action::Attributes { tree: origin, step: self.key(origin), mounted };
+                action.try_map(|&it| self.tree(it))?
             }
             ref action => action.try_map(|&it| self.tree(it))?,
         };
@@ -54,14 +105,20 @@ impl<'a> Walk<'a> {
     }
 
     /// Only the first tree that is reported for a step counts.
-    pub fn set_tree(&mut self, id: StepId, tree: TreeHash) {
+    pub fn set_tree(&mut self, id: StepId, tree: TreeHash, record: Option<&Record>) {
         let Some(node) = self.nodes.get_mut(&id).filter(|node| node.tree.is_none()) else { return };
+        let is_capture =
+            matches!(&self.graph[id].action, Action::Derivation(it) if it.capture.is_some());
+        let recorded = record.and_then(|it| it.attributes.as_ref()).map(|it| it.mount_points());
+        node.mount_points = recorded.or((!is_capture).then(BTreeSet::new));
         node.tree = Some(tree);
-        for dependent in self.graph.dependents(id) {
-            if let Some(node) = self.nodes.get_mut(&dependent) {
-                node.unknown_inputs -= 1;
-                self.unblocked.extend((node.unknown_inputs == 0).then_some(dependent));
+        for dependent in self.dependents(id) {
+            if matches!(self.graph[dependent].action, Action::Attributes { tree, .. } if tree == id)
+            {
+                self.add_mounted(dependent);
             }
+            self.node(dependent).unknown_inputs -= 1;
+            self.unblock_if_ready(dependent);
         }
     }
 
@@ -80,6 +137,17 @@ impl<'a> Walk<'a> {
 
     /// Those of the walk's steps that take `id` as an input.
     pub fn dependents(&self, id: StepId) -> Vec<StepId> {
-        self.graph.dependents(id).filter(|it| self.nodes.contains_key(it)).collect()
+        let direct = self.graph.dependents(id).filter(|it| self.nodes.contains_key(it));
+        direct.chain(self.nodes[&id].mounted_by.iter().copied()).collect()
+    }
+
+    /// The steps whose files `job` reads.
+    pub fn file_inputs(&self, job: &Job) -> Vec<StepId> {
+        let Some(wanted) = &job.attributes else { return self.graph.file_inputs(job.id) };
+        let of_origin = match &wanted.recorded {
+            Some(recorded) => Vec::from_iter(recorded.has_copies().then_some(wanted.origin)),
+            None => self.graph.file_inputs(wanted.origin),
+        };
+        of_origin.into_iter().chain(self.nodes[&job.id].mounted.values().copied()).collect()
     }
 }

@@ -8,10 +8,9 @@ use starlark::eval::Evaluator;
 use starlark::starlark_module;
 use starlark::values::none::NoneOr;
 
-use super::blind_searches::refuse_in_check;
 use super::call::Call;
 use super::image_settings as settings;
-use super::layers::{Layers, part_of_oci};
+use super::layers::{Layers, part_of_oci, verdict_of};
 use super::users::users_before_compiles;
 use super::values::{Dict, List, TreeValue};
 use crate::model::{
@@ -69,9 +68,8 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         let mut packer = Layers::on(&call, base.root)?;
         let packed = layers.iter().map(|&it| packer.pack(it)).collect::<Result<Vec<_>, _>>()?;
         let packed = [base.layers, packed].concat();
-        checks.items.iter().try_for_each(|it| refuse_in_check(&call, it.id()))?;
-        let mut checks =
-            Vec::from_iter(base.checks.into_iter().chain(checks.items.iter().map(|it| it.id())));
+        let checks = checks.items.iter().map(|it| verdict_of(&call, it.id()));
+        let mut checks = [base.checks, checks.collect::<Result<_, _>>()?].concat();
         checks.extend(base.blobs.map(|base| {
             let check = Action::CheckBase { base, arch: root.arch.clone(), layers: packed.len() };
             call.make(format!("check-base:{name}"), root.arch.clone(), check).id()

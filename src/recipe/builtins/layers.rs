@@ -1,10 +1,10 @@
 //! The steps behind an image's layers: each tree's attributes, each layer's plan, and its packing.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::blind_searches;
 use super::call::Call;
-use crate::model::{Action, LayerPart, OciPart};
+use crate::model::{Action, Derivation, ExactPath, LayerPart, OciPart, TreePath};
 use crate::recipe::error::InputError;
 use crate::recipe::pending::{Kind, PendingId, PendingStep};
 
@@ -40,8 +40,18 @@ impl<'a> Layers<'a> {
 
     fn parts_of(&mut self, tree: PendingId) -> Result<Vec<LayerPart<PendingId>>, InputError> {
         let trees = self.call.parts_of(tree)?;
-        self.find_tables(trees.clone())?;
+        for id in self.reachable(trees.clone(), origins) {
+            blind_searches::refuse_in_layer(self.call, id)?;
+        }
+        self.find_tables(trees.clone());
         Ok(self.parts_above(&self.below, trees))
+    }
+
+    /// The step that gives the attributes of `tree`, if it can have any.
+    pub fn table(call: &'a Call<'a>, tree: PendingId) -> Option<PendingId> {
+        let mut layers = Self { call, below: Vec::new(), tables: HashMap::new() };
+        layers.find_tables(vec![tree]);
+        layers.tables[&tree]
     }
 
     fn parts_above(
@@ -57,28 +67,43 @@ impl<'a> Layers<'a> {
         trees.into_iter().map(part).collect()
     }
 
-    /// Without recursion, since a recipe may select from a selection thousands of times.
-    fn find_tables(&mut self, mut pending: Vec<PendingId>) -> Result<(), InputError> {
-        let mut unknown = BTreeSet::new();
-        while let Some(id) = pending.pop() {
-            if !self.tables.contains_key(&id) && unknown.insert(id) {
-                pending.extend(self.call.action(id).iter().flat_map(origins));
+    fn find_tables(&mut self, trees: Vec<PendingId>) {
+        let sources = |action: &Action<PendingId>| match action {
+            Action::Derivation(build) => build.mounted().copied().collect(),
+            other => origins(other),
+        };
+        for id in self.reachable(trees, sources) {
+            if !self.tables.contains_key(&id) {
+                let table = self.table_of(id);
+                self.tables.insert(id, table);
             }
         }
-        for id in unknown {
-            blind_searches::refuse_in_layer(self.call, id)?;
-            let table = self.table_of(id);
-            self.tables.insert(id, table);
+    }
+
+    /// Without recursion, since a recipe may select from a selection thousands of times.
+    fn reachable(
+        &self,
+        mut pending: Vec<PendingId>,
+        next: impl Fn(&Action<PendingId>) -> Vec<PendingId>,
+    ) -> BTreeSet<PendingId> {
+        let (steps, mut reached) = (self.call.context.pending.borrow(), BTreeSet::new());
+        while let Some(id) = pending.pop() {
+            if let (true, Kind::Action(action)) = (reached.insert(id), &steps[id].kind) {
+                pending.extend(next(action));
+            }
         }
-        Ok(())
+        reached
     }
 
     /// Those of the step's origins are known.
     fn table_of(&self, id: PendingId) -> Option<PendingId> {
         let own = match self.call.action(id) {
             None => return part_of_oci(self.call, id, OciPart::Attributes),
-            Some(Action::Derivation(_) | Action::UnpackDebs { .. }) => {
-                Action::Attributes { tree: id, step: None }
+            Some(Action::Derivation(build)) => {
+                Action::Attributes { tree: id, step: None, mounted: self.mounted_by(&build) }
+            }
+            Some(Action::UnpackDebs { .. }) => {
+                Action::Attributes { tree: id, step: None, mounted: BTreeMap::new() }
             }
             Some(Action::Select { tree, selection }) => Action::SelectAttributes {
                 attributes: self.tables[&tree]?,
@@ -94,6 +119,16 @@ impl<'a> Layers<'a> {
         Some(self.call.derive("attributes", id, own).id())
     }
 
+    fn mounted_by(&self, build: &Derivation<PendingId>) -> BTreeMap<ExactPath, PendingId> {
+        let base = match build.base[..] {
+            [.., _, top] => self.table_of_stack(top, self.parts_above(&[], build.base.clone())),
+            _ => build.base.first().and_then(|it| self.tables[it]),
+        };
+        let others = build.mounted_on_base().map(|(point, tree)| (point, self.tables[tree]));
+        let all = others.chain([(TreePath::root(), base)]);
+        all.filter_map(|(point, table)| Some((ExactPath(point), table?))).collect()
+    }
+
     fn table_of_stack(
         &self,
         top: PendingId,
@@ -104,6 +139,14 @@ impl<'a> Layers<'a> {
             self.call.derive("stack-attributes", top, Action::StackAttributes { parts }).id()
         })
     }
+}
+
+/// The step that stands for a check. A derivation has passed only once its attributes show that
+/// no search of it has missed a file.
+pub fn verdict_of(call: &Call<'_>, check: PendingId) -> Result<PendingId, InputError> {
+    blind_searches::refuse_in_check(call, check)?;
+    let is_build = matches!(call.action(check), Some(Action::Derivation(_)));
+    Ok(is_build.then(|| Layers::table(call, check)).flatten().unwrap_or(check))
 }
 
 /// The trees that a step takes its files from.

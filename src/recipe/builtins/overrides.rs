@@ -9,6 +9,7 @@ use starlark::values::none::NoneOr;
 use starlark::values::{UnpackValue, Value};
 
 use super::call::Call;
+use super::layers::Layers;
 use super::patches::{PatchPaths, Patches};
 use super::steps::Trees;
 use super::values::{Dict, List, TreeValue};
@@ -213,6 +214,13 @@ impl Rewrite<'_> {
     fn step(&mut self, id: PendingId) {
         let pending = self.call.context.pending.borrow();
         let (step, Kind::Action(action)) = (&pending[id], &pending[id].kind) else { return };
+        // A changed step may mount other trees.
+        if let Action::Attributes { tree, .. } = **action
+            && let Some(&origin) = self.new_ids.get(&tree)
+        {
+            drop(pending);
+            return self.new_ids.extend(Layers::table(self.call, origin).map(|it| (id, it)));
+        }
         let action = match self.changed.remove(&id) {
             Some(build) => Action::Derivation(build),
             None if action.inputs().iter().any(|it| self.new_ids.contains_key(it)) => {

@@ -9,8 +9,8 @@ use starlark::values::none::NoneOr;
 use starlark::values::tuple::UnpackTuple;
 use starlark::values::type_repr::StarlarkTypeRepr;
 
-use super::blind_searches::refuse_in_check;
 use super::call::Call;
+use super::layers::verdict_of;
 use super::patches::{PatchPaths, Patches};
 use super::values::{Dict, List, TreeValue, Words};
 use crate::model::{Action, CompilerCacheArgument, Derivation, Patterns, Phase, Secret, Selection};
@@ -106,9 +106,9 @@ pub fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<TreeValue> {
         let call = Call::of(eval)?;
-        checks.ids().into_iter().try_for_each(|it| refuse_in_check(&call, it))?;
-        let mut pending = call.context.pending.borrow_mut();
-        pending.checks.entry(tree.id()).or_default().extend(checks.ids());
+        let checks = checks.ids().into_iter().map(|it| verdict_of(&call, it));
+        let checks = checks.collect::<Result<Vec<_>, _>>()?;
+        call.context.pending.borrow_mut().checks.entry(tree.id()).or_default().extend(checks);
         Ok(TreeValue::new(tree.id()))
     }
 

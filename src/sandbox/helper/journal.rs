@@ -17,9 +17,11 @@ use crate::model::{ExactPath, SETGID, TreePath};
 use crate::sandbox::spec::{Change, ChangedFile};
 
 /// No file is moved from these into the output.
-const IGNORED_FOLDERS: [&str; 3] = ["/dev", "/in", "/proc"];
-/// These are no output, but a file may be moved out of them.
-const SCRATCH_FOLDERS: [&str; 2] = ["/src", "/tmp"];
+const READ_ONLY_FOLDERS: [&str; 3] = ["/dev", "/in", "/proc"];
+/// It starts empty and is no output, but a file may be moved out of it.
+const SCRATCH_FOLDER: &str = "/tmp";
+/// Each is a mount of its own, so a move into or out of it copies.
+const WRITABLE_MOUNTS: [&str; 2] = ["/src", SCRATCH_FOLDER];
 /// Descriptors that are left for the helper's other work.
 const SPARE_DESCRIPTORS: u64 = 64;
 
@@ -40,7 +42,7 @@ pub struct Journal {
     /// Whether a move or a `cp` may have copied files. Until then, the overlay itself shows which
     /// folders have been made anew.
     pub has_copies: bool,
-    /// Whether a file in a scratch folder may have attributes. Most builds never get here.
+    /// Whether a file in the scratch folder may have attributes. Most builds never get here.
     is_watching_scratch: bool,
 }
 
@@ -86,10 +88,10 @@ impl Journal {
         let is_by_path = matches!(change, Change::Cleared(_) | Change::Removed);
         let only_resets = is_by_path || change.is_to_root();
         let is_search = matches!(change, Change::Searched(_));
-        self.is_watching_scratch |= !only_resets && !is_search && is_in(&place, SCRATCH_FOLDERS);
+        self.is_watching_scratch |= !only_resets && !is_search && place.starts_with(SCRATCH_FOLDER);
         // A copy gets the owner and the mode that its maker sees, which are not the real ones.
         let is_copy = || self.copiers.contains(&thread) || self.is_copying(thread, &place);
-        if !self.matters(&place) || only_resets && is_copy() {
+        if !self.matters(&place) && !is_search || only_resets && is_copy() {
             return;
         }
         let changes_group = match change {
@@ -130,9 +132,9 @@ impl Journal {
         let (Some(old), true) = (in_tree(from), self.matters(from) || self.matters(to)) else {
             return;
         };
-        self.is_watching_scratch |= is_in(to, SCRATCH_FOLDERS);
+        self.is_watching_scratch |= to.starts_with(SCRATCH_FOLDER);
         let crosses_mounts =
-            SCRATCH_FOLDERS.iter().any(|it| from.starts_with(it) != to.starts_with(it));
+            WRITABLE_MOUNTS.iter().any(|it| from.starts_with(it) != to.starts_with(it));
         let may_copy = crosses_mounts || is_kind(source, SFlag::S_IFDIR);
         if may_copy {
             self.has_copies = true;
@@ -148,7 +150,7 @@ impl Journal {
     /// `thread` is about to make these copies.
     pub fn add_copies(&mut self, thread: u32, copies: Vec<CopiedFile>) {
         let (copies, plain): (Vec<_>, Vec<_>) =
-            copies.into_iter().partition(|it| self.matters(&it.from));
+            copies.into_iter().partition(|it| self.may_have_attributes(&it.from));
         for CopiedFile { to, .. } in plain {
             self.add_birth(&to, Path::new("/"));
         }
@@ -158,12 +160,17 @@ impl Journal {
         self.has_copies = true;
         self.copiers.insert(thread);
         let mut unsettled = HashMap::<_, Vec<_>>::new();
-        for open in self.open.iter().filter(|it| !matches!(it.change, Change::Searched(_))) {
+        let may_have_changed = copies.iter().any(|it| self.matters(&it.from));
+        for open in self
+            .open
+            .iter()
+            .filter(|it| may_have_changed && !matches!(it.change, Change::Searched(_)))
+        {
             unsettled.entry(self.path_of(open)).or_default().push(open.change.clone());
         }
         for CopiedFile { from, to, losses } in copies {
             let Some(from) = in_tree(&from) else { continue };
-            self.is_watching_scratch |= is_in(&to, SCRATCH_FOLDERS);
+            self.is_watching_scratch |= to.starts_with(SCRATCH_FOLDER);
             let own = unsettled.get(&Some(from.clone())).into_iter().flatten().cloned();
             for change in [Change::CopiedFrom(ExactPath(from))].into_iter().chain(own).chain(losses)
             {
@@ -177,10 +184,14 @@ impl Journal {
         self.copiers.remove(&thread);
     }
 
-    /// Whether a file there may have attributes, and end up in the output.
-    pub fn matters(&self, place: &Path) -> bool {
-        !is_in(place, IGNORED_FOLDERS)
-            && (self.is_watching_scratch || !is_in(place, SCRATCH_FOLDERS))
+    pub fn may_have_attributes(&self, place: &Path) -> bool {
+        self.matters(place) || place.starts_with("/in")
+    }
+
+    /// Whether a change to a file there may end up in the output.
+    fn matters(&self, place: &Path) -> bool {
+        !READ_ONLY_FOLDERS.iter().any(|it| place.starts_with(it))
+            && (self.is_watching_scratch || !place.starts_with(SCRATCH_FOLDER))
     }
 
     /// A copy lasts while its source is in its old place.
@@ -244,10 +255,6 @@ fn hash_of(file: &OwnedFd) -> Option<blake3::Hash> {
 /// The last path of a file that has been deleted.
 fn deleted(place: &Path) -> Option<&Path> {
     Some(OsStr::from_bytes(place.as_os_str().as_bytes().strip_suffix(b" (deleted)")?).as_ref())
-}
-
-fn is_in<const N: usize>(place: &Path, folders: [&str; N]) -> bool {
-    folders.iter().any(|top| place.starts_with(top))
 }
 
 fn in_tree(place: &Path) -> Option<TreePath> {

@@ -188,7 +188,7 @@ impl Recorder {
                 self.clear(caller, file, &chmod);
             }
         } else if let Some(cp) = words_of("cp", &line).and_then(Cp::parse) {
-            let copies = cp.copies(caller, |place| self.journal.matters(place));
+            let copies = cp.copies(caller, |place| self.journal.may_have_attributes(place));
             self.journal.add_copies(caller.0, copies);
         } else if let Some(words) = words_of("find", &line) {
             for (folder, sought) in searches(words) {

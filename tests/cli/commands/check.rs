@@ -131,3 +131,19 @@ targets = {
     project.rdrv("check listed").succeeds();
     project.rdrv("check listed --set mode=4755").exits(1);
 }
+
+#[test]
+fn a_check_fails_if_a_search_in_a_file_of_its_own_has_missed_a_setuid_program() {
+    let project = project!(
+        r#"
+su = derivation(name = "su", base = BASE, run = "mkdir /out/opt; touch /out/opt/su; chmod %s /out/opt/su" % setting("mode", "755"))
+it = image(name = "it", layers = [su])
+blind = derivation(name = "blind", base = [BASE, it], run = "sh /script")
+targets = {"checked": checked(it, blind), "gated": image(name = "gated", base = it, checks = [blind])}"#
+    );
+    project.write("rootfs/script", r#"test -z "$(/bin/find /opt -perm /6000)""#);
+    assert_eq!(project.rdrv("check checked").succeeds().stdout, "passed   blind\n");
+    let run = project.rdrv("check checked --set mode=4755").exits(1).says(&["`/opt/su`"]);
+    assert_eq!(run.stdout, "failed   blind\n");
+    project.rdrv("realise gated --set mode=4755").exits(1).says(&["`/opt/su`"]);
+}

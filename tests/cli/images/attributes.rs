@@ -5,7 +5,7 @@ use nix::sys::signal::Signal;
 use crate::support::cache::Cached;
 use crate::support::{Project, find_tool, project, require, send_signal, wait_until};
 
-const RECIPE: &str = r#"
+pub const RECIPE: &str = r#"
 system = derivation(name = "system", base = BASE, capture = "/", run = """
     mkdir -p /home/app.new/data /var/mail /etc /var/tmp; chown -R 1000:1000 /home/app.new; mv /home/app.new /home/app
     chmod 750 /home/app; chown :8 /var/mail; chmod 2775 /var/mail; chmod 1777 /var/tmp
@@ -18,12 +18,12 @@ def on_top(run):
     return image(name = "it", layers = [BASE, system, derivation(name = "top", base = root, capture = "/", run = run)])
 "#;
 
-fn with_target(expression: &str) -> String {
+pub fn with_target(expression: &str) -> String {
     format!("{RECIPE}\ntargets = {{\"it\": {expression}}}")
 }
 
 #[track_caller]
-fn assert_layer(project: &Project, layer: usize, expected: &[(&str, &str)]) {
+pub fn assert_layer(project: &Project, layer: usize, expected: &[(&str, &str)]) {
     let listing = project.layer_listings("it").swap_remove(layer);
     let found =
         expected.iter().map(|(path, _)| (*path, listing.get(*path).map_or("absent", |it| it)));
@@ -368,6 +368,29 @@ fn a_file_keeps_the_group_that_its_folder_had_when_it_was_made() {
 }
 
 #[test]
+fn a_setgid_folder_gives_its_bit_to_a_folder_with_another_group_and_its_group_to_a_linked_file() {
+    let project = project!(&with_target(
+        r#"on_top("""
+            cd /var/mail; mkdir given taken; touch given/early; chown 5:6 given; chown 0:0 taken
+            touch given/late one; ln one two
+        """)"#
+    ));
+    project.realise("it");
+    assert_layer(
+        &project,
+        2,
+        &[
+            ("var/mail/given", "drwxr-sr-x 5/6"),
+            ("var/mail/given/early", "-rw-r--r-- 0/8"),
+            ("var/mail/given/late", "-rw-r--r-- 0/6"),
+            ("var/mail/taken", "drwxr-sr-x 0/0"),
+            ("var/mail/one", "-rw-r--r-- 0/8"),
+            ("var/mail/two", "hrw-r--r-- 0/8 = var/mail/one"),
+        ],
+    );
+}
+
+#[test]
 fn busybox_changes_only_the_id_that_it_is_given() {
     let project = project!(&with_target(
         r#"on_top("""
@@ -483,8 +506,9 @@ fn a_search_that_the_recipe_does_not_show_fails_the_image_if_it_has_missed_a_fil
         ("/bin/find /home/app -user 1000; rm -r /home/app", "owner of `/home/app`"),
         ("mv /home/app /srv; /bin/find /srv ! -user 0", "owner of `/home/app`"),
         ("/bin/find /home -type f ! -user 1000 -exec rm {} +", "owner of `/home/app`"),
+        ("mkdir /srv; /bin/cp -p /bin/my-su /srv; /bin/find /srv -perm /6000", set_id),
         ("/bin/find /etc/shadow -group 42", "group of `/etc/shadow`"),
-        ("mkdir /srv; chown 5 /srv; /bin/find /srv -user 5", "an owner that it had set"),
+        ("mkdir /srv; chown 5 /srv; /bin/find /srv -user 5", "owner of `/srv`"),
     ] {
         project.write("rootfs/script", script);
         project.rdrv("realise it").exits(1).says(&["top", missed, "name the files"]);

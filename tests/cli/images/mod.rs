@@ -3,6 +3,7 @@
 mod attributes;
 mod bases;
 mod configuration;
+mod copied_attributes;
 mod hosted_registries;
 mod inspect;
 mod inspect_symbols;
