@@ -5,13 +5,13 @@ load("variables.star", "expand", "expand_script", "exports_of", "quoted")
 
 _GIVEN = ["init", "pre_config", "cmake_config", "config", "post_config", "build", "install", "post_install"]
 
-# RockBuilder's three callbacks. Each ends the phase if it fails.
+# RockBuilder's three callbacks. Each ends the phase if it fails, even after `set +e`.
 _FUNCTIONS = r"""
 install_wheel() {
     wheel=$(ls -t ${1%/}/*.whl | head -n 1)
     [ -n "$wheel" ] || { echo "there is no wheel in $1" >&2; exit 1; }
     mkdir -p "$RCB_ARTIFACT_EXPORT_DIR" && cp "$wheel" "$RCB_ARTIFACT_EXPORT_DIR/" || exit
-    pip uninstall --yes "$wheel"
+    pip uninstall --yes "$wheel" || true
     pip install "$wheel" && return
     echo 'if pip lacks a requirement, add pip("NAME") to `wheels` in the recipe' >&2
     exit 1
@@ -70,5 +70,5 @@ def _command(app, variables, name):
     return _phase(variables, expand(variables, app.folder), expand_script(variables, app.phases[name]))
 
 def _phase(variables, folder, script):
-    # As in RockBuilder, a line that fails does not end the script: only the last one counts.
-    return bounded_make(_FUNCTIONS + exports_of(variables) + "cd {}\nset +eu\n{}\n".format(quoted(folder), script.strip()))
+    # RockBuilder goes on after a line that fails, which here would cache a half-built application.
+    return bounded_make(_FUNCTIONS + exports_of(variables) + "cd {}\nset +u\n{}\n".format(quoted(folder), script.strip()))

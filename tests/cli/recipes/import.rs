@@ -252,7 +252,7 @@ CMD_INSTALL = RCB_CALLBACK__DELETE_APP_SRC_SUBDIR gone
     RCB_CALLBACK__INSTALL_PYTHON_WHEEL $RCB_APP_BUILD_DIR/dist
     make install $(ls)
 CMD_BUILD = make general
-CMD_BUILD_LINUX = false
+CMD_BUILD_LINUX = false || true
     mkdir gone kept $RCB_APP_BUILD_DIR/dist; touch $RCB_APP_BUILD_DIR/dist/a-1.whl
 CMD_POST_CONFIG = make '$A|$B|$RCB_APP_VERSION|$COUNT' $ARCH "$(env | grep ^COUNT=)" 5%%
 CMD_CONFIG = ./configure.py
@@ -275,7 +275,9 @@ CMD_INIT = make init
     let run = import(&project, "it", &format!("CMD_BUILD = echo{names}")).succeeds();
     assert!(!run.stderr.contains("warning"), "{}", run.stderr);
 
-    for failing in ["true\n  false", "RCB_CALLBACK__INSTALL_PYTHON_WHEEL /src/dist\n  true"] {
+    for failing in
+        ["true\n  false", "false\n  true", "RCB_CALLBACK__INSTALL_PYTHON_WHEEL /src/dist\n  true"]
+    {
         import(&project, "it", &format!("CMD_BUILD = {failing}")).succeeds();
         project.rdrv("realise it.gfx900").exits(1);
     }
