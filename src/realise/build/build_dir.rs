@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::root::Root;
-use crate::model::{Cost, Derivation, Entry, FIXED_TIME, PATCHED_TIME, SYSTEM_PATH, TreeHash};
+use crate::model::{
+    Cost, Derivation, Entry, FIXED_TIME, PATCHED_TIME, Patch, SYSTEM_PATH, TreeHash,
+};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::sandbox::{Isolation, Mount, Program, Sandbox, Spec};
@@ -84,6 +86,7 @@ impl BuildDir {
         };
 
         let (source, patched_files) = patched_source(store, derivation)?;
+        derivation.patches.iter().for_each(|it| warn_of_files_left_out(context, it));
         let mut lower = Vec::from_iter(patched_files.iter().map(|it| it.path().into()));
         lower.extend(match source {
             Some(_) if derivation.is_incremental => Some(own_folder(MIRROR, 0o755)?.into()),
@@ -167,6 +170,14 @@ fn patched_source(
         (_, new) => matches!(new, Entry::File(_)),
     });
     Ok((Some(patched), Some(store.checkouts.dated_copy(&changed, PATCHED_TIME)?)))
+}
+
+fn warn_of_files_left_out(context: &Context<'_>, Patch { file, text, .. }: &Patch) {
+    if let Some(line) = patch::files_left_out(text).next() {
+        context.reporter.warn(&format!(
+            "`{file}` says `{line}`, and has no change for that; `git diff --binary` would write one"
+        ));
+    }
 }
 
 /// A change here changes builds, so it needs a new version of the derivation kind.

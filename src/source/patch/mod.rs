@@ -18,6 +18,7 @@ mod tool;
 mod worktree;
 
 pub use error::PatchError;
+pub use parse::files_left_out;
 pub use text::normalise;
 
 use crate::model::{Patch, TreeHash};

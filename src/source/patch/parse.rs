@@ -1,11 +1,13 @@
 //! Finding the diffs in a patch file, among mail headers, commit messages and other prose.
 
+use std::borrow::Cow;
+
 use super::Tool;
 use super::binary::{self, Binary};
 use super::error::SyntaxError;
 use super::header::{Action, FileType, GIT_START, Header};
 use super::hunk::{self, Hunk};
-use super::text::Cursor;
+use super::text::{Cursor, lines, without_line_end};
 
 /// The changes of one mail, or of a whole file that is not a series of mails.
 pub type Diff<'a> = Vec<Change<'a>>;
@@ -73,6 +75,9 @@ pub fn series(text: &[u8], tool: Tool) -> Result<Vec<Diff<'_>>, SyntaxError> {
             // GNU patch skips such a hunk anywhere, which would be a silently wrong build.
             let problem = "this hunk belongs to no file; is there a stray line above it?";
             return Err(SyntaxError::at(number, problem));
+        } else if !is_in_message && starts_context_diff(&cursor) {
+            // git would apply the other diffs, and skip this one.
+            return Err(SyntaxError::at(number, "this is a context diff, as from `diff -c`"));
         } else if tool == Tool::Gnu && starts_indented_diff(&cursor) {
             return Err(SyntaxError::at(number, "GNU patch would apply this indented diff"));
         }
@@ -132,4 +137,16 @@ fn starts_indented_diff(cursor: &Cursor<'_>) -> bool {
         cursor.peek(ahead).is_some_and(|it| it.trim_ascii_start().starts_with(prefix.as_bytes()))
     };
     has(0, "+++ ") && has(1, hunk::START)
+}
+
+fn starts_context_diff(cursor: &Cursor<'_>) -> bool {
+    cursor.has_prefix(0, "*** ") && cursor.has_prefix(1, "--- ") && cursor.has_prefix(2, "********")
+}
+
+/// The lines in which `diff -r` names a file that it has written no diff for.
+pub fn files_left_out(text: &[u8]) -> impl Iterator<Item = Cow<'_, str>> {
+    lines(text).map(|line| String::from_utf8_lossy(without_line_end(line))).filter(|line| {
+        line.starts_with("Only in ") && line.contains(": ")
+            || line.starts_with("Binary files ") && line.ends_with(" differ")
+    })
 }

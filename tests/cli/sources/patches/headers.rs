@@ -92,9 +92,20 @@ fn a_damaged_patch_is_refused_before_anything_is_built() {
         (format!("{git}rename from f\n"), "only one of the two names"),
         (format!("{git}index 1..2\nBinary files a/f and b/f differ\n"), "git diff --binary"),
         (format!("diff --git f f\n--- f\n+++ f\n{HUNK}"), "leading folder"),
+        (format!("{plain}{HUNK}*** a/g\n--- b/g\n***************\n*** 1 ****\n"), "context diff"),
         (String::new(), "changes no file"),
     ] {
         project.write("fix.patch", patch);
         project.rdrv("realise it").exits(2).says(&["`fix.patch` is not a unified diff", problem]);
+    }
+}
+
+#[test]
+fn a_file_that_diff_has_only_named_is_reported() {
+    let project = project!(RECIPE);
+    project.write("old/f", "old\n");
+    for line in ["Only in b: new.c", "Binary files a/logo and b/logo differ"] {
+        project.write("fix.patch", format!("--- a/f\n+++ b/f\n{HUNK}{line}\n"));
+        project.realise("it").warns(1).says(&["`fix.patch`", line]);
     }
 }
