@@ -1,6 +1,8 @@
 //! Opening whatever `inspect` is pointed at.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -8,12 +10,12 @@ use super::failure::Failure;
 use super::workspace::Workspace;
 use crate::gpu::{self, Binary};
 use crate::image::{ARCH_LABEL, GPU_LABEL};
-use crate::inspect::{Files, Folder, PACKAGES, Question, Stored};
+use crate::inspect::{Files, Folder, Node, PACKAGES, Question, Stored, WithWheels};
 use crate::model::{
-    Action, Activity, ArchSet, OciPart, Requirement, Source, Tree, TreeHash, TreePath,
+    Action, Activity, ArchSet, OciPart, Requirement, Source, Tree, TreeError, TreeHash, TreePath,
 };
 use crate::source::oci::{self, Defaults, Reference};
-use crate::source::{Sources, unpack_file};
+use crate::source::{SourceError, Sources, unpack_file};
 use crate::store::StoreError;
 use crate::store::fs::At;
 
@@ -88,25 +90,15 @@ impl<'a> Opened<'a> {
             matches!(gpu::read(&mut file, size), Ok(Binary::Other))
         };
         let opened = if is_archive {
+            let tree = unpack_file(store, &real, &*task());
             let mut tree =
-                store.trees.get(unpack_file(store, &real, &*task()).map_err(|error| {
-                    Failure {
-                        causes: Failure::from(error).causes,
-                        ..Failure::bad_input(format!(
-                            "`{}` is no library, code object, wheel or tar archive",
-                            path.display()
-                        ))
-                    }
-                })?)?;
+                store.trees.get(tree.map_err(|it| not_an_archive(path.display(), it))?)?;
             let is_wheel = tree
                 .iter()
                 .any(|(it, _)| it.name().ends_with(b".dist-info") && it.parent().is_root());
             if is_wheel {
-                let files = std::mem::take(&mut tree);
-                TreePath::parse(PACKAGES)
-                    .map_err(Into::into)
-                    .and_then(|it| tree.graft(&it, &files))
-                    .map_err(StoreError::from)?;
+                let wheel = std::mem::take(&mut tree);
+                install(&wheel, &TreePath::root(), &mut tree)?;
             }
             Self { is_wheel, ..Self::new(Stored(store, tree)) }
         } else if real.is_dir() {
@@ -128,7 +120,32 @@ impl<'a> Opened<'a> {
             let (tree, defaults) = oci::unpack_layout(store, &open, tag, &*task())?;
             return Self::of_image(sources, tree, defaults);
         }
-        Ok(if opened.is_root || is_archive { opened } else { on_host })
+        let opened = if opened.is_root || is_archive { opened } else { on_host };
+        opened.with_wheels(workspace, sources)
+    }
+
+    /// Looks into the wheels among the files. In a root file system they are not installed, and do not count.
+    fn with_wheels(
+        self,
+        workspace: &Workspace<'_>,
+        sources: &Sources<'a>,
+    ) -> Result<Self, Failure> {
+        if self.is_root || self.is_wheel {
+            return Ok(self);
+        }
+        let (store, wheels) = (sources.store, wheels_in(&*self.files, &self.scope));
+        let mut unpacked = Tree::default();
+        for path in &wheels {
+            let name = format!("/{path}");
+            let task = workspace.ui.begin(Activity::Assemble, &name);
+            let file = self.files.open(path).at("open", name.as_ref())?;
+            let place = format!("/proc/self/fd/{}", file.as_raw_fd());
+            let tree = unpack_file(store, place.as_ref(), &*task)
+                .map_err(|error| not_an_archive(&name, error))?;
+            install(&store.trees.get(tree)?, path, &mut unpacked)?;
+        }
+        let files = WithWheels { files: self.files, wheels, unpacked: Stored(store, unpacked) };
+        Ok(Self { files: Box::new(files), ..self })
     }
 
     fn of_registry(
@@ -191,12 +208,41 @@ impl<'a> Opened<'a> {
                 _ => None,
             });
             let opened = Self::new(Stored(sources.store, sources.store.trees.get(tree)?));
-            Ok(Self {
+            Self {
                 is_root: opened.is_root || image.is_some(),
                 env: image.map(|it| work.configuration(it)).transpose()?.unwrap_or_default().env,
                 claims: Question::about(target.arch.as_ref(), required),
                 ..opened
-            })
+            }
+            .with_wheels(workspace, sources)
         })
     }
+}
+
+fn wheels_in(files: &dyn Files, top: &TreePath) -> BTreeSet<TreePath> {
+    let (mut wheels, mut pending) = (BTreeSet::new(), vec![top.clone()]);
+    while let Some(folder) = pending.pop() {
+        // The scan reports a folder that cannot be listed.
+        for path in files.list(&folder).unwrap_or_default() {
+            match files.node(&path) {
+                Some(Node::Folder) => pending.push(path),
+                Some(Node::File { .. }) if path.name().ends_with(b".whl") => {
+                    _ = wheels.insert(path)
+                }
+                _ => {}
+            }
+        }
+    }
+    wheels
+}
+
+/// Puts a wheel's files below `folder`, where they are recognised as Python's.
+fn install(wheel: &Tree, folder: &TreePath, tree: &mut Tree) -> Result<(), StoreError> {
+    let packages = folder.join(PACKAGES).map_err(TreeError::from)?;
+    Ok(tree.graft(&packages, wheel)?)
+}
+
+fn not_an_archive(name: impl Display, error: SourceError) -> Failure {
+    let message = format!("`{name}` is no library, code object, wheel or tar archive");
+    Failure { causes: Failure::from(error).causes, ..Failure::bad_input(message) }
 }

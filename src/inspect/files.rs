@@ -1,5 +1,6 @@
 //! The files to inspect, wherever they are.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -113,6 +114,39 @@ impl Files for Stored<'_> {
             Some(Entry::File(blob)) => Ok(self.0.blobs.open_unchecked(blob)?),
             _ => Err(io::ErrorKind::NotFound.into()),
         }
+    }
+}
+
+/// Files in which each wheel appears as a folder, with its content in `PACKAGES`.
+pub struct WithWheels<'a> {
+    pub files: Box<dyn Files + 'a>,
+    pub wheels: BTreeSet<TreePath>,
+    /// Has all that is in those folders.
+    pub unpacked: Stored<'a>,
+}
+
+impl WithWheels<'_> {
+    fn side(&self, path: &TreePath) -> &dyn Files {
+        let is_in_wheel = path.and_ancestors().any(|it| self.wheels.contains(&it));
+        if is_in_wheel { &self.unpacked } else { &*self.files }
+    }
+}
+
+impl Files for WithWheels<'_> {
+    fn node(&self, path: &TreePath) -> Option<Node> {
+        self.side(path).node(path)
+    }
+
+    fn list(&self, folder: &TreePath) -> io::Result<Vec<TreePath>> {
+        self.side(folder).list(folder)
+    }
+
+    fn open(&self, path: &TreePath) -> io::Result<File> {
+        self.side(path).open(path)
+    }
+
+    fn inode(&self, path: &TreePath) -> Option<(u64, u64)> {
+        self.side(path).inode(path)
     }
 }
 

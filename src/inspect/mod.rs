@@ -20,7 +20,7 @@ mod subject;
 pub use check::{CheckFailed, check, read_report};
 pub use closure::{ClosureError, PACKAGE_RECORDS, runtime_closure};
 pub use components::Code;
-pub use files::{Files, Folder, MOUNT, Mounted, PACKAGES, Stored};
+pub use files::{Files, Folder, MOUNT, Mounted, Node, PACKAGES, Stored, WithWheels};
 pub use finding::Finding;
 pub use report::{Component, Report};
 pub use run::inspect;

@@ -277,6 +277,14 @@ fn a_wheel_is_inspected_alone_or_on_a_root() {
     }
     inspect(&project, &format!("rootfs/{LIB}/librocblas.so.5 --on rootfs --arch gfx900"))
         .succeeds();
+
+    project.sh("mkdir -p dist/inner; cp a.whl dist/inner");
+    project.edit_recipe("targets = {", r#"targets = {"built": local("dist"), "#);
+    for holder in ["dist", "built"] {
+        inspect(&project, &format!("{holder} --arch gfx1201")).succeeds().says(&["1 component"]);
+        let run = inspect(&project, &format!("{holder} --arch gfx900")).exits(1);
+        run.says(&["inner/a.whl/site-packages/plugin/_C.so: it has no code for gfx900"]);
+    }
 }
 
 #[test]
