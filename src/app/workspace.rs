@@ -332,6 +332,7 @@ impl<'a> Workspace<'a> {
             keep_going: options.keep_going,
             deadline: Deadline::current(),
             is_fresh: options.fresh,
+            is_foreign: !project.is_own(),
             local_arches: host::local_arches,
         };
         Work {

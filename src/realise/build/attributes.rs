@@ -81,8 +81,8 @@ pub fn of_capture(
     history.with_searches(BuildAttributes::new(table, &originals, output))
 }
 
-/// The sandbox's path of the original of each entry that is a copy. As in Linux, a program that has
-/// been edited loses its privileges.
+/// The sandbox's path of the original of each entry that is a copy. A program that has been edited
+/// loses its privileges.
 fn find_originals<'a, 'b>(
     table: &mut Attributes,
     entries: impl Iterator<Item = (&'a TreePath, &'a Entry)>,

@@ -253,6 +253,17 @@ fn private_compiles_are_pushed_only_once_a_public_build_hits_them() {
 }
 
 #[test]
+fn a_project_that_is_named_by_address_only_reads_the_public_entries() {
+    let project = compiling_project!();
+    project.realise("it.gfx900");
+    project.write("src/secret.c", "int secret;\n");
+    project.realise("it.gfx900 --set private=true");
+    project.sh("mkdir ../other; cp -a derivations rootfs src extra ../other; echo 'int new;' > src/new.c; cp src/new.c ../other/src");
+    project.realise("../other#it.gfx900 --verbose").compiled(&["new.c", "secret.c"]);
+    project.realise("it.gfx900 --verbose --set finish=:").compiled(&["new.c"]);
+}
+
+#[test]
 fn a_shell_reads_the_compiler_cache_and_does_not_write_it() {
     let project = compiling_project!();
     project.realise("it.gfx900");

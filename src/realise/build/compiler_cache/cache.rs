@@ -56,11 +56,17 @@ impl<'a> CompilerCache<'a> {
         self.stats.count()
     }
 
+    /// A foreign project could write anything there, for the user's own builds to hit.
+    pub fn is_kept(&self) -> bool {
+        !self.context.is_foreign
+    }
+
     /// Keeps the entries that the build has used or made. Call it once all its processes have ended.
     /// Returns whether the next run will have them, which may be on another machine if this run pushes.
     pub fn keep(&self, coverage: Coverage) -> Result<bool, StoreError> {
         let Context { sources, graph, caches, reporter, .. } = self.context;
-        let (store, used) = (sources.store, self.used_entries()?);
+        let store = sources.store;
+        let used = if self.is_kept() { self.used_entries()? } else { Tree::default() };
         if used.iter().next().is_none() {
             return Ok(false);
         }
@@ -144,6 +150,9 @@ fn load(context: &Context<'_>, id: StepId, settings: &Settings) -> Result<Tree, 
         }
         let own = undamaged_files(context, sources.store.saved_work.get(slot.key)?)?;
         folder::add_entries(&own, &every_scope, &mut entries);
+    }
+    if context.is_foreign {
+        return Ok(entries);
     }
     // An ordinary build that hits a private result has the same source, so it may share that
     // result. ccache's manifests are left out: they hold hashes of private headers.
