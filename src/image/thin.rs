@@ -24,7 +24,7 @@ pub fn thin(
         else {
             continue;
         };
-        if host.targets.iter().any(|code| !arches.iter().any(|arch| code.is_for(arch))) {
+        if host.targets().iter().any(|code| !arches.iter().any(|arch| code.is_for(arch))) {
             let blob = rewrite(store, &staging, &blob, &host, arches)?;
             thin.insert(path.clone(), Entry::File(blob.map_err(|it| ImageError::Thin(path, it))?))?;
         }

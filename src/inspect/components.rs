@@ -88,7 +88,7 @@ fn is_code(file: &Scanned) -> bool {
 fn is_gpu_related(scan: &Scan<'_>, file: &Scanned) -> bool {
     match &file.content {
         Ok(Binary::Host(host)) => {
-            !host.targets.is_empty()
+            !host.targets().is_empty()
                 || host.kpack.is_some()
                 || calls_rocm(file)
                 || is_rocm(&file.name())
@@ -172,7 +172,7 @@ impl FoundComponent {
         }
         let serves_gpus = |file: &&Arc<Scanned>| match self.kind {
             Kind::Compiled => {
-                file.host().is_some_and(|it| !it.targets.is_empty() || it.kpack.is_some())
+                file.host().is_some_and(|it| !it.targets().is_empty() || it.kpack.is_some())
             }
             Kind::Calling => calls_rocm(file),
             _ => true,

@@ -117,12 +117,12 @@ pub fn code_sources(scan: &Scan<'_>, kind: Kind, files: &[Arc<Scanned>]) -> Vec<
             (Some(host), ..) if !is_named_after_arch => {
                 code_sources.extend(match &host.kpack {
                     Some(reference) => Some(of_archives(scan, file, reference)),
-                    None => (!host.targets.is_empty()).then(|| CodeSource {
+                    None => (!host.targets().is_empty()).then(|| CodeSource {
                         source_files: SourceFiles {
                             bundles: host.bundles.clone(),
                             are_chosen_by_arch: kind != Kind::Other || is_rocm(&file.name()),
                         },
-                        ..CodeSource::new(&file.path, "code", host.targets.clone())
+                        ..CodeSource::new(&file.path, "code", host.targets())
                     }),
                 });
                 if let Kind::WithFolder(name) = kind {
@@ -163,7 +163,7 @@ fn of_loose(scan: &Scan<'_>, files: &[&Arc<Scanned>]) -> Option<CodeSource> {
 
 fn targets_in(file: &Scanned) -> Targets {
     match &file.content {
-        Ok(Binary::Host(host)) => host.targets.clone(),
+        Ok(Binary::Host(host)) => host.targets(),
         Ok(Binary::Device(targets)) => targets.clone(),
         Ok(Binary::Kpack(archive)) => archive.targets(),
         _ => Targets::new(),

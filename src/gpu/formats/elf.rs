@@ -43,14 +43,19 @@ pub struct HostCode {
     /// Pairs of a needed library and a symbol version that the library must define.
     pub needed_versions: Vec<(String, String)>,
     pub versions: BTreeSet<String>,
-    /// The targets of the file's embedded offload bundles.
-    pub targets: Targets,
+    /// The file's embedded offload bundles.
     pub bundles: Bundles,
     /// The byte range of the section that holds those bundles.
     pub bundle_section: Range<u64>,
     pub kpack: Option<KpackReference>,
     /// The byte range of `.rodata`.
     constants: Range<u64>,
+}
+
+impl HostCode {
+    pub fn targets(&self) -> Targets {
+        offload::targets_of(&self.bundles)
+    }
 }
 
 #[derive(Default)]
@@ -88,7 +93,6 @@ pub fn read(file: &mut (impl Read + Seek), size: u64, start: &[u8]) -> Result<El
                         0 => offload::read(file, 0..size, true)?,
                         _ => offload::read(file, gpu_sections.bundles.clone(), false)?,
                     };
-                    host.targets = offload::targets_of(&host.bundles);
                     host.bundle_section = gpu_sections.bundles;
                 }
                 false => {

@@ -15,7 +15,7 @@ fn parse(bytes: &[u8]) -> Result<Binary, FormatError> {
 
 fn targets(bytes: &[u8]) -> String {
     let targets = match parse(bytes).unwrap() {
-        Binary::Host(host) => host.targets,
+        Binary::Host(host) => host.targets(),
         Binary::Device(targets) => targets,
         Binary::Kpack(kpack) => kpack.targets(),
         Binary::Other => panic!("not recognised"),
