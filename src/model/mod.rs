@@ -45,7 +45,7 @@ pub use trees::chmod_mode::{SET_ID_BITS, SETGID, SETUID, is_symbolic_mode};
 pub use trees::entry::{Blob, Entry, FIXED_TIME, Mode, PATCHED_TIME};
 pub use trees::path::{InvalidPath, TreePath};
 pub use trees::patterns::Patterns;
-pub use trees::search::Search;
+pub use trees::search::{Missed, Search};
 pub use trees::select::{SelectError, Selection};
 pub use trees::sought::Sought;
 pub use trees::stack::{StackError, stack_trees};

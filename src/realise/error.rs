@@ -4,7 +4,7 @@ use super::resources::Overrun;
 use crate::image::ImageError;
 use crate::inspect::{CheckFailed, ClosureError};
 use crate::model::{
-    ArchSet, ByteSize, Cancelled, Diagnostic, Search, SelectError, StackError, TreePath,
+    ArchSet, ByteSize, Cancelled, Diagnostic, Missed, SelectError, StackError, TreePath,
 };
 use crate::sandbox::{SandboxError, Stage};
 use crate::source::SourceError;
@@ -40,8 +40,8 @@ pub enum StepError {
     NoGpu(Option<ArchSet>),
     #[error("`capture` names `/{0}`, which the sandbox mounts over or which is a loop of links")]
     Uncapturable(TreePath),
-    #[error("the step has run `find`, which has missed {0}: a build does not see it")]
-    Missed(Search),
+    #[error(transparent)]
+    Missed(#[from] Missed),
     #[error(transparent)]
     Closure(#[from] ClosureError),
     #[error(transparent)]
@@ -126,7 +126,7 @@ impl Diagnostic for StepError {
             }
             Self::NoGpu(_) => "run it where there is one, and share the result through a cache",
             Self::Uncapturable(_) => "capture `/`, or a folder that the step installs into",
-            Self::Missed(_) => Search::HINT,
+            Self::Missed(_) => Missed::HINT,
             Self::Closure(error) => return error.hint(),
             Self::Image(error) => return error.hint(),
             Self::Patch(error) => return error.hint(),

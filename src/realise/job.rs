@@ -1,9 +1,10 @@
 //! A step whose inputs' trees are known, and so has a key.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::resources::Demand;
-use crate::model::{Action, BuildAttributes, Document, ExactPath, Key, StepId, TreeHash};
+use crate::model::{Action, BuildAttributes, Document, ExactPath, Key, StepId, Tree, TreeHash};
 
 #[derive(Clone)]
 pub struct Job {
@@ -31,6 +32,8 @@ pub struct AttributesJob {
     pub tree: TreeHash,
     /// `None` if the origin's record lacks them. The job's action is then the origin's, which runs again.
     pub recorded: Option<BuildAttributes>,
+    /// As much of `tree` as `recorded` needs, if that is known without the tree's files.
+    pub manifest: Option<Arc<Tree>>,
     /// See [`Action::Attributes`].
     pub mounted: BTreeMap<ExactPath, TreeHash>,
 }

@@ -155,6 +155,8 @@ pub struct PendingSteps {
     by_identity: HashMap<blake3::Hash, PendingId>,
     /// The steps that test each step.
     pub checks: BTreeMap<PendingId, BTreeSet<PendingId>>,
+    /// For each tree that has been looked at, the step that gives its attributes, if it can have any.
+    pub tables: HashMap<PendingId, Option<PendingId>>,
 }
 
 impl PendingSteps {
@@ -186,6 +188,7 @@ impl PendingSteps {
     pub fn truncate(&mut self, count: usize) {
         self.steps.truncate(count);
         self.by_identity.retain(|_, id| id.0 < count);
+        self.tables.retain(|id, table| id.0 < count && table.is_none_or(|it| it.0 < count));
         self.checks.retain(|id, _| id.0 < count);
         self.checks.values_mut().for_each(|checks| checks.retain(|id| id.0 < count));
     }

@@ -162,7 +162,7 @@ pub enum Change {
     MadeIn(ExactPath),
     /// `find` has looked here for attributes.
     Searched(Sought),
-    /// A folder was removed, so one that is made in its place does not have its attributes.
+    /// An entry was removed, so one that is made in its place does not have its attributes.
     Removed,
 }
 

@@ -3,26 +3,42 @@
 //! A build's key does not cover the attributes of what it mounts. So the record says only which of
 //! those files the build has copied or searched, and an image looks their attributes up later.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Attributes, ExactPath, FileAttributes, SET_ID_BITS, Search, Tree, TreePath};
+use crate::model::{
+    Attributes, BlobHash, ExactPath, FileAttributes, Missed, SET_ID_BITS, Search, Sought, Tree,
+    TreePath,
+};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct BuildAttributes {
     /// What the step itself has set or removed.
     pub files: Attributes,
-    /// The sandbox's path of the original of each copy, or `None` for what is no copy. An entry also
-    /// holds for everything inside it that has no entry of its own.
+    /// The original of each copy, or `None` for what is no copy. An entry also holds for everything
+    /// inside it that has no entry of its own.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    copies: BTreeMap<ExactPath, Option<ExactPath>>,
+    copies: BTreeMap<ExactPath, Option<Place>>,
     /// Where `find` has looked in the mounted trees.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub searches: BTreeSet<Search>,
-    /// A file on which `find` has missed an owner that the step itself had set.
+    searches: BTreeSet<(Sought, Place)>,
+    /// What `find` has missed of the attributes that the step itself had set.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub missed: Option<Search>,
+    missed: Option<Sought>,
+}
+
+/// A path of the sandbox. It is hashed, since a public step's record must not name private files.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+struct Place {
+    mount_point: ExactPath,
+    path: BlobHash,
+}
+
+impl Place {
+    fn of(path: &TreePath) -> Self {
+        Self { mount_point: ExactPath(mount_point_of(path)), path: BlobHash::of(path.as_bytes()) }
+    }
 }
 
 /// Where a sandbox has the tree that holds `path`: `src`, `in/NAME`, or the root for the base.
@@ -42,18 +58,25 @@ impl From<Attributes> for BuildAttributes {
 }
 
 impl BuildAttributes {
-    /// `originals` has an entry for every copy in `output`.
+    /// `originals` has an entry for every copy in `output`, with its original's path in the sandbox.
     pub fn new(files: Attributes, originals: &BTreeMap<TreePath, TreePath>, output: &Tree) -> Self {
-        let mut all = Self::from(files);
-        if !originals.is_empty() {
-            for path in all.paths(output) {
-                let original = originals.get(&path).cloned();
-                if all.original_of(&path) != original {
-                    all.copies.insert(ExactPath(path), original.map(ExactPath));
-                }
+        let (all, mut copies) = (Self::from(files), BTreeMap::<_, Option<&TreePath>>::new());
+        for path in if originals.is_empty() { BTreeSet::new() } else { all.paths(output) } {
+            let implied =
+                nearest(&copies, &path).and_then(|(top, rest)| top.join(rest.as_bytes()).ok());
+            if implied.as_ref() != originals.get(&path) {
+                copies.insert(ExactPath(path.clone()), originals.get(&path));
             }
         }
-        all
+        Self {
+            copies: copies.into_iter().map(|(path, it)| (path, it.map(Place::of))).collect(),
+            ..all
+        }
+    }
+
+    pub fn with_searches(self, searches: &BTreeSet<Search>, missed: Option<Sought>) -> Self {
+        let searches = searches.iter().map(|it| (it.sought, Place::of(&it.path))).collect();
+        Self { searches, missed, ..self }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -69,16 +92,25 @@ impl BuildAttributes {
 
     /// The mount points of the trees whose attributes `resolve` needs.
     pub fn mount_points(&self) -> BTreeSet<TreePath> {
-        let searched = self.searches.iter().map(|it| &it.path);
-        self.copies.values().flatten().chain(searched).map(|it| mount_point_of(&it.0)).collect()
+        let searched = self.searches.iter().map(|(_, place)| place);
+        self.copies.values().flatten().chain(searched).map(|it| it.mount_point.0.clone()).collect()
     }
 
     /// The attributes of `output`, given those of the `mounted` trees by their paths in the sandbox.
-    /// `output` is only read if there are copies. Fails with a file that a search has missed.
-    pub fn resolve(&self, output: &Tree, mounted: &Attributes) -> Result<Attributes, Search> {
-        let missed = || self.searches.iter().find_map(|it| it.first_missed(mounted));
-        if let Some(missed) = self.missed.clone().or_else(missed) {
-            return Err(missed);
+    /// `output` is only read if there are copies.
+    pub fn resolve(&self, output: &Tree, mounted: &Attributes) -> Result<Attributes, Missed> {
+        // Any other place has nothing with attributes in it.
+        let around =
+            mounted.iter().flat_map(|(path, _)| path.and_ancestors().chain([TreePath::root()]));
+        let places = HashMap::<_, _>::from_iter(
+            BTreeSet::from_iter(around).into_iter().map(|it| (Place::of(&it), it)),
+        );
+        if let Some(sought) = self.missed {
+            return Err(Missed::Own(sought));
+        }
+        for (sought, place) in &self.searches {
+            let search = places.get(place).map(|it| Search { sought: *sought, path: it.clone() });
+            search.and_then(|it| it.first_missed(mounted)).map_or(Ok(()), Err)?;
         }
         let mut table = self.files.clone();
         if !self.has_copies() {
@@ -87,8 +119,11 @@ impl BuildAttributes {
         for path in self.paths(output) {
             let own = table.get(&path).cloned().unwrap_or_default();
             let own = FileAttributes { size: output.file_size(&path).or(own.size), ..own };
-            let resolved = match self.original_of(&path) {
-                Some(original) => of_copy(&own, mounted.get(&original), output.is_capture()),
+            let resolved = match nearest(&self.copies, &path) {
+                Some((top, rest)) => {
+                    let original = places.get(top).and_then(|it| it.join(rest.as_bytes()).ok());
+                    of_copy(&own, original.and_then(|it| mounted.get(&it)), output.is_capture())
+                }
                 // For a capture, the layer does this.
                 None if !output.is_capture() && own.group_from.is_none() => {
                     let is_folder = output.get(&path).is_some_and(|it| it.is_folder());
@@ -107,12 +142,16 @@ impl BuildAttributes {
         let named = self.files.iter().map(|(path, _)| path);
         output.iter().map(|(path, _)| path).chain(named).cloned().collect()
     }
+}
 
-    fn original_of(&self, path: &TreePath) -> Option<TreePath> {
-        let mut outward = path.and_ancestors().chain([TreePath::root()]);
-        let (top, original) = outward.find_map(|it| self.copies.get_key_value(&ExactPath(it)))?;
-        original.as_ref()?.0.join(path.strip_prefix(&top.0)?.as_bytes()).ok()
-    }
+/// The entry of `copies` that holds for `path`, and the rest of the path below that entry.
+fn nearest<'a, T>(
+    copies: &'a BTreeMap<ExactPath, Option<T>>,
+    path: &TreePath,
+) -> Option<(&'a T, TreePath)> {
+    let mut outward = path.and_ancestors().chain([TreePath::root()]);
+    let (top, original) = outward.find_map(|it| copies.get_key_value(&ExactPath(it)))?;
+    original.as_ref().zip(path.strip_prefix(&top.0))
 }
 
 /// `own` is what the step has done to the copy.
@@ -145,10 +184,9 @@ mod tests {
         let copied = ["app", "app/a", "app/deep", "app/deep/b"];
         let originals = copied.map(|it| (path(it), path(&format!("in/x/{it}")))).into();
         let recorded = BuildAttributes::new(Attributes::default(), &originals, &output);
-        assert_eq!(
-            serde_json::to_value(&recorded.copies).unwrap(),
-            serde_json::json!({"app": "in/x/app", "app/new": null})
-        );
+        let app = Some(Place::of(&path("in/x/app")));
+        let expected = [(ExactPath(path("app")), app), (ExactPath(path("app/new")), None)];
+        assert_eq!(recorded.copies, expected.into());
         assert_eq!(recorded.mount_points(), [path("in/x")].into());
     }
 }

@@ -19,7 +19,7 @@ pub struct History<'a> {
     pub made_in: BTreeMap<TreePath, TreePath>,
     /// See [`BuildAttributes`] for these two.
     searches: BTreeSet<Search>,
-    missed: Option<Search>,
+    missed: Option<Sought>,
 }
 
 impl<'a> History<'a> {
@@ -43,7 +43,7 @@ impl<'a> History<'a> {
 
     /// Only an image knows the attributes of the mounted trees, and so whether a search has missed any.
     fn search(&mut self, folder: &TreePath, sought: Sought) {
-        let search = |path: &TreePath| Search { path: ExactPath(path.clone()), sought };
+        let search = |path: &TreePath| Search { path: path.clone(), sought };
         let inside = below(&self.origins, folder).map(|(_, origin)| origin.clone());
         for origin in Vec::from_iter([self.origin_of(folder)].into_iter().chain(inside)) {
             let is_known = origin.ancestors().any(|it| self.searches.contains(&search(&it)));
@@ -51,40 +51,45 @@ impl<'a> History<'a> {
                 self.searches.insert(search(&origin));
             }
         }
-        for (path, changes) in below(&self.changes, folder) {
+        for (_, changes) in below(&self.changes, folder) {
             let mut file = FileAttributes::default();
             changes.iter().for_each(|change| apply_change(&mut file, change));
-            if file.hides(sought) {
-                self.missed.get_or_insert_with(|| search(path));
-            }
+            self.missed = self.missed.or(file.hides(sought).then_some(sought));
         }
     }
 
-    pub fn with_searches(&self, mut attributes: BuildAttributes) -> BuildAttributes {
-        (attributes.searches, attributes.missed) = (self.searches.clone(), self.missed.clone());
-        attributes
+    pub fn with_searches(&self, attributes: BuildAttributes) -> BuildAttributes {
+        attributes.with_searches(&self.searches, self.missed)
     }
 
-    fn remove(&mut self, folder: &TreePath) {
-        take_below(&mut self.origins, folder);
-        take_below(&mut self.made_in, folder);
-        take_below(&mut self.changes, folder);
-        self.changes.insert(folder.clone(), vec![&Change::Removed]);
+    fn remove(&mut self, path: &TreePath) {
+        take_below(&mut self.origins, path);
+        take_below(&mut self.made_in, path);
+        take_below(&mut self.changes, path);
+        if self.start.get(&self.origin_of(path)).is_some() {
+            self.changes.insert(path.clone(), vec![&Change::Removed]);
+        }
+    }
+
+    /// Whether the entry that `path` had at the start is gone.
+    fn is_removed(&self, path: &TreePath) -> bool {
+        self.changes.get(path).is_some_and(|it| matches!(it[..], [Change::Removed, ..]))
     }
 
     fn rename(&mut self, from: &TreePath, to: &TreePath) {
         static UNPRIVILEGED: [Change; 2] =
             [Change::Cleared(SET_ID_BITS), Change::Capability(Vec::new())];
         let (mut origin, replaced) = (self.origin_of(from), self.origin_of(to));
+        let (is_new, is_removed) = (self.start.get(&origin).is_none(), self.is_removed(to));
         // As with `sed -i`: the new file takes the old one's owner, and not its privileges.
-        let replaces_file = matches!(self.start.get(&replaced), Some(Entry::File(_)));
-        if replaces_file && self.start.get(&origin).is_none() {
+        if is_new && matches!(self.start.get(&replaced), Some(Entry::File(_))) {
             self.changes.entry(to.clone()).or_default().extend(&UNPRIVILEGED);
             origin = replaced;
         }
-        // What arrives brings its own attributes.
+        // What arrives from a mounted tree brings its own attributes.
         for (path, mut changes) in take_below(&mut self.changes, to) {
-            changes.retain(|it| !matches!(it, Change::Removed));
+            changes
+                .retain(|it| !matches!(it, Change::Removed) || is_new && is_removed && path == *to);
             self.changes.extend((!changes.is_empty()).then_some((path, changes)));
         }
         for (path, changes) in take_moved(&mut self.changes, from, to) {
@@ -110,9 +115,12 @@ impl<'a> History<'a> {
                 }
             }
             self.origins.insert(to.clone(), origin);
+        }
+        if self.start.get(&self.origin_of(from)).is_some() {
             self.changes.remove(to);
         }
-        let moved = (from.parent() != to.parent()).then(|| from.parent());
+        let is_in_same_folder = self.origin_of(&from.parent()) == self.origin_of(&to.parent());
+        let moved = (!is_in_same_folder).then(|| from.parent());
         if let Some(folder) = self.made_in.get(from).cloned().or(moved) {
             self.made_in.insert(to.clone(), folder);
         }
@@ -150,6 +158,9 @@ impl<'a> History<'a> {
         }
         for (path, changes) in self.changes.iter().filter_map(|(at, it)| Some((place(at)?, it))) {
             let link = table.get(&path).and_then(|it| it.link);
+            // Another name of a file has that file's attributes, whatever was at its path before.
+            let changes = &changes
+                [usize::from(link.is_some() && matches!(changes[..], [Change::Removed, ..]))..];
             for name in link.map_or_else(|| vec![path], |it| names[&it].clone()) {
                 let file = table.entry(name);
                 changes.iter().for_each(|change| apply_change(file, change));
@@ -196,7 +207,10 @@ fn apply_change(file: &mut FileAttributes, change: &Change) {
             (file.capability, file.drops_capability) = (value.clone(), value.is_empty());
         }
         Change::Cleared(bits) => file.cleared |= bits,
-        Change::Removed => (file.uid, file.gid, file.cleared) = (Some(0), Some(0), SET_ID_BITS),
+        Change::Removed => {
+            (file.uid, file.gid) = (Some(0), Some(0));
+            (file.cleared, file.drops_capability) = (SET_ID_BITS, true);
+        }
         Change::MovedFrom(_) | Change::CopiedFrom(_) | Change::MadeIn(_) | Change::Searched(_) => {}
     }
 }

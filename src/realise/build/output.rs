@@ -63,8 +63,8 @@ pub fn take_output(
     Ok((staging.commit(&output)?, Some(attributes)))
 }
 
-/// The sandbox's files before the build. Leaves out each tree that the build has not moved, copied or
-/// searched anything in, which for most builds is all of them.
+/// The sandbox's files before the build. But for a capture's base, leaves out each tree that the build
+/// has not moved, copied or searched anything in.
 fn named_trees(
     store: &Store,
     base: TreeHash,
@@ -81,8 +81,8 @@ fn named_trees(
         top => top == Some(b"tmp"),
     };
     let points = BTreeSet::from_iter(named.filter(|it| !is_own(it)).map(mount_point_of));
-    let mut all =
-        if points.contains(&TreePath::root()) { store.trees.get(base)? } else { Tree::default() };
+    let has_base = derivation.capture.is_some() || points.contains(&TreePath::root());
+    let mut all = if has_base { store.trees.get(base)? } else { Tree::default() };
     for (point, &tree) in derivation.mounted_on_base().filter(|(it, _)| points.contains(it)) {
         all.remove(&point);
         all.graft(&point, &store.trees.get(tree)?).map_err(StoreError::from)?;

@@ -28,7 +28,16 @@ pub fn plan(
         (recorded, _) => recorded,
     };
     let action = if recorded.is_some() { job.action } else { origin.action };
-    let attributes = AttributesJob { origin: origin.id, tree, recorded, mounted };
+    let manifest = || store.trees.get(tree).ok().or_else(|| context.caches.manifest(tree));
+    let has_copies = recorded.as_ref().is_some_and(BuildAttributes::has_copies);
+    let manifest = if has_copies { manifest() } else { recorded.as_ref().map(|_| Tree::default()) };
+    let attributes = AttributesJob {
+        origin: origin.id,
+        tree,
+        recorded,
+        manifest: manifest.map(Into::into),
+        mounted,
+    };
     Ok(Job { action, attributes: Some(attributes.into()), ..job })
 }
 
@@ -43,7 +52,8 @@ pub fn resolve(
     for (point, &table) in &job.mounted {
         mounted.overlay(&store.attributes(table)?, |path| point.0.join(path.as_bytes()).ok());
     }
-    let output = if recorded.has_copies() { store.trees.get(output)? } else { Tree::default() };
-    let table = recorded.resolve(&output, &mounted).map_err(StepError::Missed)?;
+    let output =
+        job.manifest.clone().map_or_else(|| store.trees.get(output).map(Into::into), Ok)?;
+    let table = recorded.resolve(&output, &mounted)?;
     Ok(store.add_attributes(&table)?)
 }

@@ -145,7 +145,7 @@ impl<'a> Walk<'a> {
     pub fn file_inputs(&self, job: &Job) -> Vec<StepId> {
         let Some(wanted) = &job.attributes else { return self.graph.file_inputs(job.id) };
         let of_origin = match &wanted.recorded {
-            Some(recorded) => Vec::from_iter(recorded.has_copies().then_some(wanted.origin)),
+            Some(_) => Vec::from_iter(wanted.manifest.is_none().then_some(wanted.origin)),
             None => self.graph.file_inputs(wanted.origin),
         };
         of_origin.into_iter().chain(self.nodes[&job.id].mounted.values().copied()).collect()

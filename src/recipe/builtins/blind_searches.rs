@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::call::Call;
-use crate::model::{Action, Search, Sought};
+use crate::model::{Action, Missed, Sought};
 use crate::recipe::error::InputError;
 use crate::recipe::pending::PendingId;
 
@@ -24,7 +24,7 @@ static TEST: LazyLock<Regex> = LazyLock::new(|| {
 pub fn refuse_in_layer(call: &Call<'_>, tree: PendingId) -> Result<(), InputError> {
     let is_capture =
         matches!(call.action(tree), Some(Action::Derivation(it)) if it.capture.is_some());
-    if is_capture { refuse(call, tree, "layer", Search::HINT) } else { Ok(()) }
+    if is_capture { refuse(call, tree, "layer", Missed::HINT) } else { Ok(()) }
 }
 
 pub fn refuse_in_check(call: &Call<'_>, check: PendingId) -> Result<(), InputError> {

@@ -64,6 +64,11 @@ impl<'a> Call<'a> {
         read.as_ref().map(|it| Secret::AfterReading(it.source.clone()))
     }
 
+    /// Whether a step may be private only because this call describes it.
+    pub fn is_secret(&self) -> bool {
+        self.after_reading().or_else(|| self.callers.secret()).is_some()
+    }
+
     pub fn persistence(&self) -> Result<Persistence, InputError> {
         self.context.persistence.get().ok_or_else(|| {
             let hint = "ask it inside a function, so that only the targets which need the answer wait for it";

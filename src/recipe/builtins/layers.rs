@@ -40,7 +40,7 @@ impl<'a> Layers<'a> {
 
     fn parts_of(&mut self, tree: PendingId) -> Result<Vec<LayerPart<PendingId>>, InputError> {
         let trees = self.call.parts_of(tree)?;
-        for id in self.reachable(trees.clone(), origins) {
+        for id in self.reachable(trees.clone(), |_, it| origins(it)) {
             blind_searches::refuse_in_layer(self.call, id)?;
         }
         self.find_tables(trees.clone());
@@ -68,15 +68,19 @@ impl<'a> Layers<'a> {
     }
 
     fn find_tables(&mut self, trees: Vec<PendingId>) {
-        let sources = |action: &Action<PendingId>| match action {
+        let pending = &self.call.context.pending;
+        let known = |id: PendingId| pending.borrow().tables.get(&id).copied();
+        let sources = |id, action: &Action<PendingId>| match action {
+            _ if known(id).is_some() => Vec::new(),
             Action::Derivation(build) => build.mounted().copied().collect(),
             other => origins(other),
         };
         for id in self.reachable(trees, sources) {
-            if !self.tables.contains_key(&id) {
-                let table = self.table_of(id);
-                self.tables.insert(id, table);
-            }
+            let table = known(id).unwrap_or_else(|| self.table_of(id));
+            self.tables.insert(id, table);
+        }
+        if !self.call.is_secret() {
+            pending.borrow_mut().tables.extend(&self.tables);
         }
     }
 
@@ -84,12 +88,12 @@ impl<'a> Layers<'a> {
     fn reachable(
         &self,
         mut pending: Vec<PendingId>,
-        next: impl Fn(&Action<PendingId>) -> Vec<PendingId>,
+        next: impl Fn(PendingId, &Action<PendingId>) -> Vec<PendingId>,
     ) -> BTreeSet<PendingId> {
         let (steps, mut reached) = (self.call.context.pending.borrow(), BTreeSet::new());
         while let Some(id) = pending.pop() {
             if let (true, Kind::Action(action)) = (reached.insert(id), &steps[id].kind) {
-                pending.extend(next(action));
+                pending.extend(next(id, action));
             }
         }
         reached

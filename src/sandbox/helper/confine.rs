@@ -68,7 +68,7 @@ pub fn descendants(isolation: Isolation) -> io::Result<Option<OwnedFd>> {
 /// Hands the recorder's calls to the caller's tracer, or with none, fakes `chown`.
 pub fn without_listener(is_traced: bool) -> io::Result<()> {
     let filter = if is_traced {
-        recorded().and_then(|it| compile(it, SeccompAction::Trace(0)))
+        compile(always(recorder::CALLS), SeccompAction::Trace(0))
     } else {
         compile(always(CHOWN), SeccompAction::Errno(0))
     };
@@ -106,7 +106,7 @@ fn filters(isolation: Isolation) -> Result<[BpfProgram; 2], BackendError> {
 
 /// seccompiler has no action for notifications, so this compiles another and exchanges it.
 fn notifier() -> Result<BpfProgram, BackendError> {
-    let mut program = compile(recorded()?, SeccompAction::Log)?;
+    let mut program = compile(always(recorder::CALLS), SeccompAction::Log)?;
     let is_return = |code: u16| u32::from(code) == libc::BPF_RET | libc::BPF_K;
     for step in program.iter_mut().filter(|it| is_return(it.code) && it.k == libc::SECCOMP_RET_LOG)
     {
@@ -116,13 +116,6 @@ fn notifier() -> Result<BpfProgram, BackendError> {
 }
 
 type Rules = BTreeMap<libc::c_long, Vec<SeccompRule>>;
-
-fn recorded() -> Result<Rules, BackendError> {
-    let mut rules = always(recorder::CALLS);
-    let of_folder = SeccompRule::new(vec![argument_is(2, libc::AT_REMOVEDIR as _)?])?;
-    rules.insert(libc::SYS_unlinkat, vec![of_folder]);
-    Ok(rules)
-}
 
 fn always(calls: &[libc::c_long]) -> Rules {
     calls.iter().map(|&call| (call, vec![])).collect()

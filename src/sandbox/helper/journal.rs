@@ -37,6 +37,8 @@ pub struct Journal {
     copied: HashMap<TreePath, Vec<usize>>,
     /// The last of those.
     copying: Option<Rename>,
+    /// For each path that was removed, the place of its last removal in `settled`.
+    removed: HashMap<TreePath, usize>,
     /// The threads that run a `cp` whose copies are in `settled`.
     copiers: HashSet<u32>,
     /// Whether a move or a `cp` may have copied files. Until then, the overlay itself shows which
@@ -101,6 +103,9 @@ impl Journal {
         };
         if changes_group {
             self.keep_groups_in(&file);
+        }
+        if let Change::Removed = change {
+            self.removed.extend(in_tree(&place).map(|it| (it, self.settled.len())));
         }
         if is_by_path {
             return self.settle(in_tree(&place), change);
@@ -217,14 +222,16 @@ impl Journal {
         self.settled.extend(path.map(|path| ChangedFile { path: ExactPath(path), change }));
     }
 
-    /// A file that is replaced leaves its owner to its successor. Programs such as `useradd` and `sed`
+    /// A file that a rename replaces leaves its owner to its successor. Programs such as `useradd` and `sed`
     /// copy the old file's owner, and in a sandbox they see root's.
     fn path_of(&self, OpenChange { file, change, since, .. }: &OpenChange) -> Option<TreePath> {
         let place = place_of(file).ok()?;
         let Some(last) = deleted(&place) else { return in_tree(&place) };
         let last = in_tree(last)?;
         let outlasts_file = match change {
-            Change::Owner { .. } => is_kind(file, SFlag::S_IFREG),
+            Change::Owner { .. } => {
+                is_kind(file, SFlag::S_IFREG) && self.removed.get(&last).is_none_or(|at| at < since)
+            }
             other => matches!(other, Change::Searched(_)),
         };
         self.copy_of(&last, *since).or(outlasts_file.then_some(last))

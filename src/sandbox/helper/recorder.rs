@@ -17,13 +17,15 @@ use nix::sys::stat::{SFlag, fstat};
 use rustix::thread::CapabilitySet;
 
 use super::caller::{Caller, Target, files_below, is_kind, own_link, place_of};
-use super::commands::{Chmod, Cp, is_watched, named_ids, searches, unpacks_owners, words_of};
+use super::commands::{
+    Chmod, Cp, crosses_mounts, is_watched, named_ids, searches, unpacks_owners, words_of,
+};
 use super::journal::{Journal, Rename};
 use crate::model::{CAPABILITY_XATTR, SET_ID_BITS, SETGID};
 use crate::sandbox::kernel::{self, Answer};
 use crate::sandbox::spec::{Change, ChangedFile};
 
-/// The calls that the recorder sees, beside `unlinkat` of a folder.
+/// The calls that the recorder sees.
 /// `fchmod` is not among them: programs use it on files of their own making.
 pub const CALLS: &[libc::c_long] = &[
     libc::SYS_chown,
@@ -43,6 +45,8 @@ pub const CALLS: &[libc::c_long] = &[
     libc::SYS_renameat,
     libc::SYS_renameat2,
     libc::SYS_rmdir,
+    libc::SYS_unlink,
+    libc::SYS_unlinkat,
     libc::SYS_execve,
 ];
 
@@ -101,10 +105,14 @@ impl Recorder {
                 self.note_program(caller, [first, second]);
                 return Answer::Run;
             }
-            libc::SYS_rmdir => return self.note_rmdir(caller, path(libc::AT_SYMLINK_NOFOLLOW)),
+            libc::SYS_rmdir | libc::SYS_unlink => {
+                let is_rmdir = number == libc::SYS_rmdir;
+                return self.note_removal(caller, path(libc::AT_SYMLINK_NOFOLLOW), is_rmdir);
+            }
             libc::SYS_unlinkat => {
                 let flags = libc::AT_SYMLINK_NOFOLLOW as u64;
-                return self.note_rmdir(caller, at(first, second, flags));
+                let is_rmdir = third as i32 & libc::AT_REMOVEDIR != 0;
+                return self.note_removal(caller, at(first, second, flags), is_rmdir);
             }
             libc::SYS_chmod => return self.note_chmod(caller, path(0), second),
             libc::SYS_fchmodat => return self.note_chmod(caller, at(first, second, 0), third),
@@ -192,7 +200,10 @@ impl Recorder {
             self.journal.add_copies(caller.0, copies);
         } else if let Some(words) = words_of("find", &line) {
             for (folder, sought) in searches(words) {
-                if let Some(folder) = open(folder) {
+                let Some(folder) = open(folder) else { continue };
+                let mounted =
+                    if crosses_mounts(words) { mounts_in(caller, &folder) } else { vec![] };
+                for folder in mounted.into_iter().chain([folder]) {
                     self.add(caller, folder, Change::Searched(sought));
                 }
             }
@@ -207,11 +218,14 @@ impl Recorder {
         }
     }
 
-    fn note_rmdir(&mut self, caller: &Caller, target: Target) -> Answer {
-        if self.journal.has_copies
-            && let Some(folder) = caller.open(target).ok().filter(is_empty_folder)
+    fn note_removal(&mut self, caller: &Caller, target: Target, is_rmdir: bool) -> Answer {
+        let will_succeed = |it: &OwnedFd| {
+            if is_rmdir { is_empty_folder(it) } else { !is_kind(it, SFlag::S_IFDIR) }
+        };
+        if (!is_rmdir || self.journal.has_copies)
+            && let Some(file) = caller.open(target).ok().filter(will_succeed)
         {
-            self.add(caller, folder, Change::Removed);
+            self.add(caller, file, Change::Removed);
         }
         Answer::Run
     }
@@ -259,6 +273,20 @@ impl Recorder {
         }
         self.journal.add(caller.0, file, change);
     }
+}
+
+/// The build's `src` and `inputs`, if they are inside `folder`.
+fn mounts_in(caller: &Caller, folder: &OwnedFd) -> Vec<OwnedFd> {
+    let open = |path: &Path| caller.open_at(libc::AT_FDCWD, path, 0).ok();
+    let inputs = open("/in".as_ref()).and_then(|it| fs::read_dir(own_link(&it)).ok());
+    let inputs =
+        inputs.into_iter().flatten().flatten().map(|it| Path::new("/in").join(it.file_name()));
+    let Ok(top) = place_of(folder) else { return Vec::new() };
+    inputs
+        .chain(["/src".into()])
+        .filter(|it| it.starts_with(&top))
+        .filter_map(|it| open(&it))
+        .collect()
 }
 
 fn is_empty_folder(file: &OwnedFd) -> bool {

@@ -481,6 +481,30 @@ fn a_folder_that_is_made_anew_after_a_move_is_roots() {
 }
 
 #[test]
+fn a_file_that_is_made_where_one_was_removed_is_roots() {
+    let project = project!(&with_target(
+        r#"on_top("""
+            cd /bin; cp my-su /tmp/plain; /bin/cp -p my-su2 /tmp/kept; rm my-su my-su2 my-twin /etc/shadow /etc/link
+            cp /tmp/plain my-su; /bin/cp -p /tmp/kept my-su2; ln my-sudo my-twin; echo > /etc/new; mv /etc/new /etc/shadow
+            cd /var/mail; touch own; chown 5:5 own; rm own; touch own
+        """)"#
+    ));
+    project.realise("it");
+    assert_layer(
+        &project,
+        2,
+        &[
+            ("bin/my-su", "-rwxr-xr-x 0/0"),
+            ("bin/my-su2", "absent"),
+            ("bin/my-sudo", "-rwsr-xr-x 0/0"),
+            ("bin/my-twin", "hrwsr-xr-x 0/0 = bin/my-sudo"),
+            ("etc/shadow", "-rw-r--r-- 0/0"),
+            ("var/mail/own", "-rw-r--r-- 0/8"),
+        ],
+    );
+}
+
+#[test]
 fn a_layer_may_not_search_for_the_setuid_bits_that_it_cannot_see() {
     let script = "find /bin -perm /6000 -exec chmod a-s {} + || true";
     let project = project!(&format!(
@@ -508,7 +532,7 @@ fn a_search_that_the_recipe_does_not_show_fails_the_image_if_it_has_missed_a_fil
         ("/bin/find /home -type f ! -user 1000 -exec rm {} +", "owner of `/home/app`"),
         ("mkdir /srv; /bin/cp -p /bin/my-su /srv; /bin/find /srv -perm /6000", set_id),
         ("/bin/find /etc/shadow -group 42", "group of `/etc/shadow`"),
-        ("mkdir /srv; chown 5 /srv; /bin/find /srv -user 5", "owner of `/srv`"),
+        ("mkdir /srv; chown 5 /srv; /bin/find /srv -user 5", "owner that it had given"),
     ] {
         project.write("rootfs/script", script);
         project.rdrv("realise it").exits(1).says(&["top", missed, "name the files"]);

@@ -11,7 +11,9 @@ const COPY: &str = "set -e; from=$1; cd $2
     for name in kept edited cleared given; do $CP -a $from/bin/my-su $name; done
     echo >> edited; /bin/chmod u-s cleared; chown 5 given; ln kept linked
     $CP -a $from/home/app /tmp; mv /tmp/app moved; $CP -a $from/home/app taken; chown -R 0:0 taken
-    mkdir merged; $CP -a $from/home/app/. merged";
+    mkdir merged; $CP -a $from/home/app/. merged
+    $CP -a $from/bin/my-su anew; rm anew; $CP $from/bin/my-su anew
+    $CP -a $from/etc .; rm etc/shadow; echo new > etc/shadow";
 
 #[test]
 fn a_copy_has_the_attributes_of_its_original() {
@@ -51,6 +53,8 @@ fn a_copy_has_the_attributes_of_its_original() {
                 ("srv/moved/data", "drwxr-xr-x 1000/1000"),
                 ("srv/taken/data", "drwxr-xr-x 0/0"),
                 ("srv/merged", "drwxr-x--- 1000/1000"),
+                ("srv/anew", "-rwxr-xr-x 0/0"),
+                ("srv/etc/shadow", "-rw-r--r-- 0/0"),
             ],
         );
     }
@@ -61,8 +65,8 @@ fn they_pass_through_a_chain_of_steps_with_what_each_does_to_its_source() {
     require!("setcap");
     let project = project!(&format!(
         r#"{RECIPE}
-first = derivation(name = "first", base = BASE, src = select(root, ["bin/my-*", "home"]), run = """
-    /bin/chmod u-s bin/my-sudo; setcap cap_net_raw+ep bin/my-twin; mv home/app user; /bin/cp -a . /out; chown 9:9 /out
+first = derivation(name = "first", base = BASE, src = select(root, ["bin/my-*", "home", "var/mail"]), run = """
+    /bin/chmod u-s bin/my-sudo; setcap cap_net_raw+ep bin/my-twin; mv home/app user; touch var/mail/new; /bin/cp -a . /out; chown 9:9 /out
 """)
 second = derivation(name = "second", base = BASE, inputs = {{"x": first}}, run = "/bin/cp -a /in/x/. /out")
 targets = {{"it": image(name = "it", layers = [select(second, into = "/opt")])}}"#
@@ -77,6 +81,7 @@ targets = {{"it": image(name = "it", layers = [select(second, into = "/opt")])}}
             ("opt/bin/my-su", "-rwsr-xr-x 0/0"),
             ("opt/bin/my-sudo", "-rwxr-xr-x 0/0"),
             ("opt/bin/my-twin", "-rwsr-xr-x 0/0 capability:20"),
+            ("opt/var/mail/new", "-rw-r--r-- 0/8"),
             ("opt/user/data", "drwxr-xr-x 1000/1000"),
         ],
     );
@@ -139,31 +144,34 @@ fn an_overridden_step_takes_them_from_its_new_source() {
 }
 
 #[test]
-fn a_cached_steps_inputs_are_downloaded_only_if_it_has_copied_from_them() {
+fn a_cached_steps_inputs_are_not_downloaded_unless_their_attributes_need_it() {
     let cached = Cached::new(project!(&format!(
         r#"{RECIPE}{COPIER}
-targets = {{"both": stack(copier, builder), "built": image(name = "built", layers = [builder]), "it": image(name = "it", layers = [copier])}}"#
+again = derivation(name = "again", base = BASE, src = copier, run = "/bin/cp -a shadow /out")
+targets = {{"both": stack(again, builder), "built": image(name = "built", layers = [builder]), "it": image(name = "it", layers = [again])}}"#
     )));
     cached.push("a", "both");
     let run = cached.rdrv(&cached.pushing("b", "realise built --json")).succeeds();
     assert_eq!(run.steps("substituted"), ["builder"]);
     let run = cached.rdrv(&cached.pushing("b", "realise it --json")).succeeds();
     assert!(!run.steps("built").iter().any(|it| it == "copier" || it == "system"));
+    assert!(!run.steps("substituted").contains(&"copier".to_owned()));
     assert_layer(&cached, 0, &[("shadow", "-rw-r----- 0/42")]);
 }
 
 #[test]
-fn a_public_step_with_a_private_input_still_gives_a_public_image() {
-    let project = project!(
+fn a_public_step_with_a_private_input_gives_a_public_image_and_names_no_private_file() {
+    let cached = Cached::new(project!(
         r#"
-secret = derivation(name = "secret", base = BASE, src = local("files", private = True), run = "cp a /out; chown 5 /out/a")
-shared = derivation(name = "shared", base = BASE, src = secret, run = "/bin/cp -a a /out", public = True)
+secret = derivation(name = "secret", base = BASE, src = local("files", private = True), run = "cp * /out; chown 5 /out/*")
+shared = derivation(name = "shared", base = BASE, src = secret, run = "/bin/cp -a * /out/a", public = True)
 targets = {"it": image(name = "it", layers = [shared])}"#
-    );
-    project.write("files/a", "");
-    project.rdrv("export it -o ../it.tar").succeeds();
-    project.realise("it");
-    assert_layer(&project, 0, &[("a", "-rw-r--r-- 5/0")]);
+    ));
+    cached.write("files/merger-plans", "");
+    cached.rdrv("export it -o ../it.tar").succeeds();
+    cached.push("a", "it");
+    assert_layer(&cached, 0, &[("a", "-rw-r--r-- 5/0")]);
+    cached.sh("grep -q copies ../cache/records/* && ! grep -r merger ../cache");
 }
 
 #[test]
@@ -173,6 +181,7 @@ fn a_search_in_a_mounted_tree_or_in_its_copy_fails_the_image() {
     ));
     for (script, missed) in [
         ("/bin/cp -a /in/x/bin /out; /bin/find /out -perm /6000", "`/in/x/bin/my-su`"),
+        ("/bin/find /in -perm /6000", "`/in/x/bin/my-su`"),
         ("/bin/find . -user 1000", "`/src/etc/link`"),
         ("/bin/find /home -user 1000", "`/home/app`"),
     ] {

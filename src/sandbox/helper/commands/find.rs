@@ -21,6 +21,10 @@ pub fn searches(words: &[OsString]) -> Vec<(&Path, Sought)> {
     sought_by(&words).flat_map(|sought| folders.iter().map(move |&it| (it, sought))).collect()
 }
 
+pub fn crosses_mounts(words: &[OsString]) -> bool {
+    !words.iter().any(|it| it == "-xdev" || it == "-mount")
+}
+
 fn sought_by<'a>(words: &'a [&str]) -> impl Iterator<Item = Sought> + 'a {
     // `! -user app -exec chown app {} +` finds too many files, which does no harm.
     let does_more_than_chown = |[action, program]: &[&str; 2]| {

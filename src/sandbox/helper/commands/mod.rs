@@ -10,5 +10,5 @@ mod line;
 pub use chmod::Chmod;
 pub use chown::{named_ids, unpacks_owners};
 pub use cp::{CopiedFile, Cp};
-pub use find::searches;
+pub use find::{crosses_mounts, searches};
 pub use line::{is_watched, words_of};
