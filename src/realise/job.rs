@@ -31,7 +31,7 @@ pub struct AttributesJob {
     /// The origin's output.
     pub tree: TreeHash,
     /// `None` if the origin's record lacks them. The job's action is then the origin's, which runs again.
-    pub recorded: Option<BuildAttributes>,
+    pub recorded: Option<Arc<BuildAttributes>>,
     /// As much of `tree` as `recorded` needs, if that is known without the tree's files.
     pub manifest: Option<Arc<Tree>>,
     /// See [`Action::Attributes`].

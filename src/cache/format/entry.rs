@@ -167,8 +167,7 @@ impl Entry {
     fn message(&self, slot: Slot) -> Vec<u8> {
         let Record { key, tree, attributes, .. } = &self.record;
         let mut message = format!("rdrv cache {FORMAT}\0{}\0{key}\0{tree}", slot.name());
-        let json = attributes.iter().flat_map(serde_json::to_vec);
-        message.extend(json.map(|it| format!("\0{}", BlobHash::of(&it))));
+        message.extend(attributes.iter().map(|it| format!("\0{}", it.hash())));
         message.into_bytes()
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    ArchSet, ByteSize, Check, Closure, CompilerCacheArgument, Document, ExactPath, Image, Key,
-    LayerPart, Patch, PatchPattern, Selection, Source, TreePath,
+    ArchSet, BlobHash, ByteSize, Check, Closure, CompilerCacheArgument, Document, ExactPath, Image,
+    Key, LayerPart, Patch, PatchPattern, Selection, Source, TreePath,
 };
 
 /// What a step does. `T` names each input: by step in a graph, by tree in a key.
@@ -47,6 +47,9 @@ pub enum Action<T> {
         /// does not know it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         step: Option<Key>,
+        /// The hash of what that step's record says, which a rebuild may replace.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        recorded: Option<BlobHash>,
         /// The attributes of the trees that the step mounts, by their mount points. Only those that its
         /// record asks for are made, and only those are in the key.
         #[serde(default = "BTreeMap::new", skip_serializing_if = "BTreeMap::is_empty")]
@@ -283,9 +286,10 @@ impl<T> Action<T> {
                 env: closure.env.clone(),
             }),
             Self::Thin { tree, arch } => Action::Thin { tree: rename(tree)?, arch: arch.clone() },
-            Self::Attributes { tree, step, mounted } => Action::Attributes {
+            Self::Attributes { tree, step, recorded, mounted } => Action::Attributes {
                 tree: rename(tree)?,
                 step: *step,
+                recorded: *recorded,
                 mounted: try_map_values(mounted, &mut rename)?,
             },
             Self::SelectAttributes { attributes, selected, tree, selection } => {

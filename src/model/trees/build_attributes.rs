@@ -79,6 +79,10 @@ impl BuildAttributes {
         Self { searches, missed, ..self }
     }
 
+    pub fn hash(&self) -> BlobHash {
+        BlobHash::of(&serde_json::to_vec(self).expect("paths are written as text"))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.files.is_empty()
             && !self.has_copies()

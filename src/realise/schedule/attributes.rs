@@ -3,42 +3,29 @@
 //! They are in that step's record, and so travel with it. If the record lacks them, the step is
 //! run again for their sake. Its recorded tree stays in use, so no other key changes.
 
-use crate::model::{Action, Attributes, BuildAttributes, Record, Tree, TreeHash};
+use std::sync::Arc;
+
+use super::walk::Walk;
+use crate::model::{Action, Attributes, BuildAttributes, Tree, TreeHash};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::realise::job::{AttributesJob, Job};
-use crate::store::{Store, StoreError};
+use crate::store::Store;
 
-/// Completes `job`, which asks for the attributes of `origin`. `made` is the origin's record, if this
-/// run has made it.
-pub fn plan(
-    context: &Context<'_>,
-    job: Job,
-    origin: Job,
-    made: Option<&Record>,
-) -> Result<Job, StoreError> {
-    let Action::Attributes { tree, mounted, .. } = job.action.clone() else { return Ok(job) };
-    let store = context.sources.store;
-    let known =
-        [made.cloned(), store.records.get(origin.key)?, store.remote_records.get(origin.key)?];
-    let mut records = known.into_iter().flatten().filter(|it| it.tree == tree);
-    let recorded = match (records.find_map(|it| it.attributes), &origin.action) {
-        // What only writes `/out` may have compiled for hours, and seldom has any.
-        (None, Action::Derivation(build)) if build.capture.is_none() => Some(Default::default()),
-        (recorded, _) => recorded,
+/// Adds what `job` needs to know of the other step, if it asks for attributes.
+pub fn complete(context: &Context<'_>, walk: &Walk<'_>, job: Job) -> Job {
+    let Action::Attributes { tree, mounted, .. } = job.action.clone() else { return job };
+    let origin = context.graph.subject(job.id);
+    let recorded = walk.attributes(origin);
+    let stored = || context.sources.store.trees.get(tree).ok();
+    let (action, manifest) = match &recorded {
+        Some(it) if it.has_copies() => (None, stored().or_else(|| context.caches.manifest(tree))),
+        Some(_) => (None, Some(Tree::default())),
+        None => (walk.job(origin).map(|it| it.action), None),
     };
-    let action = if recorded.is_some() { job.action } else { origin.action };
-    let manifest = || store.trees.get(tree).ok().or_else(|| context.caches.manifest(tree));
-    let has_copies = recorded.as_ref().is_some_and(BuildAttributes::has_copies);
-    let manifest = if has_copies { manifest() } else { recorded.as_ref().map(|_| Tree::default()) };
-    let attributes = AttributesJob {
-        origin: origin.id,
-        tree,
-        recorded,
-        manifest: manifest.map(Into::into),
-        mounted,
-    };
-    Ok(Job { action, attributes: Some(attributes.into()), ..job })
+    let manifest = manifest.map(Arc::new);
+    let attributes = Some(AttributesJob { origin, tree, recorded, manifest, mounted }.into());
+    Job { action: action.unwrap_or(job.action), attributes, ..job }
 }
 
 /// Stores the table of `output`, which a step has made and `recorded` describes.

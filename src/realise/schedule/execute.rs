@@ -130,7 +130,9 @@ pub fn make(
         (context.reporter.begin(activity, &context.graph[job.id].name), Instant::now());
     let store = context.sources.store;
     let (tree, attributes) = match (job.attributes.as_deref(), &job.action) {
-        (Some(wanted), Action::Attributes { .. }) => (wanted.tree, wanted.recorded.clone()),
+        (Some(wanted), Action::Attributes { .. }) => {
+            (wanted.tree, wanted.recorded.as_deref().cloned())
+        }
         (_, Action::UnpackDebs { debs }) => {
             let (tree, files) = debian::unpack(store, *debs, &*task)?;
             (tree, Some(BuildAttributes::from(files)))

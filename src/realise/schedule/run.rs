@@ -205,13 +205,7 @@ impl<'env> Run<'_, 'env> {
             }
             (None, Availability::Project(tree)) => scheduler.offer(job, tree, None),
             (None, Availability::Missing) => {
-                let job = match scheduler.origin_of_attributes(job.id) {
-                    Some(origin) => {
-                        let made = self.attempted.get(&origin.key).and_then(|it| it.as_ref().ok());
-                        attributes::plan(self.context, job, origin, made)?
-                    }
-                    None => job,
-                };
+                let job = attributes::complete(self.context, scheduler.walk(), job);
                 let demand = self.demand(scheduler, &job)?;
                 scheduler.require(Job { demand, ..job });
             }

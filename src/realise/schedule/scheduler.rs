@@ -274,10 +274,8 @@ impl<'a> Scheduler<'a> {
         !self.running_keys.is_empty()
     }
 
-    /// The job of the step whose attributes `id` asks for.
-    pub fn origin_of_attributes(&self, id: StepId) -> Option<Job> {
-        let Action::Attributes { tree: origin, .. } = self.graph[id].action else { return None };
-        self.walk.job(origin)
+    pub fn walk(&self) -> &Walk<'a> {
+        &self.walk
     }
 
     pub fn known(&self, id: StepId) -> Option<(Key, TreeHash)> {

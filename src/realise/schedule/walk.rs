@@ -6,8 +6,9 @@
 //! The walk grows if a step's record shows that the step's attributes depend on those of its inputs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use crate::model::{Action, ExactPath, Graph, Key, Record, StepId, TreeHash, TreePath};
+use crate::model::{Action, BuildAttributes, ExactPath, Graph, Key, Record, StepId, TreeHash};
 use crate::realise::job::Job;
 
 pub struct Walk<'a> {
@@ -22,8 +23,8 @@ struct Node {
     unknown_inputs: usize,
     key: Option<Key>,
     tree: Option<TreeHash>,
-    /// The mounted trees on which its attributes depend, or `None` if its record does not tell.
-    mount_points: Option<BTreeSet<TreePath>>,
+    /// From its record. `None` for a capture whose record lacks them, which may depend on all that it mounts.
+    attributes: Option<Arc<BuildAttributes>>,
     /// For a step that gives attributes: those of its `mounted` that have turned out to be needed.
     mounted: BTreeMap<ExactPath, StepId>,
     /// The steps that have this one there.
@@ -58,7 +59,8 @@ impl<'a> Walk<'a> {
         let Action::Attributes { tree: origin, mounted, .. } = &self.graph[id].action else {
             return;
         };
-        let Node { tree: Some(_), mount_points, .. } = &self.nodes[origin] else { return };
+        let Node { tree: Some(_), attributes, .. } = &self.nodes[origin] else { return };
+        let mount_points = attributes.as_ref().map(|it| it.mount_points());
         let mut mounted = mounted.clone();
         mounted.retain(|point, _| mount_points.as_ref().is_none_or(|it| it.contains(&point.0)));
         let tables = BTreeSet::from_iter(mounted.values().copied());
@@ -96,7 +98,9 @@ impl<'a> Walk<'a> {
         let action = match self.graph[id].action {
             Action::Attributes { tree: origin, .. } => {
                 let mounted = self.nodes[&id].mounted.clone();
-                let action = Action::Attributes { tree: origin, step: self.key(origin), mounted };
+                let recorded = self.attributes(origin).map(|it| it.hash());
+                let action =
+                    Action::Attributes { tree: origin, step: self.key(origin), recorded, mounted };
                 action.try_map(|&it| self.tree(it))?
             }
             ref action => action.try_map(|&it| self.tree(it))?,
@@ -107,10 +111,11 @@ impl<'a> Walk<'a> {
     /// Only the first tree that is reported for a step counts.
     pub fn set_tree(&mut self, id: StepId, tree: TreeHash, record: Option<&Record>) {
         let Some(node) = self.nodes.get_mut(&id).filter(|node| node.tree.is_none()) else { return };
-        let is_capture =
-            matches!(&self.graph[id].action, Action::Derivation(it) if it.capture.is_some());
-        let recorded = record.and_then(|it| it.attributes.as_ref()).map(|it| it.mount_points());
-        node.mount_points = recorded.or((!is_capture).then(BTreeSet::new));
+        let is_plain_build =
+            matches!(&self.graph[id].action, Action::Derivation(it) if it.capture.is_none());
+        let recorded = record.and_then(|it| it.attributes.clone());
+        // What only writes `/out` may have compiled for hours, and seldom has any.
+        node.attributes = recorded.or(is_plain_build.then(Default::default)).map(Arc::new);
         node.tree = Some(tree);
         for dependent in self.dependents(id) {
             if matches!(self.graph[dependent].action, Action::Attributes { tree, .. } if tree == id)
@@ -125,6 +130,10 @@ impl<'a> Walk<'a> {
     /// The roots and their dependencies, inputs first.
     pub fn steps(&self) -> Vec<StepId> {
         self.nodes.keys().copied().collect()
+    }
+
+    pub fn attributes(&self, id: StepId) -> Option<Arc<BuildAttributes>> {
+        self.nodes[&id].attributes.clone()
     }
 
     pub fn key(&self, id: StepId) -> Option<Key> {

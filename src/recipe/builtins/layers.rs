@@ -103,12 +103,18 @@ impl<'a> Layers<'a> {
     fn table_of(&self, id: PendingId) -> Option<PendingId> {
         let own = match self.call.action(id) {
             None => return part_of_oci(self.call, id, OciPart::Attributes),
-            Some(Action::Derivation(build)) => {
-                Action::Attributes { tree: id, step: None, mounted: self.mounted_by(&build) }
-            }
-            Some(Action::UnpackDebs { .. }) => {
-                Action::Attributes { tree: id, step: None, mounted: BTreeMap::new() }
-            }
+            Some(Action::Derivation(build)) => Action::Attributes {
+                tree: id,
+                step: None,
+                recorded: None,
+                mounted: self.mounted_by(&build),
+            },
+            Some(Action::UnpackDebs { .. }) => Action::Attributes {
+                tree: id,
+                step: None,
+                recorded: None,
+                mounted: BTreeMap::new(),
+            },
             Some(Action::Select { tree, selection }) => Action::SelectAttributes {
                 attributes: self.tables[&tree]?,
                 selected: id,

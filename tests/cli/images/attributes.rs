@@ -717,6 +717,11 @@ targets = {{"plain": plain, "it": image(name = "it", layers = [BASE, system, pla
         project.realise("it --store ../store --verbose").says(&["Building attributes:system"]);
     assert!(!run.stderr.contains("compiling"), "{}", run.stderr);
     assert_layer(&project, 1, &[("etc/shadow", "-rw-r----- 0/42")]);
+    assert_layer(&project, 2, &[("b", "-rw-r--r-- 0/0")]);
+
+    project.rdrv("verify --rebuild it --step plain --replace --store ../store").succeeds();
+    project.realise("it --store ../store");
+    assert_layer(&project, 2, &[("b", "hrw-r--r-- 0/0 = a")]);
 }
 
 #[test]
