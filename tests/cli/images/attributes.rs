@@ -421,6 +421,7 @@ second = derivation(name = "second", base = [root, first], capture = "/", run = 
     mkdir -p /srv/loop; ln -s . /srv/loop/a; ln -s . /srv/loop/b; cd /srv; cp() {{ /gnu/cp "$@"; }}
     cp --arch /bin/my-sudo all; cp -p /bin/my-sudo usual; cp --preserve=ownership /bin/my-sudo owner
     cp -a --no-preserve=ownership /etc/shadow anyones; cp --preserve -vt . --reflink=auto /etc/shadow
+    cp -p --strip-trailing-slashes -bS -old --sparse auto /etc/shadow rare
     cp -aT /home/app home; touch newer; cp -pu /etc/shadow newer; cp -aL loop copy || true
     (cd /; cp -a --parents home/app/data srv/loop)
     mkdir -p stage/bin; cp -a stage/. /; mv /bin/my-twin twin; cp -a /etc/. /home/app; mv /home/app/data data
@@ -439,6 +440,7 @@ targets = {{"it": image(name = "it", layers = [root, first, second])}}"#
             ("srv/owner", "-rwxr-xr-x 0/0"),
             ("srv/anyones", "-rw-r----- 0/0"),
             ("srv/shadow", "-rw-r----- 0/42"),
+            ("srv/rare", "-rw-r----- 0/42"),
             ("srv/home/data", "drwxr-xr-x 1000/1000"),
             ("srv/newer", "-rw-r--r-- 0/0"),
             ("srv/loop/home/app", "drwxr-x--- 1000/1000"),

@@ -46,10 +46,14 @@ pub struct Cp {
     no_target_directory: bool,
     #[arg(long)]
     parents: bool,
-    #[arg(short = 'f', short_aliases = ['b', 'v', 'x', 'Z'], long = "force")]
-    #[arg(aliases = ["backup", "one-file-system", "reflink", "remove-destination", "sparse", "verbose"])]
+    #[arg(short = 'f', short_aliases = ['b', 'g', 'v', 'x', 'Z'], long = "force")]
+    #[arg(aliases = ["attributes-only", "backup", "context", "copy-contents", "debug", "progress"])]
+    #[arg(aliases = ["keep-directory-symlink", "one-file-system", "reflink", "remove-destination"])]
+    #[arg(aliases = ["strip-trailing-slashes", "verbose"])]
     #[arg(require_equals = true, num_args = 0..=1, action = ArgAction::Append)]
     unimportant: Vec<String>,
+    #[arg(short = 'S', long = "suffix", alias = "sparse", allow_hyphen_values = true)]
+    unimportant_with_value: Vec<String>,
     operands: Vec<PathBuf>,
 }
 
