@@ -61,7 +61,10 @@ impl BuildAttributes {
     /// `originals` has an entry for every copy in `output`, with its original's path in the sandbox.
     pub fn new(files: Attributes, originals: &BTreeMap<TreePath, TreePath>, output: &Tree) -> Self {
         let (all, mut copies) = (Self::from(files), BTreeMap::<_, Option<&TreePath>>::new());
-        for path in if originals.is_empty() { BTreeSet::new() } else { all.paths(output) } {
+        if originals.is_empty() {
+            return all;
+        }
+        for path in all.paths(output) {
             let implied =
                 nearest(&copies, &path).and_then(|(top, rest)| top.join(rest.as_bytes()).ok());
             if implied.as_ref() != originals.get(&path) {
@@ -103,18 +106,15 @@ impl BuildAttributes {
     /// The attributes of `output`, given those of the `mounted` trees by their paths in the sandbox.
     /// `output` is only read if there are copies.
     pub fn resolve(&self, output: &Tree, mounted: &Attributes) -> Result<Attributes, Missed> {
-        // Any other place has nothing with attributes in it.
-        let around =
-            mounted.iter().flat_map(|(path, _)| path.and_ancestors().chain([TreePath::root()]));
-        let places = HashMap::<_, _>::from_iter(
-            BTreeSet::from_iter(around).into_iter().map(|it| (Place::of(&it), it)),
-        );
         if let Some(sought) = self.missed {
             return Err(Missed::Own(sought));
         }
+        let places = places_with_attributes(mounted);
         for (sought, place) in &self.searches {
             let search = places.get(place).map(|it| Search { sought: *sought, path: it.clone() });
-            search.and_then(|it| it.first_missed(mounted)).map_or(Ok(()), Err)?;
+            if let Some(missed) = search.and_then(|it| it.first_missed(mounted)) {
+                return Err(missed);
+            }
         }
         let mut table = self.files.clone();
         if !self.has_copies() {
@@ -146,6 +146,12 @@ impl BuildAttributes {
         let named = self.files.iter().map(|(path, _)| path);
         output.iter().map(|(path, _)| path).chain(named).cloned().collect()
     }
+}
+
+/// The paths of `table` and the folders around them. No other place has any attributes in it.
+fn places_with_attributes(table: &Attributes) -> HashMap<Place, TreePath> {
+    let around = table.iter().flat_map(|(path, _)| path.and_ancestors().chain([TreePath::root()]));
+    BTreeSet::from_iter(around).into_iter().map(|it| (Place::of(&it), it)).collect()
 }
 
 /// The entry of `copies` that holds for `path`, and the rest of the path below that entry.

@@ -63,10 +63,9 @@ pub fn of_capture(
         history.original_of(path).filter(|(it, _)| !mount_point_of(it).is_root())
     });
     // A copy that equals the file which it replaces is not in the output.
-    originals
-        .keys()
-        .filter(|it| output.get(it).is_none())
-        .for_each(|it| _ = table.entry(it.clone()));
+    for path in originals.keys().filter(|it| output.get(it).is_none()) {
+        table.entry(path.clone());
+    }
 
     let is_old = |path: &TreePath| {
         before.get(path).or(before.get(&history.origin_of(path))).is_some()

@@ -88,8 +88,8 @@ impl<'a> History<'a> {
         }
         // What arrives from a mounted tree brings its own attributes.
         for (path, mut changes) in take_below(&mut self.changes, to) {
-            changes
-                .retain(|it| !matches!(it, Change::Removed) || is_new && is_removed && path == *to);
+            let stays_roots = is_new && is_removed && path == *to;
+            changes.retain(|it| stays_roots || !matches!(it, Change::Removed));
             self.changes.extend((!changes.is_empty()).then_some((path, changes)));
         }
         for (path, changes) in take_moved(&mut self.changes, from, to) {
@@ -107,7 +107,8 @@ impl<'a> History<'a> {
     fn copy(&mut self, from: &TreePath, to: &TreePath) {
         let (origin, replaced) = (self.origin_of(from), self.origin_of(to));
         let changes = self.changes.get(from).cloned().unwrap_or_default();
-        if self.start.get(&origin).is_some() && origin != replaced && !to.is_root() {
+        let is_from_mounted_tree = self.start.get(&origin).is_some();
+        if is_from_mounted_tree && origin != replaced && !to.is_root() {
             // A folder's origin holds for all inside it, so what was there before needs its own.
             for (old, _) in self.start.below(&replaced).filter(|(it, _)| it.parent() == replaced) {
                 if let Ok(path) = to.join(old.name()) {
@@ -116,7 +117,7 @@ impl<'a> History<'a> {
             }
             self.origins.insert(to.clone(), origin);
         }
-        if self.start.get(&self.origin_of(from)).is_some() {
+        if is_from_mounted_tree {
             self.changes.remove(to);
         }
         let is_in_same_folder = self.origin_of(&from.parent()) == self.origin_of(&to.parent());
@@ -159,8 +160,10 @@ impl<'a> History<'a> {
         for (path, changes) in self.changes.iter().filter_map(|(at, it)| Some((place(at)?, it))) {
             let link = table.get(&path).and_then(|it| it.link);
             // Another name of a file has that file's attributes, whatever was at its path before.
-            let changes = &changes
-                [usize::from(link.is_some() && matches!(changes[..], [Change::Removed, ..]))..];
+            let changes = match changes.split_first() {
+                Some((Change::Removed, rest)) if link.is_some() => rest,
+                _ => changes,
+            };
             for name in link.map_or_else(|| vec![path], |it| names[&it].clone()) {
                 let file = table.entry(name);
                 changes.iter().for_each(|change| apply_change(file, change));
