@@ -28,6 +28,7 @@ pub struct JobRequest<'a> {
     /// With less free disk than this, steps are made one at a time, with a `gc` between them.
     pub frugal_below: ByteSize,
     pub in_slurm: bool,
+    pub is_foreign: bool,
 }
 
 /// What a job remembers while it closes and reopens its store.
@@ -52,7 +53,8 @@ pub fn run(options: &Options, ui: &dyn Frontend, request: &JobRequest<'_>) -> Re
     }
     options.deadline.inspect(|&allowed| Deadline::after(ui.started(), allowed).install());
     let mut progress = Progress::default();
-    let result = make_all(&Workspace::find(&options, ui)?, request, &mut progress);
+    let workspace = Workspace::find(&options, ui)?.foreign_if(request.is_foreign);
+    let result = make_all(&workspace, request, &mut progress);
     match (result, slurm_id) {
         (Ok(()), _) => {
             ui.send(&Event::Finish);

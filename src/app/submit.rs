@@ -68,6 +68,7 @@ impl Submission {
             "--from".into(),
             name,
         ];
+        words.extend(context.is_foreign.then(|| "--foreign".into()));
         let mut flag = |name: &str, value: String| words.extend([name.to_owned(), value]);
         options.push.iter().for_each(|cache| flag("--push", cache.to_string()));
         options.caches.iter().for_each(|cache| flag("--cache", cache.to_string()));

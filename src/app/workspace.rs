@@ -37,6 +37,8 @@ pub struct Workspace<'a> {
     goal: Goal,
     /// What the user wrote before the `#` of a target.
     address: Option<String>,
+    /// See [`Context::is_foreign`].
+    is_foreign: bool,
     /// Keeps the folders of fetched projects from `gc`.
     inputs_store: Arc<OnceLock<Store>>,
 }
@@ -68,12 +70,18 @@ impl<'a> Workspace<'a> {
             variables: Variables::new(options, ui),
             goal: Goal::Targets,
             address: None,
+            is_foreign: false,
             inputs_store: Arc::default(),
         })
     }
 
     pub fn aiming_at(self, goal: Goal) -> Self {
         Self { goal, ..self }
+    }
+
+    /// For a job, whose graph does not say who has defined it.
+    pub fn foreign_if(self, is_foreign: bool) -> Self {
+        Self { is_foreign, ..self }
     }
 
     /// The workspace that `typed` means, and the targets without their address.
@@ -110,6 +118,7 @@ impl<'a> Workspace<'a> {
             earlier_lock: self.earlier_lock.clone(),
             variables: Variables::new(self.options, self.ui),
             address: Some(address.to_owned()),
+            is_foreign: true,
             inputs_store: Arc::clone(&self.inputs_store),
             ..*self
         })
@@ -302,8 +311,10 @@ impl<'a> Workspace<'a> {
         let sources = Sources { release: Some(&release), ..self.sources(&store, &net)? };
         let mut checks = bundle.evaluated.checks.clone();
         checks.retain(|(owner, _)| targets.iter().any(|(target, _)| target == owner));
-        let work =
+        let mut work =
             self.work(Origin::Bundle(&bundle), &targets, &sources, &caches, self.options.jobs);
+        // A release is signed with a trusted key, but anyone can have written a file.
+        work.context.is_foreign |= file.is_some();
         use_it(&Work { checks: &checks, ..work })
     }
 
@@ -332,7 +343,7 @@ impl<'a> Workspace<'a> {
             keep_going: options.keep_going,
             deadline: Deadline::current(),
             is_fresh: options.fresh,
-            is_foreign: !project.is_own(),
+            is_foreign: self.is_foreign,
             local_arches: host::local_arches,
         };
         Work {

@@ -25,7 +25,7 @@ pub struct Context<'a> {
     pub deadline: Option<Deadline>,
     /// `--fresh`: whether to discard saved work, and start with an empty compiler cache.
     pub is_fresh: bool,
-    /// Whether the targets are those of a project that was named by address.
+    /// Whether the steps are those of a bundle file, or of a project that was named by address.
     pub is_foreign: bool,
     /// The arches of this machine's GPUs.
     pub local_arches: fn() -> BTreeSet<Arch>,

@@ -17,11 +17,13 @@ pub struct Arguments {
     /// As Slurm's job: report in JSON lines, keep to the job's limits, and requeue it at its end
     #[arg(long)]
     in_slurm: bool,
+    /// The steps are not those of your own project, so they may not write to its compiler caches
+    #[arg(long)]
+    foreign: bool,
 }
 
 pub fn run(options: &Options, ui: &Ui, arguments: &Arguments) -> Result<(), Failure> {
-    let Arguments { steps, run, frugal_below, in_slurm } = arguments;
-    let request =
-        JobRequest { steps, run: run.as_deref(), frugal_below: *frugal_below, in_slurm: *in_slurm };
+    let Arguments { ref steps, ref run, frugal_below, in_slurm, foreign: is_foreign } = *arguments;
+    let request = JobRequest { steps, run: run.as_deref(), frugal_below, in_slurm, is_foreign };
     job::run(options, ui, &request)
 }

@@ -278,7 +278,7 @@ impl Builder {
             }
             _ => return,
         };
-        let but = if services.compiler_cache.is_some_and(CompilerCache::is_kept) {
+        let but = if services.compiler_cache.is_some() {
             ", except for its finished compiles"
         } else {
             ""

@@ -253,14 +253,23 @@ fn private_compiles_are_pushed_only_once_a_public_build_hits_them() {
 }
 
 #[test]
-fn a_project_that_is_named_by_address_only_reads_the_public_entries() {
-    let project = compiling_project!();
-    project.realise("it.gfx900");
-    project.write("src/secret.c", "int secret;\n");
-    project.realise("it.gfx900 --set private=true");
-    project.sh("mkdir ../other; cp -a derivations rootfs src extra ../other; echo 'int new;' > src/new.c; cp src/new.c ../other/src");
-    project.realise("../other#it.gfx900 --verbose").compiled(&["new.c", "secret.c"]);
-    project.realise("it.gfx900 --verbose --set finish=:").compiled(&["new.c"]);
+fn another_project_or_a_bundle_reads_only_the_public_entries_and_writes_only_for_the_same_step() {
+    for foreign in ["../other#it.ARCH --set finish=false", "it.ARCH --from ../other.rdrv"] {
+        let project = compiling_project!();
+        project.realise("it.gfx900");
+        project.write("src/secret.c", "int secret;\n");
+        project.realise("it.gfx900 --set private=true");
+        project.write("src/new.c", "int new;\n");
+        project.sh("mkdir ../other; cp -a derivations rootfs src extra ../other");
+        project.rdrv("freeze it.gfx900 it.gfx1100 --set finish=false -o ../other.rdrv").succeeds();
+        let fail = |arch| {
+            project.rdrv(&format!("realise {} --verbose", foreign.replace("ARCH", arch))).exits(1)
+        };
+        fail("gfx900").compiled(&["new.c", "secret.c"]);
+        fail("gfx900").compiled(&[]);
+        fail("gfx1100").compiled(&["device.c", "new.c", "secret.c"]);
+        project.realise("it.gfx900 --verbose --set finish=:").compiled(&["new.c"]);
+    }
 }
 
 #[test]

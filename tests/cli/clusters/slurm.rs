@@ -6,7 +6,7 @@ use crate::support::cache::{Cached, FOUR_ARCHES, MATRIX};
 use crate::support::servers::{Daemon, PASSWORD};
 use crate::support::sleeper::{marker, release, sleepers, wait_for_sleepers};
 use crate::support::slurm::Cluster;
-use crate::support::{project, require, send_signal, wait_until};
+use crate::support::{find_tool, project, require, send_signal, wait_until};
 
 /// `settings` are lines of the track.
 macro_rules! on_cluster {
@@ -235,4 +235,24 @@ fn jobs_on_another_cluster_are_released_and_cancelled_there_and_local_ones_are_l
     });
     let local = slurm(&cached, "unset SLURM_CLUSTERS; squeue --noheader --format %T");
     assert_eq!(local, "PENDING\n".repeat(9));
+}
+
+#[test]
+fn a_node_keeps_the_compiles_of_a_project_that_is_named_by_address_apart() {
+    require!("ccache");
+    let (cached, _cluster) = on_cluster!("");
+    cached.install(&find_tool("ccache").unwrap(), "/bin/ccache");
+    cached.write(
+        "derivations/main.star",
+        r#"targets = {"it": derivation(name = "it", base = local("rootfs"), compiler_cache = True,
+            flags = {"WHO": setting("who", "")}, run = "mkdir -p $CCACHE_DIR/0; cd $CCACHE_DIR/0; touch $WHO-$(seq -s '' 20)R; ls > /out/seen")}"#,
+    );
+    cached.sh("mkdir ../other; cp -a derivations rootfs ../other");
+    let seen = |target: &str, who: &str| {
+        cached.rdrv(&line(&cached, &format!("{target} --set who={who}"))).succeeds();
+        cached.sh("cut -d - -f 1 result/it/seen")
+    };
+    assert_eq!(seen("it", "first"), "first\n");
+    assert_eq!(seen("../other#it", "other"), "first\nother\n");
+    assert_eq!(seen("it", "second"), "first\nsecond\n");
 }

@@ -7,8 +7,8 @@ use super::folder::{self, Coverage, Scope};
 use super::settings::Settings;
 use super::stats::Stats;
 use crate::model::{
-    Activity, Compiles, Cost, Derivation, Document, Entry, FIXED_TIME, Mode, Record, StepId, Tree,
-    TreeHash,
+    Action, Activity, Compiles, Cost, Derivation, Document, Entry, FIXED_TIME, Key, Mode, Record,
+    StepId, Tree, TreeHash,
 };
 use crate::realise::build::build_dir::BuildDir;
 use crate::realise::context::Context;
@@ -19,9 +19,19 @@ pub struct CompilerCache<'a> {
     context: &'a Context<'a>,
     id: StepId,
     settings: Settings,
+    owner: Owner,
     /// What the build sees as `$CCACHE_DIR`.
     folder: Scratch,
     stats: Stats,
+}
+
+/// Whose folders a build writes.
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    User,
+    /// A foreign script can write anything into its folder. Any other step that read it, even a foreign one,
+    /// might have the key of one of the user's. So the folder serves only the step with this key.
+    Foreign(Key),
 }
 
 impl<'a> CompilerCache<'a> {
@@ -37,10 +47,14 @@ impl<'a> CompilerCache<'a> {
         let store = context.sources.store;
         let Some(wanted) = &derivation.compiler_cache else { return Ok(None) };
         let settings = Settings::of(store, derivation, base, wanted.toolchain)?;
-        let entries = if may_load { load(context, id, &settings)? } else { Tree::default() };
+        let owner = match context.is_foreign {
+            true => Owner::Foreign(Action::Derivation(derivation.clone()).document().key()),
+            false => Owner::User,
+        };
+        let entries = if may_load { load(context, id, &settings, owner)? } else { Tree::default() };
         let folder = store.checkouts.dated_copy(&entries, FIXED_TIME)?;
         let stats = Stats::in_folder(folder.path())?;
-        Ok(Some(Self { context, id, settings, folder, stats }))
+        Ok(Some(Self { context, id, settings, owner, folder, stats }))
     }
 
     pub fn install(&self, build_dir: &mut BuildDir) {
@@ -56,22 +70,18 @@ impl<'a> CompilerCache<'a> {
         self.stats.count()
     }
 
-    /// A foreign project could write anything there, for the user's own builds to hit.
-    pub fn is_kept(&self) -> bool {
-        !self.context.is_foreign
-    }
-
     /// Keeps the entries that the build has used or made. Call it once all its processes have ended.
     /// Returns whether the next run will have them, which may be on another machine if this run pushes.
     pub fn keep(&self, coverage: Coverage) -> Result<bool, StoreError> {
         let Context { sources, graph, caches, reporter, .. } = self.context;
         let store = sources.store;
-        let used = if self.is_kept() { self.used_entries()? } else { Tree::default() };
+        let has_readers = self.owner == Owner::User || coverage == Coverage::Partial;
+        let used = if has_readers { self.used_entries()? } else { Tree::default() };
         if used.iter().next().is_none() {
             return Ok(false);
         }
         let is_private = graph.private_work(self.id).is_some();
-        let [any_arch, own] = slots(self.context, self.id, &self.settings, is_private);
+        let [any_arch, own] = slots(self.context, self.id, &self.settings, self.owner, is_private);
         // The store and each cache extend their own last folder, so entries that only this store has are not pushed.
         let next = |earlier: &Tree| {
             let tree = folder::next_generation(earlier, &used, coverage)?;
@@ -121,9 +131,19 @@ impl<'a> CompilerCache<'a> {
 /// The two records, without trees, under which a step's folders are kept: the one that any arch
 /// wrote last, and that of its own arch. So machines that build different arches do not
 /// overwrite each other's.
-fn slots(context: &Context<'_>, id: StepId, settings: &Settings, is_private: bool) -> [Record; 2] {
+fn slots(
+    context: &Context<'_>,
+    id: StepId,
+    settings: &Settings,
+    owner: Owner,
+    is_private: bool,
+) -> [Record; 2] {
     let step = &context.graph[id];
     [format!("{}.*", step.stem), step.name.clone()].map(|step| {
+        let step = match owner {
+            Owner::User => step,
+            Owner::Foreign(key) => format!("{step}@{key:.32}"),
+        };
         let document = Document::of_compiler_cache(&step, settings.toolchain, is_private);
         let kind = if is_private { "private compiles" } else { "compiles" };
         let name = format!("{kind} of {step} on {}", context.track);
@@ -132,12 +152,19 @@ fn slots(context: &Context<'_>, id: StepId, settings: &Settings, is_private: boo
 }
 
 /// The entries that may serve this build, at their paths in ccache's folder.
-fn load(context: &Context<'_>, id: StepId, settings: &Settings) -> Result<Tree, StoreError> {
+fn load(
+    context: &Context<'_>,
+    id: StepId,
+    settings: &Settings,
+    owner: Owner,
+) -> Result<Tree, StoreError> {
     let Context { sources, graph, caches, .. } = context;
     let name = format!("the compiles of {}", graph[id].name);
     let every_scope = [Scope::Results, Scope::Context(settings.context)];
     let mut entries = Tree::default();
-    for slot in slots(context, id, settings, false) {
+    // Any step may read the user's public entries.
+    let readable = [Owner::User].into_iter().chain((owner != Owner::User).then_some(owner));
+    for slot in readable.flat_map(|owner| slots(context, id, settings, owner, false)) {
         for record in caches.saved_work(slot.key, &name) {
             let task = context.reporter.begin(Activity::Substitute, &name);
             if caches.download_saved_work(&record, &name, &*task)? {
@@ -151,14 +178,11 @@ fn load(context: &Context<'_>, id: StepId, settings: &Settings) -> Result<Tree, 
         let own = undamaged_files(context, sources.store.saved_work.get(slot.key)?)?;
         folder::add_entries(&own, &every_scope, &mut entries);
     }
-    if context.is_foreign {
-        return Ok(entries);
-    }
     // An ordinary build that hits a private result has the same source, so it may share that
     // result. ccache's manifests are left out: they hold hashes of private headers.
     let scopes =
         if graph.private_work(id).is_some() { &every_scope[..] } else { &[Scope::Results] };
-    for slot in slots(context, id, settings, true) {
+    for slot in slots(context, id, settings, owner, true) {
         let private = undamaged_files(context, sources.store.saved_work.get(slot.key)?)?;
         folder::add_entries(&private, scopes, &mut entries);
     }
