@@ -146,9 +146,9 @@ impl Root {
     /// A capture's new entries.
     fn heirs_in(&self, tree: &Tree, table: &Attributes, moved: BTreeSet<&TreePath>) -> Vec<Heir> {
         let is_new = |path: &TreePath| {
-            tree.get(path).is_some()
-                && self.tree.get(path).or(tree.replaced_at(path)).is_none()
-                && !moved.contains(path)
+            let is_added = tree.get(path).is_some()
+                && self.tree.get(path).or(tree.replaced_at(path)).is_none();
+            is_added && !moved.contains(path) || table.get(path).is_some_and(|it| it.is_remade)
         };
         // Otherwise the file is the base's, or it is unknown in which folder it was made.
         let mut folders = HashMap::<_, HashSet<_>>::new();
@@ -156,20 +156,24 @@ impl Root {
             folders.entry(link).or_default().insert(is_new(path).then(|| path.parent()));
         }
         let has_all_names_here = |link: u32| folders[&link].len() == 1;
-        let new = tree.iter().filter(|(path, _)| tree.is_capture() && is_new(path));
-        new.filter_map(|(path, _)| {
-            let stated = table.get(path).cloned().unwrap_or_default();
-            let folder = stated.group_from.as_ref().map(|it| self.get(&it.0));
-            let is_heir = stated.link.is_none_or(has_all_names_here);
-            is_heir.then(|| Heir { path: path.clone(), folder, stated })
-        })
-        .collect()
+        // What was made again as it was is only in the table.
+        let paths = tree.iter().map(|(path, _)| path).chain(table.iter().map(|(path, _)| path));
+        let new = BTreeSet::from_iter(paths.filter(|path| tree.is_capture() && is_new(path)));
+        new.into_iter()
+            .filter_map(|path| {
+                let stated = table.get(path).cloned().unwrap_or_default();
+                let folder = stated.group_from.as_ref().map(|it| self.get(&it.0));
+                let is_heir = stated.link.is_none_or(has_all_names_here);
+                is_heir.then(|| Heir { path: path.clone(), folder, stated })
+            })
+            .collect()
     }
 
     fn inherit(&mut self, Heir { path, folder, stated }: Heir) {
         let folder = folder.unwrap_or_else(|| self.get(&path.parent()));
-        if folder.is_setgid() {
-            let is_folder = self.tree.get(&path).is_some_and(Entry::is_folder);
+        if let Some(is_folder) = self.tree.get(&path).map(Entry::is_folder)
+            && folder.is_setgid()
+        {
             let inherited = stated.made_in(Some(&folder), is_folder);
             self.replace(&path, inherited.on_top_of(&self.get(&path)));
         }

@@ -157,6 +157,8 @@ pub enum Change {
     MovedFrom(ExactPath),
     /// A copy that takes the attributes which that one file or folder has now.
     CopiedFrom(ExactPath),
+    /// A hard link to that file.
+    LinkedFrom(ExactPath),
     /// The entry does not get its folder's present group, if that is setgid. It was made in this other folder,
     /// or in its own before that was changed.
     MadeIn(ExactPath),

@@ -33,6 +33,9 @@ pub struct FileAttributes {
     /// Whether a capture has removed the capabilities of the file below.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub drops_capability: bool,
+    /// Whether a capture has removed the entry below, and made this one in its place.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_remade: bool,
     /// Where a capture's base had this file or folder, or its original. It keeps the attributes that it had there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub moved_from: Option<ExactPath>,
@@ -79,6 +82,7 @@ impl FileAttributes {
 
     /// What a file has once these are applied to the attributes `below`.
     pub fn on_top_of(&self, below: &Self) -> Self {
+        let below = if self.is_remade { &Self::default() } else { below };
         let keeps_capability = self.capability.is_empty() && !self.drops_capability;
         Self::stated(
             self.uid.or(below.uid).unwrap_or(0),
@@ -194,6 +198,9 @@ impl Attributes {
         let first_link = self.0.values().filter_map(|it| it.link).max().map_or(0, |it| it + 1);
         for (path, new) in top.iter().filter_map(|(path, it)| Some((new_path(path)?, it))) {
             let old = self.entry(path);
+            if new.is_remade {
+                *old = FileAttributes::default();
+            }
             let FileAttributes { set_id, capability, .. } =
                 new.applied_to(old.clone(), new.size.is_none());
             *old = FileAttributes {
@@ -203,6 +210,7 @@ impl Attributes {
                 capability,
                 cleared: new.cleared | old.cleared,
                 drops_capability: new.drops_capability || old.drops_capability,
+                is_remade: new.is_remade || old.is_remade,
                 moved_from: new.moved_from.clone().or(old.moved_from.take()),
                 group_from: new.group_from.clone().or(old.group_from.take()),
                 mode: new.mode.or(old.mode),

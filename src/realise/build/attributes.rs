@@ -1,6 +1,6 @@
 //! The attributes of a build's output: those of its files on disk, and those that the sandbox recorded.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::changes::History;
 use super::groups::Groups;
@@ -49,8 +49,7 @@ pub fn of_capture(
     // A folder that is moved to where another was looks as if it had been made anew.
     for path in Vec::from_iter(scanned.iter().map(|(path, _)| path.clone())) {
         if history.original_of(&path).is_some() {
-            let file = scanned.entry(path);
-            (file.uid, file.gid, file.cleared) = (None, None, 0);
+            scanned.entry(path).is_remade = false;
         }
     }
     let mut table = history.apply(scanned, |path| Some(path.clone()));
@@ -67,16 +66,20 @@ pub fn of_capture(
         table.entry(path.clone());
     }
 
+    let remade = table.iter().filter(|(_, it)| it.is_remade).map(|(path, _)| path.clone());
+    let remade = BTreeSet::from_iter(remade);
     let is_old = |path: &TreePath| {
-        before.get(path).or(before.get(&history.origin_of(path))).is_some()
-            || originals.contains_key(path)
+        let was_there = before.get(path).or(before.get(&history.origin_of(path))).is_some();
+        was_there && !remade.contains(path) || originals.contains_key(path)
     };
     let made_in = |path: &TreePath| history.made_in.get(path).cloned();
     let exposed = Groups { is_old: &is_old, made_in: &made_in }.assign(&mut table, after);
     table.retain(|path, _| is_captured(path));
     let mut table = table.fitted_to(after);
     // Plain attributes matter only where they undo others: after `chown root` or `chmod u-s`.
-    table.retain(|path, it| !it.is_plain() || is_old(path) || exposed.contains(path));
+    table.retain(|path, it| {
+        !it.is_plain() || it.is_remade || is_old(path) || exposed.contains(path)
+    });
     history.with_searches(BuildAttributes::new(table, &originals, output))
 }
 

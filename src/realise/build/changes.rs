@@ -17,6 +17,10 @@ pub struct History<'a> {
     pub origins: BTreeMap<TreePath, TreePath>,
     /// See [`Change::MadeIn`].
     pub made_in: BTreeMap<TreePath, TreePath>,
+    /// The names that the build has linked, each with its file's index in `linked_changes`.
+    links: BTreeMap<TreePath, usize>,
+    /// A change through one name holds for the others, even once that name is gone.
+    linked_changes: Vec<Vec<&'a Change>>,
     /// See [`BuildAttributes`] for these two.
     searches: BTreeSet<Search>,
     missed: Option<Sought>,
@@ -24,21 +28,43 @@ pub struct History<'a> {
 
 impl<'a> History<'a> {
     pub fn replay(recorded: &'a [ChangedFile], start: &'a Tree) -> Self {
-        let (changes, origins, made_in, searches) = Default::default();
-        let mut history = Self { start, changes, origins, made_in, searches, missed: None };
+        let (changes, origins, made_in, links, linked_changes, searches, missed) =
+            Default::default();
+        let mut history =
+            Self { start, changes, origins, made_in, links, linked_changes, searches, missed };
         for ChangedFile { path: ExactPath(path), change } in recorded {
             match change {
                 Change::MovedFrom(ExactPath(from)) => history.rename(from, path),
                 Change::CopiedFrom(ExactPath(from)) => history.copy(from, path),
+                Change::LinkedFrom(ExactPath(from)) => history.link(from, path),
                 Change::MadeIn(ExactPath(folder)) => {
                     history.made_in.entry(path.clone()).or_insert(folder.clone());
                 }
                 Change::Removed => history.remove(path),
                 Change::Searched(sought) => history.search(path, *sought),
-                change => history.changes.entry(path.clone()).or_default().push(change),
+                change => history.change(path, change),
             }
         }
+        for (path, &file) in &history.links {
+            history.changes.entry(path.clone()).or_default().extend(&history.linked_changes[file]);
+        }
         history
+    }
+
+    fn change(&mut self, path: &TreePath, change: &'a Change) {
+        self.changes.entry(path.clone()).or_default().push(change);
+        if let Some(&file) = self.links.get(path) {
+            self.linked_changes[file].push(change);
+        }
+    }
+
+    fn link(&mut self, from: &TreePath, to: &TreePath) {
+        self.copy(from, to);
+        let file = *self.links.entry(from.clone()).or_insert_with(|| {
+            self.linked_changes.push(Vec::new());
+            self.linked_changes.len() - 1
+        });
+        self.links.insert(to.clone(), file);
     }
 
     /// Only an image knows the attributes of the mounted trees, and so whether a search has missed any.
@@ -66,6 +92,7 @@ impl<'a> History<'a> {
         take_below(&mut self.origins, path);
         take_below(&mut self.made_in, path);
         take_below(&mut self.changes, path);
+        take_below(&mut self.links, path);
         if self.start.get(&self.origin_of(path)).is_some() {
             self.changes.insert(path.clone(), vec![&Change::Removed]);
         }
@@ -74,6 +101,12 @@ impl<'a> History<'a> {
     /// Whether the entry that `path` had at the start is gone.
     fn is_removed(&self, path: &TreePath) -> bool {
         self.changes.get(path).is_some_and(|it| matches!(it[..], [Change::Removed, ..]))
+    }
+
+    /// Whether `path` was made where an entry was removed, or inside a folder that was.
+    fn is_remade(&self, path: &TreePath) -> bool {
+        let decides = |it: &TreePath| self.is_removed(it) || self.origins.contains_key(it);
+        path.and_ancestors().find(decides).is_some_and(|it| self.is_removed(&it))
     }
 
     fn rename(&mut self, from: &TreePath, to: &TreePath) {
@@ -95,6 +128,9 @@ impl<'a> History<'a> {
         for (path, changes) in take_moved(&mut self.changes, from, to) {
             self.changes.entry(path).or_default().extend(changes);
         }
+        take_below(&mut self.links, to);
+        let links = take_moved(&mut self.links, from, to);
+        self.links.extend(links);
         let made_in = take_moved(&mut self.made_in, from, to);
         if from.parent() != to.parent() {
             self.made_in.insert(to.clone(), from.parent());
@@ -136,7 +172,7 @@ impl<'a> History<'a> {
 
     /// Where a moved or copied entry was before the build, and what it was then.
     pub fn original_of(&self, path: &TreePath) -> Option<(TreePath, &'a Entry)> {
-        let origin = self.moved_from(path)?;
+        let origin = self.moved_from(path).filter(|_| !self.is_remade(path))?;
         self.start.get(&origin).map(|entry| (origin, entry))
     }
 
@@ -159,17 +195,27 @@ impl<'a> History<'a> {
         }
         for (path, changes) in self.changes.iter().filter_map(|(at, it)| Some((place(at)?, it))) {
             let link = table.get(&path).and_then(|it| it.link);
-            // Another name of a file has that file's attributes, whatever was at its path before.
-            let changes = match changes.split_first() {
-                Some((Change::Removed, rest)) if link.is_some() => rest,
-                _ => changes,
-            };
             for name in link.map_or_else(|| vec![path], |it| names[&it].clone()) {
                 let file = table.entry(name);
                 changes.iter().for_each(|change| apply_change(file, change));
             }
         }
+        for path in self.inside_remade_folders().iter().filter_map(place) {
+            table.entry(path).is_remade = true;
+        }
         table
+    }
+
+    /// The paths that the entries of removed folders had, and that nothing has been moved or copied to.
+    fn inside_remade_folders(&self) -> Vec<TreePath> {
+        let mut paths = Vec::new();
+        for folder in self.changes.keys().filter(|it| self.is_removed(it)) {
+            let origin = self.origin_of(folder);
+            let inside = self.start.below(&origin).filter_map(|(it, _)| it.strip_prefix(&origin));
+            paths.extend(inside.filter_map(|rest| folder.join(rest.as_bytes()).ok()));
+        }
+        paths.retain(|it| self.is_remade(it));
+        paths
     }
 }
 
@@ -210,10 +256,11 @@ fn apply_change(file: &mut FileAttributes, change: &Change) {
             (file.capability, file.drops_capability) = (value.clone(), value.is_empty());
         }
         Change::Cleared(bits) => file.cleared |= bits,
-        Change::Removed => {
-            (file.uid, file.gid) = (Some(0), Some(0));
-            (file.cleared, file.drops_capability) = (SET_ID_BITS, true);
-        }
-        Change::MovedFrom(_) | Change::CopiedFrom(_) | Change::MadeIn(_) | Change::Searched(_) => {}
+        Change::Removed => file.is_remade = true,
+        Change::MovedFrom(_)
+        | Change::CopiedFrom(_)
+        | Change::LinkedFrom(_)
+        | Change::MadeIn(_)
+        | Change::Searched(_) => {}
     }
 }

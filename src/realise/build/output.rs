@@ -72,7 +72,9 @@ fn named_trees(
     changes: &[ChangedFile],
 ) -> Result<Tree, StepError> {
     let named = changes.iter().flat_map(|ChangedFile { path, change }| match change {
-        Change::MovedFrom(from) | Change::CopiedFrom(from) => vec![&from.0, &path.0],
+        Change::MovedFrom(from) | Change::CopiedFrom(from) | Change::LinkedFrom(from) => {
+            vec![&from.0, &path.0]
+        }
         Change::Searched(_) => vec![&path.0],
         _ => Vec::new(),
     });

@@ -12,6 +12,7 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::libc;
 use nix::sys::stat::{Mode, SFlag, fstat};
+use rustix::fs::{AtFlags, StatxFlags, statx};
 use walkdir::WalkDir;
 
 const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
@@ -36,6 +37,10 @@ pub fn own_link(file: &OwnedFd) -> PathBuf {
 
 pub fn is_kind(file: &OwnedFd, kind: SFlag) -> bool {
     fstat(file).is_ok_and(|it| it.st_mode & SFlag::S_IFMT.bits() == kind.bits())
+}
+
+pub fn mount_of(file: &OwnedFd) -> Option<u64> {
+    statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID).ok().map(|it| it.stx_mnt_id)
 }
 
 /// Opens all that is inside `folder`. It follows no link.

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::stat::SFlag;
+use nix::sys::stat::{SFlag, fstat};
 
 use super::caller::{is_kind, own_link, place_of};
 use super::commands::CopiedFile;
@@ -39,6 +39,10 @@ pub struct Journal {
     copying: Option<Rename>,
     /// For each path that was removed, the place of its last removal in `settled`.
     removed: HashMap<TreePath, usize>,
+    /// For each name that was linked, the length of `settled` since when its file has had that name.
+    linked: HashMap<TreePath, usize>,
+    /// Changes through names that are gone, of files that have others. Each belongs at its place in `settled`.
+    late: Vec<(usize, ChangedFile)>,
     /// The threads that run a `cp` whose copies are in `settled`.
     copiers: HashSet<u32>,
     /// Whether a move or a `cp` may have copied files. Until then, the overlay itself shows which
@@ -77,7 +81,10 @@ impl Journal {
             |it: &OpenChange| place_of(&it.file).is_ok_and(|it| deleted(&it).is_none());
         self.open.make_contiguous().sort_by_cached_key(still_exists);
         self.settle_down_to(0);
-        self.settled
+        let mut all = self.late;
+        all.extend(self.settled.into_iter().enumerate());
+        all.sort_by_key(|(place, _)| *place);
+        all.into_iter().map(|(_, change)| change).collect()
     }
 
     /// Whether every change so far still has its file open.
@@ -145,10 +152,19 @@ impl Journal {
             self.has_copies = true;
             self.copied.entry(old.clone()).or_default().push(self.settled.len());
         }
+        let is_linked = self.linked.remove(&old).is_some();
         self.settle(in_tree(to), Change::MovedFrom(ExactPath(old)));
+        self.linked.extend(in_tree(to).filter(|_| is_linked).map(|it| (it, self.settled.len())));
         // GNU mv also tries to rename what is in a folder that it copies.
         if may_copy && !self.is_copying(*thread, to) {
             self.copying = Some(rename);
+        }
+    }
+
+    pub fn add_link(&mut self, from: &Path, to: &Path) {
+        if let (Some(from), Some(to), true) = (in_tree(from), in_tree(to), self.matters(to)) {
+            self.settle(Some(to.clone()), Change::LinkedFrom(ExactPath(from.clone())));
+            self.linked.extend([from, to].map(|it| (it, self.settled.len())));
         }
     }
 
@@ -214,8 +230,24 @@ impl Journal {
         {
             // As in Linux, a write removes capabilities. The time does not show a write, since tar sets it later.
             let is_void = open.content.is_some() && hash_of(&open.file) != open.content;
-            self.settle(self.path_of(&open).filter(|_| !is_void), open.change);
+            if is_void {
+                continue;
+            }
+            match self.former_name_of(&open) {
+                Some((at, path)) => {
+                    self.late
+                        .push((at, ChangedFile { path: ExactPath(path), change: open.change }));
+                }
+                None => self.settle(self.path_of(&open), open.change),
+            }
         }
+    }
+
+    /// If the file has outlived the name that it was changed by: a place in `settled` where it had that name.
+    fn former_name_of(&self, open: &OpenChange) -> Option<(usize, TreePath)> {
+        let name = in_tree(deleted(&place_of(&open.file).ok()?)?)?;
+        let at = open.since.max(*self.linked.get(&name)?);
+        (fstat(&open.file).ok()?.st_nlink > 0).then_some((at, name))
     }
 
     fn settle(&mut self, path: Option<TreePath>, change: Change) {

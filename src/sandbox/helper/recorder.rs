@@ -8,7 +8,7 @@ use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::libc;
@@ -16,7 +16,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::{SFlag, fstat};
 use rustix::thread::CapabilitySet;
 
-use super::caller::{Caller, Target, files_below, is_kind, own_link, place_of};
+use super::caller::{Caller, Target, files_below, is_kind, mount_of, own_link, place_of};
 use super::commands::{
     Chmod, Cp, crosses_mounts, is_watched, named_ids, searches, unpacks_owners, words_of,
 };
@@ -44,6 +44,8 @@ pub const CALLS: &[libc::c_long] = &[
     libc::SYS_rename,
     libc::SYS_renameat,
     libc::SYS_renameat2,
+    libc::SYS_link,
+    libc::SYS_linkat,
     libc::SYS_rmdir,
     libc::SYS_unlink,
     libc::SYS_unlinkat,
@@ -125,6 +127,10 @@ impl Recorder {
             }
             libc::SYS_renameat2 => {
                 return self.note_rename(caller, [first, second, third, fourth, fifth]);
+            }
+            libc::SYS_link => return self.note_link(caller, [here, first, here, second, 0]),
+            libc::SYS_linkat => {
+                return self.note_link(caller, [first, second, third, fourth, fifth]);
             }
             libc::SYS_fchown
                 if (second | third) as u32 == 0 && !unpacks_owners(&caller.arguments()) =>
@@ -230,6 +236,14 @@ impl Recorder {
         Answer::Run
     }
 
+    /// Takes the arguments of `linkat`.
+    fn note_link(&mut self, caller: &Caller, arguments: [u64; 5]) -> Answer {
+        if let Some([from, to]) = read_link(caller, arguments) {
+            self.journal.add_link(&from, &to);
+        }
+        Answer::Run
+    }
+
     /// Takes the arguments of `renameat2`.
     fn note_rename(&mut self, caller: &Caller, arguments: [u64; 5]) -> Answer {
         if let Some(rename) = self.read_rename(caller, arguments) {
@@ -273,6 +287,25 @@ impl Recorder {
         }
         self.journal.add(caller.0, file, change);
     }
+}
+
+/// The old name and the new one. `None` if the call will fail.
+fn read_link(
+    caller: &Caller,
+    [from_folder, from, to_folder, to, flags]: [u64; 5],
+) -> Option<[PathBuf; 2]> {
+    let follows = flags as i32 & libc::AT_SYMLINK_FOLLOW != 0;
+    let flags = if follows { 0 } else { libc::AT_SYMLINK_NOFOLLOW };
+    let source =
+        caller.open(Target::Path { folder: from_folder as i32, address: from, flags }).ok()?;
+    let to = caller.path(to).ok()?;
+    let open = |path: &Path| caller.open_at(to_folder as i32, path, libc::AT_SYMLINK_NOFOLLOW).ok();
+    let parent = open(&to.parent()?.join("."))?;
+    let will_succeed = open(&to).is_none()
+        && !is_kind(&source, SFlag::S_IFDIR)
+        && mount_of(&source)? == mount_of(&parent)?;
+    let names = [place_of(&source).ok()?, place_of(&parent).ok()?.join(to.file_name()?)];
+    will_succeed.then_some(names)
 }
 
 /// The build's `src` and `inputs`, if they are inside `folder`.

@@ -51,10 +51,9 @@ impl Scanned {
             }
             Ok(Visit::Take)
         })?;
-        // A folder that was removed and made again is root's, with all that is in it.
+        // A folder that was removed and made again is new, with all that is in it.
         for path in made_anew {
-            let attributes = scanned.attributes.entry(path);
-            (attributes.uid, attributes.gid, attributes.cleared) = (Some(0), Some(0), SET_ID_BITS);
+            scanned.attributes.entry(path).is_remade = true;
         }
         Ok(scanned)
     }

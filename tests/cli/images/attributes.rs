@@ -507,6 +507,70 @@ fn a_file_that_is_made_where_one_was_removed_is_roots() {
 }
 
 #[test]
+fn what_is_made_again_in_a_setgid_folder_gets_its_group() {
+    let script = "cd $1; rm same other given; touch same given; echo > other; /bin/chgrp 0 given
+        rm -r folder; mkdir -p folder/deep; touch folder/deep/file";
+    let filled = r#"filled = derivation(name = "filled", base = root, capture = "/", run = """
+        cd /var/mail; mkdir -p folder/deep; touch same other given folder/deep/file; chown -R 5:5 *
+    """)"#;
+    for (capture, run, top) in [
+        (r#""/""#, "sh /script /var/mail", "var/mail"),
+        (r#""/""#, "mv /var /moved; sh /script /moved/mail", "moved/mail"),
+        ("None", "/bin/cp -a /var/mail /out; sh /script /out/mail", "mail"),
+    ] {
+        let project = project!(&format!(
+            r#"{RECIPE}{filled}
+targets = {{"it": image(name = "it", layers = [root, filled,
+    derivation(name = "top", base = [BASE, system, filled], capture = {capture}, run = "{run}")])}}"#
+        ));
+        project.write("rootfs/script", script);
+        project.realise("it");
+        let expected = [
+            ("same", "-rw-r--r-- 0/8"),
+            ("other", "-rw-r--r-- 0/8"),
+            ("given", "-rw-r--r-- 0/0"),
+            ("folder", "drwxr-sr-x 0/8"),
+            ("folder/deep", "drwxr-sr-x 0/8"),
+            ("folder/deep/file", "-rw-r--r-- 0/8"),
+        ]
+        .map(|(name, expected)| (format!("{top}/{name}"), expected));
+        assert_layer(&project, 2, &expected.each_ref().map(|(path, it)| (path.as_str(), *it)));
+    }
+}
+
+#[test]
+fn a_hard_link_keeps_them_once_the_other_name_is_gone() {
+    let project = project!(&with_target(
+        r#"on_top("""
+            cd /bin; ln my-sudo kept; rm my-sudo
+            ln my-twin cleared; /bin/chmod u-s my-twin; rm my-twin
+            ln /etc/shadow /etc/backup; echo > /etc/new; mv /etc/new /etc/shadow
+            touch a b c d; chown 5:5 a; ln a before; rm a; touch a
+            ln b after; chown 6:6 b; rm b
+            ln c second; chown 7:7 second; mv second third; rm third
+            chown 8:8 d; ln d /tmp/d || cp d /tmp/d; mv /tmp/d refused; ln d a || true
+            touch /var/mail/e; ln /var/mail/e mailed; rm /var/mail/e
+        """)"#
+    ));
+    project.realise("it");
+    assert_layer(
+        &project,
+        2,
+        &[
+            ("bin/kept", "-rwsr-xr-x 0/0"),
+            ("bin/cleared", "-rwxr-xr-x 0/0"),
+            ("etc/backup", "-rw-r----- 0/42"),
+            ("bin/before", "-rw-r--r-- 5/5"),
+            ("bin/a", "-rw-r--r-- 0/0"),
+            ("bin/after", "-rw-r--r-- 6/6"),
+            ("bin/c", "-rw-r--r-- 7/7"),
+            ("bin/refused", "-rw-r--r-- 0/0"),
+            ("bin/mailed", "-rw-r--r-- 0/8"),
+        ],
+    );
+}
+
+#[test]
 fn a_layer_may_not_search_for_the_setuid_bits_that_it_cannot_see() {
     let script = "find /bin -perm /6000 -exec chmod a-s {} + || true";
     let project = project!(&format!(
