@@ -1,6 +1,6 @@
 //! Laying trees on top of each other with their attributes, as a container would see them.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
 use super::ImageError;
 use super::accounts::{Renumbered, renumbered};
@@ -109,7 +109,7 @@ impl Root {
             }
         }
         users.iter().for_each(|user| self.renumber(user));
-        self.add_table(table, &tree)?;
+        self.add_table(table)?;
         heirs.into_iter().for_each(|heir| self.inherit(heir));
         if tree.is_capture() {
             self.give_backups_their_owners(&tree);
@@ -150,21 +150,14 @@ impl Root {
                 && self.tree.get(path).or(tree.replaced_at(path)).is_none();
             is_added && !moved.contains(path) || table.get(path).is_some_and(|it| it.is_remade)
         };
-        // Otherwise the file is the base's, or it is unknown in which folder it was made.
-        let mut folders = HashMap::<_, HashSet<_>>::new();
-        for (path, link) in table.iter().filter_map(|(path, it)| Some((path, it.link?))) {
-            folders.entry(link).or_default().insert(is_new(path).then(|| path.parent()));
-        }
-        let has_all_names_here = |link: u32| folders[&link].len() == 1;
         // What was made again as it was is only in the table.
         let paths = tree.iter().map(|(path, _)| path).chain(table.iter().map(|(path, _)| path));
         let new = BTreeSet::from_iter(paths.filter(|path| tree.is_capture() && is_new(path)));
         new.into_iter()
-            .filter_map(|path| {
+            .map(|path| {
                 let stated = table.get(path).cloned().unwrap_or_default();
                 let folder = stated.group_from.as_ref().map(|it| self.get(&it.0));
-                let is_heir = stated.link.is_none_or(has_all_names_here);
-                is_heir.then(|| Heir { path: path.clone(), folder, stated })
+                Heir { path: path.clone(), folder, stated }
             })
             .collect()
     }
@@ -216,27 +209,15 @@ impl Root {
         Ok(())
     }
 
-    /// `tree` is the part that `table` came with.
-    fn add_table(&mut self, mut table: Attributes, tree: &Tree) -> Result<(), ImageError> {
+    fn add_table(&mut self, mut table: Attributes) -> Result<(), ImageError> {
         for (path, stated) in table.iter().filter(|(path, _)| self.tree.get(path).is_none()) {
             self.left_out.set(path.clone(), stated.clone());
         }
         table.retain(|path, it| {
             self.tree.get(path).is_some() && it.size == self.tree.file_size(path)
         });
-        // A new name for a file of the base is that file, with all its attributes.
-        let old_names = table.iter().filter(|(path, _)| tree.get(path).is_none());
-        let mut linked = HashMap::new();
-        for (link, old) in old_names.filter_map(|(path, it)| Some((it.link?, self.get(path)))) {
-            // Of two files with one content, it is unknown which has replaced the other.
-            let known = linked.entry(link).or_insert(old.clone());
-            if *known != old {
-                *known = old.only_owner();
-            }
-        }
         for (path, stated) in table.iter() {
-            let old = stated.link.and_then(|it| linked.get(&it).cloned());
-            self.change(path, old.unwrap_or_else(|| self.get(path)), stated);
+            self.change(path, self.get(path), stated);
             if let Some(mode) = stated.mode.filter(|_| stated.size.is_none()) {
                 self.tree.insert(path.clone(), Entry::Folder(Mode::new(mode)))?;
             }

@@ -7,7 +7,7 @@ use nix::sched::CpuSet;
 use serde::{Deserialize, Serialize};
 
 use super::error::SetupError;
-use crate::model::{ExactPath, Sought};
+use crate::model::{BlobHash, ExactPath, Sought};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {
@@ -149,12 +149,20 @@ pub struct ChangedFile {
 pub enum Change {
     /// `None` leaves an id as it is.
     Owner { uid: Option<u32>, gid: Option<u32> },
-    /// Empty to remove them.
-    Capability(Vec<u8>),
+    /// `setcap`, with the hash of the file's content at the time.
+    Granted { capability: Vec<u8>, content: Option<BlobHash> },
+    /// The file has lost its capabilities.
+    Revoked,
     /// A `chmod` that takes away these of the setuid and setgid bits, if the file has them.
     Cleared(u32),
-    /// A rename, which holds for all the changes before it.
+    /// The file is about to be renamed into the place of that one.
+    Succeeds(ExactPath),
+    /// A rename.
     MovedFrom(ExactPath),
+    /// A rename across mounts, which the kernel refuses. `mv` then copies and removes each file.
+    MovedAcross(ExactPath),
+    /// A rename with `RENAME_EXCHANGE`.
+    ExchangedWith(ExactPath),
     /// A copy that takes the attributes which that one file or folder has now.
     CopiedFrom(ExactPath),
     /// A hard link to that file.
@@ -171,6 +179,11 @@ pub enum Change {
 impl Change {
     pub(super) fn is_to_root(&self) -> bool {
         matches!(self, Self::Owner { uid: None | Some(0), gid: None | Some(0) })
+    }
+
+    /// Whether it would change nothing about a new file.
+    pub(super) fn only_resets(&self) -> bool {
+        self.is_to_root() || matches!(self, Self::Revoked | Self::Cleared(_) | Self::Removed)
     }
 }
 

@@ -120,20 +120,25 @@ impl BuildAttributes {
         if !self.has_copies() {
             return Ok(table);
         }
+        let original_of = |path: &TreePath| {
+            let (top, rest) = nearest(&self.copies, path)?;
+            Some(places.get(top).and_then(|it| mounted.get(&it.join(rest.as_bytes()).ok()?)))
+        };
         for path in self.paths(output) {
             let own = table.get(&path).cloned().unwrap_or_default();
-            let own = FileAttributes { size: output.file_size(&path).or(own.size), ..own };
-            let resolved = match nearest(&self.copies, &path) {
-                Some((top, rest)) => {
-                    let original = places.get(top).and_then(|it| it.join(rest.as_bytes()).ok());
-                    of_copy(&own, original.and_then(|it| mounted.get(&it)), output.is_capture())
-                }
+            let mut own = FileAttributes { size: output.file_size(&path).or(own.size), ..own };
+            let resolved = match original_of(&path) {
+                Some(original) => of_copy(&own, original, output.is_capture()),
                 // For a capture, the layer does this.
-                None if !output.is_capture() && own.group_from.is_none() => {
-                    let is_folder = output.get(&path).is_some_and(|it| it.is_folder());
-                    own.made_in(table.get(&path.parent()), is_folder)
+                None if output.is_capture() => continue,
+                None => {
+                    let folder = match own.group_from.take() {
+                        Some(ExactPath(folder)) if folder.is_root() => None,
+                        Some(ExactPath(folder)) => original_of(&folder).flatten(),
+                        None => table.get(&path.parent()),
+                    };
+                    own.made_in(folder, output.get(&path).is_some_and(|it| it.is_folder()))
                 }
-                None => continue,
             };
             let is_needed = output.is_capture() || !resolved.is_plain();
             table.set(path, if is_needed { resolved } else { FileAttributes::default() });

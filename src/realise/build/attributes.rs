@@ -1,6 +1,6 @@
 //! The attributes of a build's output: those of its files on disk, and those that the sandbox recorded.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 
 use super::changes::History;
 use super::groups::Groups;
@@ -9,22 +9,26 @@ use crate::model::{
     mount_point_of,
 };
 
-/// For a step that writes `/out`, which it has left with the mode `top_mode`.
+/// For a step that writes `/out`, which it has left with the mode `top_mode`. `table` is what the disk shows.
 pub fn of_folder(
-    scanned: Attributes,
+    mut table: Attributes,
     history: &History<'_>,
     (tree, top_mode): (&Tree, Mode),
 ) -> BuildAttributes {
     let (out, root) = (TreePath::parse("out").unwrap_or_default(), TreePath::root());
     let place = |path: &TreePath| path.strip_prefix(&out);
     let in_sandbox = |path: &TreePath| out.join(path.as_bytes()).ok();
-    let mut table = history.apply(scanned, place);
-    let entries = [(&root, &Entry::Folder(top_mode))];
-    let originals = find_originals(&mut table, entries.into_iter().chain(tree.iter()), |path| {
-        history.original_of(&in_sandbox(path)?)
-    });
+    history.apply(&mut table, tree, place);
+    let mut originals = BTreeMap::new();
+    for (path, entry) in [(&root, &Entry::Folder(top_mode))].into_iter().chain(tree.iter()) {
+        if let Some((origin, old)) = in_sandbox(path).and_then(|it| history.original_of(&it, entry))
+        {
+            drop_privileges_if_edited(&mut table, path, [old, entry]);
+            originals.insert(path.clone(), origin);
+        }
+    }
     let made_in =
-        |path: &TreePath| Some(place(history.made_in.get(&in_sandbox(path)?)?).unwrap_or_default());
+        |path: &TreePath| Some(place(&history.made_in(&in_sandbox(path)?)?).unwrap_or_default());
     let is_old = |path: &TreePath| originals.contains_key(path);
     let exposed = Groups { is_old: &is_old, made_in: &made_in }.assign(&mut table, tree);
 
@@ -41,75 +45,72 @@ pub fn of_folder(
 
 /// For a capture, with the whole root file system as it was `before` and `after`.
 pub fn of_capture(
-    mut scanned: Attributes,
+    mut table: Attributes,
     history: &History<'_>,
     [before, after, output]: [&Tree; 3],
     is_captured: impl Fn(&TreePath) -> bool,
 ) -> BuildAttributes {
-    // A folder that is moved to where another was looks as if it had been made anew.
-    for path in Vec::from_iter(scanned.iter().map(|(path, _)| path.clone())) {
-        if history.original_of(&path).is_some() {
-            scanned.entry(path).is_remade = false;
+    history.apply(&mut table, after, |path| Some(path.clone()));
+    // The layer looks up what comes from the base, in the layers below. The rest are copies.
+    let mut copies = BTreeMap::new();
+    for (path, entry) in after.iter().filter(|(path, _)| is_captured(path)) {
+        let assumed = assumed_origin(&table, before, path);
+        match history.original_of(path, entry) {
+            Some((origin, old)) if !mount_point_of(&origin).is_root() => {
+                drop_privileges_if_edited(&mut table, path, [old, entry]);
+                // A copy that equals the file which it replaces is not in the output.
+                if output.get(path).is_none() {
+                    table.entry(path.clone());
+                }
+                copies.insert(path.clone(), origin);
+            }
+            Some((origin, _)) if assumed.as_ref() != Some(&origin) => {
+                table.entry(path.clone()).moved_from = Some(ExactPath(origin));
+            }
+            None if assumed.is_some() => table.entry(path.clone()).is_remade = true,
+            _ => {}
         }
     }
-    let mut table = history.apply(scanned, |path| Some(path.clone()));
-    // The layer looks these up, in the layers below.
-    for (path, origin) in history.origins.iter().filter(|(_, it)| before.get(it).is_some()) {
-        table.entry(path.clone()).moved_from = Some(ExactPath(origin.clone()));
-    }
-    let captured = after.iter().filter(|(path, _)| is_captured(path));
-    let originals = find_originals(&mut table, captured, |path| {
-        history.original_of(path).filter(|(it, _)| !mount_point_of(it).is_root())
-    });
-    // A copy that equals the file which it replaces is not in the output.
-    for path in originals.keys().filter(|it| output.get(it).is_none()) {
-        table.entry(path.clone());
-    }
 
-    let remade = table.iter().filter(|(_, it)| it.is_remade).map(|(path, _)| path.clone());
-    let remade = BTreeSet::from_iter(remade);
-    let is_old = |path: &TreePath| {
-        let was_there = before.get(path).or(before.get(&history.origin_of(path))).is_some();
-        was_there && !remade.contains(path) || originals.contains_key(path)
+    // An entry may have been made in a folder that is gone by now.
+    let origin_of = |path: &TreePath| match after.get(path) {
+        Some(entry) => history.original_of(path, entry).map(|(origin, _)| origin),
+        None => before.get(path).map(|_| path.clone()),
     };
-    let made_in = |path: &TreePath| history.made_in.get(path).cloned();
+    let is_old = |path: &TreePath| origin_of(path).is_some();
+    let made_in = |path: &TreePath| history.made_in(path);
     let exposed = Groups { is_old: &is_old, made_in: &made_in }.assign(&mut table, after);
+    for path in &exposed {
+        let folder = table.get(path).and_then(|it| origin_of(&it.group_from.as_ref()?.0));
+        if let Some(folder) = folder {
+            table.entry(path.clone()).group_from = Some(ExactPath(folder));
+        }
+    }
     table.retain(|path, _| is_captured(path));
     let mut table = table.fitted_to(after);
     // Plain attributes matter only where they undo others: after `chown root` or `chmod u-s`.
     table.retain(|path, it| {
         !it.is_plain() || it.is_remade || is_old(path) || exposed.contains(path)
     });
-    history.with_searches(BuildAttributes::new(table, &originals, output))
+    history.with_searches(BuildAttributes::new(table, &copies, output))
 }
 
-/// The sandbox's path of the original of each entry that is a copy. A program that has been edited
-/// loses its privileges.
-fn find_originals<'a, 'b>(
-    table: &mut Attributes,
-    entries: impl Iterator<Item = (&'a TreePath, &'a Entry)>,
-    original_of: impl Fn(&TreePath) -> Option<(TreePath, &'b Entry)>,
-) -> BTreeMap<TreePath, TreePath> {
-    let entries = Vec::from_iter(entries.map(|(path, entry)| {
-        (path, entry, table.get(path).and_then(|it| it.link), original_of(path))
-    }));
-    let linked = entries.iter().filter_map(|(_, _, link, it)| Some(((*link)?, it.as_ref()?)));
-    let linked = HashMap::<_, _>::from_iter(linked);
-    let mut originals = BTreeMap::new();
-    for (path, entry, link, original) in &entries {
-        let original = original.as_ref().or_else(|| linked.get(link.as_ref()?).copied());
-        let Some((original, old)) = original.filter(|it| it.1.is_folder() == entry.is_folder())
-        else {
-            continue;
-        };
-        if let (Entry::File(old), Entry::File(new)) = (old, entry)
-            && old.hash != new.hash
-            && new.mode.bits() & 0o111 != 0
-        {
-            let file = table.entry((*path).clone());
-            (file.cleared, file.drops_capability) = (SET_ID_BITS, true);
-        }
-        originals.insert((*path).clone(), original.clone());
+/// The entry of the base whose attributes a layer gives to `path`, unless `table` says otherwise for that path.
+fn assumed_origin(table: &Attributes, base: &Tree, path: &TreePath) -> Option<TreePath> {
+    let through = |folder: TreePath| {
+        let ExactPath(from) = table.get(&folder)?.moved_from.as_ref()?;
+        from.join(path.strip_prefix(&folder)?.as_bytes()).ok()
+    };
+    path.ancestors().filter_map(through).chain([path.clone()]).find(|it| base.get(it).is_some())
+}
+
+/// A program that has been edited loses its privileges.
+fn drop_privileges_if_edited(table: &mut Attributes, path: &TreePath, entries: [&Entry; 2]) {
+    if let [Entry::File(old), Entry::File(new)] = entries
+        && old.hash != new.hash
+        && new.mode.bits() & 0o111 != 0
+    {
+        let file = table.entry(path.clone());
+        (file.cleared, file.drops_capability) = (SET_ID_BITS, true);
     }
-    originals
 }

@@ -1,86 +1,91 @@
-//! Replaying what the sandbox has recorded of a build's files.
+//! Replaying what the sandbox has recorded of a build's files, on a model of its file system.
+//!
+//! As in Linux, attributes belong to files, and a file can have several names.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::discriminant;
 
 use crate::model::{
-    Attributes, BuildAttributes, Entry, ExactPath, FileAttributes, SET_ID_BITS, Search, Sought,
-    Tree, TreePath,
+    Attributes, BlobHash, BuildAttributes, Entry, ExactPath, FileAttributes, SET_ID_BITS, Search,
+    Sought, Tree, TreePath,
 };
 use crate::sandbox::{Change, ChangedFile};
 
-/// A build's changes, by the paths that their files have in the end.
 pub struct History<'a> {
     /// The sandbox's files before the build, as far as the changes name them.
     start: &'a Tree,
-    changes: BTreeMap<TreePath, Vec<&'a Change>>,
-    /// The first path of each file or folder that was renamed, or copied with its owner.
-    pub origins: BTreeMap<TreePath, TreePath>,
-    /// See [`Change::MadeIn`].
-    pub made_in: BTreeMap<TreePath, TreePath>,
-    /// The names that the build has linked, each with its file's index in `linked_changes`.
-    links: BTreeMap<TreePath, usize>,
-    /// A change through one name holds for the others, even once that name is gone.
-    linked_changes: Vec<Vec<&'a Change>>,
+    /// The paths that the changes have named. Any other is as the nearest of these around it implies.
+    names: BTreeMap<TreePath, Name>,
+    files: Vec<File>,
     /// See [`BuildAttributes`] for these two.
     searches: BTreeSet<Search>,
     missed: Option<Sought>,
 }
 
+#[derive(Clone)]
+struct Name {
+    /// An index into `files`.
+    file: usize,
+    /// The folder of `start` whose entries this one holds. A copy takes a folder's attributes but not these.
+    contents: Option<TreePath>,
+    /// Whether it has been moved, alone or with a folder.
+    is_moved: bool,
+    /// See [`Change::MadeIn`].
+    made_in: Option<TreePath>,
+}
+
+/// A file, a folder or a symlink.
+#[derive(Clone, Default)]
+struct File {
+    /// The entry of `start` whose attributes it began with. A new one has none.
+    origin: Option<TreePath>,
+    /// What the build has done to those.
+    changed: FileAttributes,
+    /// The content that got the capabilities in `changed`.
+    capable_content: Option<BlobHash>,
+}
+
 impl<'a> History<'a> {
-    pub fn replay(recorded: &'a [ChangedFile], start: &'a Tree) -> Self {
-        let (changes, origins, made_in, links, linked_changes, searches, missed) =
-            Default::default();
-        let mut history =
-            Self { start, changes, origins, made_in, links, linked_changes, searches, missed };
+    pub fn replay(recorded: &[ChangedFile], start: &'a Tree) -> Self {
+        let (names, files, searches, missed) = Default::default();
+        let mut history = Self { start, names, files, searches, missed };
         for ChangedFile { path: ExactPath(path), change } in recorded {
-            match change {
-                Change::MovedFrom(ExactPath(from)) => history.rename(from, path),
-                Change::CopiedFrom(ExactPath(from)) => history.copy(from, path),
-                Change::LinkedFrom(ExactPath(from)) => history.link(from, path),
-                Change::MadeIn(ExactPath(folder)) => {
-                    history.made_in.entry(path.clone()).or_insert(folder.clone());
-                }
-                Change::Removed => history.remove(path),
-                Change::Searched(sought) => history.search(path, *sought),
-                change => history.change(path, change),
-            }
-        }
-        for (path, &file) in &history.links {
-            history.changes.entry(path.clone()).or_default().extend(&history.linked_changes[file]);
+            history.add(path, change);
         }
         history
     }
 
-    fn change(&mut self, path: &TreePath, change: &'a Change) {
-        self.changes.entry(path.clone()).or_default().push(change);
-        if let Some(&file) = self.links.get(path) {
-            self.linked_changes[file].push(change);
-        }
+    /// Where the entry at `path` has its attributes from, and what was there before the build.
+    pub fn original_of(&self, path: &TreePath, entry: &Entry) -> Option<(TreePath, &'a Entry)> {
+        let origin = self.origin_of(path)?;
+        let old = self.start.get(&origin).filter(|it| discriminant(*it) == discriminant(entry))?;
+        Some((origin, old))
     }
 
-    fn link(&mut self, from: &TreePath, to: &TreePath) {
-        self.copy(from, to);
-        let file = *self.links.entry(from.clone()).or_insert_with(|| {
-            self.linked_changes.push(Vec::new());
-            self.linked_changes.len() - 1
-        });
-        self.links.insert(to.clone(), file);
+    /// See [`Change::MadeIn`].
+    pub fn made_in(&self, path: &TreePath) -> Option<TreePath> {
+        self.names.get(path)?.made_in.clone()
     }
 
-    /// Only an image knows the attributes of the mounted trees, and so whether a search has missed any.
-    fn search(&mut self, folder: &TreePath, sought: Sought) {
-        let search = |path: &TreePath| Search { path: path.clone(), sought };
-        let inside = below(&self.origins, folder).map(|(_, origin)| origin.clone());
-        for origin in Vec::from_iter([self.origin_of(folder)].into_iter().chain(inside)) {
-            let is_known = origin.ancestors().any(|it| self.searches.contains(&search(&it)));
-            if !is_known && (origin.is_root() || self.start.get(&origin).is_some()) {
-                self.searches.insert(search(&origin));
+    /// Adds what the build has done to `table`, which describes `tree`. `place` gives a path of the
+    /// sandbox its path there.
+    pub fn apply(
+        &self,
+        table: &mut Attributes,
+        tree: &Tree,
+        place: impl Fn(&TreePath) -> Option<TreePath>,
+    ) {
+        for (path, name) in &self.names {
+            let File { changed, capable_content, .. } = &self.files[name.file];
+            let Some(path) = place(path).filter(|_| !changed.is_default()) else { continue };
+            // As in Linux, a write removes capabilities.
+            let is_written = matches!((tree.get(&path), capable_content),
+                (Some(Entry::File(now)), Some(then)) if now.hash != *then);
+            let file = table.entry(path);
+            *file = FileAttributes { set_id: file.set_id, link: file.link, ..changed.clone() };
+            if is_written {
+                (file.capability, file.drops_capability) = (Vec::new(), true);
             }
-        }
-        for (_, changes) in below(&self.changes, folder) {
-            let mut file = FileAttributes::default();
-            changes.iter().for_each(|change| apply_change(&mut file, change));
-            self.missed = self.missed.or(file.hides(sought).then_some(sought));
         }
     }
 
@@ -88,134 +93,163 @@ impl<'a> History<'a> {
         attributes.with_searches(&self.searches, self.missed)
     }
 
-    fn remove(&mut self, path: &TreePath) {
-        take_below(&mut self.origins, path);
-        take_below(&mut self.made_in, path);
-        take_below(&mut self.changes, path);
-        take_below(&mut self.links, path);
-        if self.start.get(&self.origin_of(path)).is_some() {
-            self.changes.insert(path.clone(), vec![&Change::Removed]);
+    fn add(&mut self, path: &TreePath, change: &Change) {
+        match change {
+            // As in Linux, a change of owner drops the capabilities.
+            Change::Owner { uid, gid } => {
+                let file = &mut self.file(path).changed;
+                (file.uid, file.gid) = (uid.or(file.uid), gid.or(file.gid));
+                file.capability.clear();
+            }
+            Change::Granted { capability, content } => {
+                let file = self.file(path);
+                (file.changed.capability, file.capable_content) = (capability.clone(), *content);
+            }
+            Change::Revoked => {
+                let file = &mut self.file(path).changed;
+                (file.capability, file.drops_capability) = (Vec::new(), true);
+            }
+            Change::Cleared(bits) => self.file(path).changed.cleared |= bits,
+            Change::Succeeds(ExactPath(old)) => self.succeed(path, old),
+            Change::MovedFrom(ExactPath(from)) => {
+                // An overlay refuses to rename a folder of its lower layer.
+                let is_folder = self.start.get(from).is_some_and(Entry::is_folder);
+                let name = self.name(from);
+                let is_refused = is_folder && name.contents.is_some() && !name.is_moved;
+                let names = self.moved(from, path);
+                if !is_refused {
+                    self.remove(from);
+                }
+                self.replace(path, names);
+            }
+            Change::MovedAcross(ExactPath(from)) | Change::LinkedFrom(ExactPath(from)) => {
+                let names = self.moved(from, path);
+                self.replace(path, names);
+            }
+            Change::ExchangedWith(ExactPath(other)) => {
+                let (here, there) = (self.moved(other, path), self.moved(path, other));
+                self.replace(path, here);
+                self.replace(other, there);
+            }
+            Change::CopiedFrom(ExactPath(from)) => self.copy(from, path),
+            Change::MadeIn(ExactPath(folder)) => {
+                self.name(path).made_in.get_or_insert(folder.clone());
+            }
+            Change::Searched(sought) => self.search(path, *sought),
+            Change::Removed => self.remove(path),
         }
     }
 
-    /// Whether the entry that `path` had at the start is gone.
-    fn is_removed(&self, path: &TreePath) -> bool {
-        self.changes.get(path).is_some_and(|it| matches!(it[..], [Change::Removed, ..]))
-    }
-
-    /// Whether `path` was made where an entry was removed, or inside a folder that was.
-    fn is_remade(&self, path: &TreePath) -> bool {
-        let decides = |it: &TreePath| self.is_removed(it) || self.origins.contains_key(it);
-        path.and_ancestors().find(decides).is_some_and(|it| self.is_removed(&it))
-    }
-
-    fn rename(&mut self, from: &TreePath, to: &TreePath) {
-        static UNPRIVILEGED: [Change; 2] =
-            [Change::Cleared(SET_ID_BITS), Change::Capability(Vec::new())];
-        let (mut origin, replaced) = (self.origin_of(from), self.origin_of(to));
-        let (is_new, is_removed) = (self.start.get(&origin).is_none(), self.is_removed(to));
-        // As with `sed -i`: the new file takes the old one's owner, and not its privileges.
-        if is_new && matches!(self.start.get(&replaced), Some(Entry::File(_))) {
-            self.changes.entry(to.clone()).or_default().extend(&UNPRIVILEGED);
-            origin = replaced;
+    /// The new file takes the old one's owner, and not its privileges. `sed -i` and `useradd` copy the
+    /// owner, but in a sandbox they see root's.
+    fn succeed(&mut self, new: &TreePath, old: &TreePath) {
+        let old = self.file(old).clone();
+        let File { origin, changed, .. } = self.file(new);
+        if origin.is_none() {
+            *origin = old.origin;
+            changed.uid = changed.uid.or(old.changed.uid);
+            changed.gid = changed.gid.or(old.changed.gid);
+            (changed.cleared, changed.drops_capability) = (SET_ID_BITS, true);
         }
-        // What arrives from a mounted tree brings its own attributes.
-        for (path, mut changes) in take_below(&mut self.changes, to) {
-            let stays_roots = is_new && is_removed && path == *to;
-            changes.retain(|it| stays_roots || !matches!(it, Change::Removed));
-            self.changes.extend((!changes.is_empty()).then_some((path, changes)));
-        }
-        for (path, changes) in take_moved(&mut self.changes, from, to) {
-            self.changes.entry(path).or_default().extend(changes);
-        }
-        take_below(&mut self.links, to);
-        let links = take_moved(&mut self.links, from, to);
-        self.links.extend(links);
-        let made_in = take_moved(&mut self.made_in, from, to);
-        if from.parent() != to.parent() {
-            self.made_in.insert(to.clone(), from.parent());
-        }
-        self.made_in.extend(made_in);
-        let inner = take_moved(&mut self.origins, from, to);
-        self.origins.extend(inner.into_iter().chain([(to.clone(), origin)]));
     }
 
     fn copy(&mut self, from: &TreePath, to: &TreePath) {
-        let (origin, replaced) = (self.origin_of(from), self.origin_of(to));
-        let changes = self.changes.get(from).cloned().unwrap_or_default();
-        let is_from_mounted_tree = self.start.get(&origin).is_some();
-        if is_from_mounted_tree && origin != replaced && !to.is_root() {
-            // A folder's origin holds for all inside it, so what was there before needs its own.
-            for (old, _) in self.start.below(&replaced).filter(|(it, _)| it.parent() == replaced) {
-                if let Ok(path) = to.join(old.name()) {
-                    self.origins.entry(path).or_insert(old.clone());
+        let folders = [from, to].map(TreePath::parent);
+        let [one, other] = folders.each_ref().map(|it| self.origin_of(it).unwrap_or(it.clone()));
+        let made_in = self.made_in(from).or((one != other).then(|| from.parent()));
+        let copy = self.file(from).clone();
+        let file = self.add_file(copy);
+        let name = self.name(to);
+        (name.file, name.made_in) = (file, made_in);
+    }
+
+    /// Only an image knows the attributes of the mounted trees, and so whether a search has missed any.
+    fn search(&mut self, folder: &TreePath, sought: Sought) {
+        self.name(folder);
+        let search = |path: &TreePath| Search { path: path.clone(), sought };
+        self.searches.extend(folder.is_root().then(|| search(folder)));
+        for (_, name) in below(&self.names, folder) {
+            let file = &self.files[name.file];
+            self.missed = self.missed.or(file.changed.hides(sought).then_some(sought));
+            for origin in name.contents.iter().chain(&file.origin) {
+                if !origin.ancestors().any(|it| self.searches.contains(&search(&it))) {
+                    self.searches.insert(search(origin));
                 }
             }
-            self.origins.insert(to.clone(), origin);
-        }
-        if is_from_mounted_tree {
-            self.changes.remove(to);
-        }
-        let is_in_same_folder = self.origin_of(&from.parent()) == self.origin_of(&to.parent());
-        let moved = (!is_in_same_folder).then(|| from.parent());
-        if let Some(folder) = self.made_in.get(from).cloned().or(moved) {
-            self.made_in.insert(to.clone(), folder);
-        }
-        if !changes.is_empty() {
-            self.changes.entry(to.clone()).or_default().extend(changes);
         }
     }
 
-    pub fn origin_of(&self, path: &TreePath) -> TreePath {
-        self.moved_from(path).unwrap_or(path.clone())
+    fn remove(&mut self, path: &TreePath) {
+        self.replace(path, Vec::new());
+        // Otherwise what is made there later would pass for the old entry.
+        if self.implied(path).is_some() {
+            let file = self.add_file(File::default());
+            let name = Name { file, contents: None, is_moved: false, made_in: None };
+            self.names.insert(path.clone(), name);
+        }
     }
 
-    /// Where a moved or copied entry was before the build, and what it was then.
-    pub fn original_of(&self, path: &TreePath) -> Option<(TreePath, &'a Entry)> {
-        let origin = self.moved_from(path).filter(|_| !self.is_remade(path))?;
-        self.start.get(&origin).map(|entry| (origin, entry))
-    }
-
-    fn moved_from(&self, path: &TreePath) -> Option<TreePath> {
-        let through = |moved: TreePath| {
-            self.origins.get(&moved)?.join(path.strip_prefix(&moved)?.as_bytes()).ok()
+    /// The names of `from` and of all inside it, as they would be at `to`.
+    fn moved(&mut self, from: &TreePath, to: &TreePath) -> Vec<(TreePath, Name)> {
+        let left_folder = (from.parent() != to.parent()).then(|| from.parent());
+        self.name(from);
+        let moved = |(old, name): (&TreePath, &Name)| {
+            let made_in = name.made_in.clone().or(left_folder.clone().filter(|_| old == from));
+            let new = to.join(old.strip_prefix(from)?.as_bytes()).ok()?;
+            Some((new, Name { is_moved: true, made_in, ..name.clone() }))
         };
-        path.and_ancestors().find_map(through)
+        below(&self.names, from).filter_map(moved).collect()
     }
 
-    /// `place` gives a path of the sandbox its path in the output.
-    pub fn apply(
-        &self,
-        mut table: Attributes,
-        place: impl Fn(&TreePath) -> Option<TreePath>,
-    ) -> Attributes {
-        let mut names = BTreeMap::<u32, Vec<TreePath>>::new();
-        for (path, link) in table.iter().filter_map(|(path, it)| Some((path, it.link?))) {
-            names.entry(link).or_default().push(path.clone());
+    /// Puts `names` in the place of `path` and of all inside it.
+    fn replace(&mut self, path: &TreePath, names: Vec<(TreePath, Name)>) {
+        for old in Vec::from_iter(below(&self.names, path).map(|(path, _)| path.clone())) {
+            self.names.remove(&old);
         }
-        for (path, changes) in self.changes.iter().filter_map(|(at, it)| Some((place(at)?, it))) {
-            let link = table.get(&path).and_then(|it| it.link);
-            for name in link.map_or_else(|| vec![path], |it| names[&it].clone()) {
-                let file = table.entry(name);
-                changes.iter().for_each(|change| apply_change(file, change));
+        self.names.extend(names);
+    }
+
+    fn origin_of(&self, path: &TreePath) -> Option<TreePath> {
+        match self.names.get(path) {
+            Some(name) => self.files[name.file].origin.clone(),
+            None => self.implied(path),
+        }
+    }
+
+    /// The entry of `start` that is at `path`, unless a change has named that path.
+    fn implied(&self, path: &TreePath) -> Option<TreePath> {
+        let old = match self.nearest_folder(path) {
+            Some((folder, Name { contents, .. })) => {
+                contents.as_ref()?.join(path.strip_prefix(folder)?.as_bytes()).ok()?
             }
-        }
-        for path in self.inside_remade_folders().iter().filter_map(place) {
-            table.entry(path).is_remade = true;
-        }
-        table
+            None => path.clone(),
+        };
+        self.start.get(&old).map(|_| old)
     }
 
-    /// The paths that the entries of removed folders had, and that nothing has been moved or copied to.
-    fn inside_remade_folders(&self) -> Vec<TreePath> {
-        let mut paths = Vec::new();
-        for folder in self.changes.keys().filter(|it| self.is_removed(it)) {
-            let origin = self.origin_of(folder);
-            let inside = self.start.below(&origin).filter_map(|(it, _)| it.strip_prefix(&origin));
-            paths.extend(inside.filter_map(|rest| folder.join(rest.as_bytes()).ok()));
-        }
-        paths.retain(|it| self.is_remade(it));
-        paths
+    fn nearest_folder(&self, path: &TreePath) -> Option<(&TreePath, &Name)> {
+        path.ancestors().find_map(|it| self.names.get_key_value(&it))
+    }
+
+    /// Adds the name, if no change has named `path` yet.
+    fn name(&mut self, path: &TreePath) -> &mut Name {
+        let name = self.names.remove(path).unwrap_or_else(|| {
+            let contents = self.implied(path);
+            let is_moved = self.nearest_folder(path).is_some_and(|(_, it)| it.is_moved);
+            let file = self.add_file(File { origin: contents.clone(), ..File::default() });
+            Name { file, contents, is_moved, made_in: None }
+        });
+        self.names.entry(path.clone()).or_insert(name)
+    }
+
+    fn file(&mut self, path: &TreePath) -> &mut File {
+        let index = self.name(path).file;
+        &mut self.files[index]
+    }
+
+    fn add_file(&mut self, file: File) -> usize {
+        self.files.push(file);
+        self.files.len() - 1
     }
 }
 
@@ -225,42 +259,4 @@ fn below<'a, V>(
     top: &'a TreePath,
 ) -> impl Iterator<Item = (&'a TreePath, &'a V)> {
     map.range(top..).take_while(|(path, _)| path.starts_with(top))
-}
-
-/// Removes those, and returns them.
-fn take_below<V>(map: &mut BTreeMap<TreePath, V>, top: &TreePath) -> Vec<(TreePath, V)> {
-    let inside = Vec::from_iter(below(map, top).map(|(path, _)| path.clone()));
-    inside.iter().filter_map(|it| map.remove_entry(it)).collect()
-}
-
-/// The same, with the paths that they get below `to`.
-fn take_moved<V>(
-    map: &mut BTreeMap<TreePath, V>,
-    from: &TreePath,
-    to: &TreePath,
-) -> Vec<(TreePath, V)> {
-    let moved = |(old, value): (TreePath, V)| {
-        Some((to.join(old.strip_prefix(from)?.as_bytes()).ok()?, value))
-    };
-    take_below(map, from).into_iter().filter_map(moved).collect()
-}
-
-fn apply_change(file: &mut FileAttributes, change: &Change) {
-    match change {
-        // As in Linux, a change of owner drops the capabilities.
-        Change::Owner { uid, gid } => {
-            (file.uid, file.gid) = (uid.or(file.uid), gid.or(file.gid));
-            file.capability.clear();
-        }
-        Change::Capability(value) => {
-            (file.capability, file.drops_capability) = (value.clone(), value.is_empty());
-        }
-        Change::Cleared(bits) => file.cleared |= bits,
-        Change::Removed => file.is_remade = true,
-        Change::MovedFrom(_)
-        | Change::CopiedFrom(_)
-        | Change::LinkedFrom(_)
-        | Change::MadeIn(_)
-        | Change::Searched(_) => {}
-    }
 }

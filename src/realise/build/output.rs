@@ -72,19 +72,23 @@ fn named_trees(
     changes: &[ChangedFile],
 ) -> Result<Tree, StepError> {
     let named = changes.iter().flat_map(|ChangedFile { path, change }| match change {
-        Change::MovedFrom(from) | Change::CopiedFrom(from) | Change::LinkedFrom(from) => {
+        Change::MovedFrom(from)
+        | Change::MovedAcross(from)
+        | Change::ExchangedWith(from)
+        | Change::CopiedFrom(from)
+        | Change::LinkedFrom(from) => {
             vec![&from.0, &path.0]
         }
         Change::Searched(_) => vec![&path.0],
         _ => Vec::new(),
     });
-    let is_own = |path: &TreePath| match path.names().next() {
-        Some(b"out") => derivation.capture.is_none(),
-        top => top == Some(b"tmp"),
-    };
+    let own = ["tmp"].into_iter().chain(derivation.capture.is_none().then_some("out"));
+    let own = Vec::from_iter(own.filter_map(|it| TreePath::parse(it).ok()));
+    let is_own = |path: &TreePath| own.iter().any(|it| path.starts_with(it));
     let points = BTreeSet::from_iter(named.filter(|it| !is_own(it)).map(mount_point_of));
     let has_base = derivation.capture.is_some() || points.contains(&TreePath::root());
     let mut all = if has_base { store.trees.get(base)? } else { Tree::default() };
+    own.iter().for_each(|it| all.remove(it));
     for (point, &tree) in derivation.mounted_on_base().filter(|(it, _)| points.contains(it)) {
         all.remove(&point);
         all.graft(&point, &store.trees.get(tree)?).map_err(StoreError::from)?;

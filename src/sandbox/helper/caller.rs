@@ -25,6 +25,43 @@ pub enum Target {
     Path { folder: i32, address: u64, flags: i32 },
 }
 
+/// A call that gives a file a new name: a rename or a hard link. Paths are from the sandbox's root.
+pub struct Renaming {
+    pub source: OwnedFd,
+    pub from: PathBuf,
+    pub to: PathBuf,
+    /// What is at `to` now.
+    pub replaced: Option<OwnedFd>,
+    pub crosses_mounts: bool,
+}
+
+impl Renaming {
+    /// Takes the first arguments of `renameat` and `linkat`. `None` if the source or the new folder is missing.
+    pub fn read(
+        caller: &Caller,
+        [from_folder, from, to_folder, to]: [u64; 4],
+        flags: i32,
+    ) -> Option<Self> {
+        let source = Target::Path { folder: from_folder as i32, address: from, flags };
+        let (source, to) = (caller.open(source).ok()?, caller.path(to).ok()?);
+        let open =
+            |path: &Path| caller.open_at(to_folder as i32, path, libc::AT_SYMLINK_NOFOLLOW).ok();
+        let folder = open(&to.parent()?.join("."))?;
+        Some(Self {
+            from: place_of(&source).ok()?,
+            replaced: open(&to),
+            to: place_of(&folder).ok()?.join(to.file_name()?),
+            crosses_mounts: mount_of(&source) != mount_of(&folder),
+            source,
+        })
+    }
+
+    /// A move that copies lasts while its source is in the old place.
+    pub fn is_pending(&self) -> bool {
+        place_of(&self.source).is_ok_and(|now| now == self.from)
+    }
+}
+
 /// The file's path in the sandbox.
 pub fn place_of(file: &OwnedFd) -> io::Result<PathBuf> {
     fs::read_link(own_link(file))
@@ -39,7 +76,7 @@ pub fn is_kind(file: &OwnedFd, kind: SFlag) -> bool {
     fstat(file).is_ok_and(|it| it.st_mode & SFlag::S_IFMT.bits() == kind.bits())
 }
 
-pub fn mount_of(file: &OwnedFd) -> Option<u64> {
+fn mount_of(file: &OwnedFd) -> Option<u64> {
     statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID).ok().map(|it| it.stx_mnt_id)
 }
 

@@ -6,9 +6,8 @@
 use std::fs::{self, File};
 use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use nix::errno::Errno;
 use nix::libc;
@@ -16,12 +15,12 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::{SFlag, fstat};
 use rustix::thread::CapabilitySet;
 
-use super::caller::{Caller, Target, files_below, is_kind, mount_of, own_link, place_of};
+use super::caller::{Caller, Renaming, Target, files_below, is_kind, own_link, place_of};
 use super::commands::{
     Chmod, Cp, crosses_mounts, is_watched, named_ids, searches, unpacks_owners, words_of,
 };
-use super::journal::{Journal, Rename};
-use crate::model::{CAPABILITY_XATTR, SET_ID_BITS, SETGID};
+use super::journal::Journal;
+use crate::model::{BlobHash, CAPABILITY_XATTR, SET_ID_BITS, SETGID};
 use crate::sandbox::kernel::{self, Answer};
 use crate::sandbox::spec::{Change, ChangedFile};
 
@@ -55,15 +54,14 @@ pub const CALLS: &[libc::c_long] = &[
 /// The size of the kernel's `vfs_ns_cap_data`, its largest form of a file's capabilities.
 const MAX_CAPABILITY: u64 = 24;
 
+#[derive(Default)]
 pub struct Recorder {
     journal: Journal,
-    /// Without it the mounts would go with the last process, and the open files' paths with them.
-    mounts: Option<File>,
 }
 
 /// Answers calls until `stop` is closed, and returns the changes in the order they were made.
 pub fn record(listener: &OwnedFd, stop: &PipeReader) -> io::Result<Vec<ChangedFile>> {
-    let mut recorder = Recorder::new()?;
+    let mut recorder = Recorder::default();
     loop {
         let mut watched =
             [listener.as_fd(), stop.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
@@ -83,12 +81,8 @@ pub fn record(listener: &OwnedFd, stop: &PipeReader) -> io::Result<Vec<ChangedFi
 }
 
 impl Recorder {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self { journal: Journal::new()?, mounts: None })
-    }
-
     pub fn finish(self) -> Vec<ChangedFile> {
-        self.journal.finish()
+        self.journal.changes
     }
 
     pub fn handle(&mut self, thread: u32, number: libc::c_long, arguments: [u64; 6]) -> Answer {
@@ -121,16 +115,22 @@ impl Recorder {
             libc::SYS_fchmodat2 => {
                 return self.note_chmod(caller, at(first, second, fourth), third);
             }
-            libc::SYS_rename => return self.note_rename(caller, [here, first, here, second, 0]),
-            libc::SYS_renameat => {
-                return self.note_rename(caller, [first, second, third, fourth, 0]);
+            libc::SYS_rename | libc::SYS_renameat | libc::SYS_renameat2 => {
+                let arguments = match number {
+                    libc::SYS_rename => [here, first, here, second, 0],
+                    libc::SYS_renameat => [first, second, third, fourth, 0],
+                    _ => [first, second, third, fourth, fifth],
+                };
+                self.note_rename(caller, arguments);
+                return Answer::Run;
             }
-            libc::SYS_renameat2 => {
-                return self.note_rename(caller, [first, second, third, fourth, fifth]);
-            }
-            libc::SYS_link => return self.note_link(caller, [here, first, here, second, 0]),
-            libc::SYS_linkat => {
-                return self.note_link(caller, [first, second, third, fourth, fifth]);
+            libc::SYS_link | libc::SYS_linkat => {
+                let arguments = match number {
+                    libc::SYS_link => [here, first, here, second, 0],
+                    _ => [first, second, third, fourth, fifth],
+                };
+                self.note_link(caller, arguments);
+                return Answer::Run;
             }
             libc::SYS_fchown
                 if (second | third) as u32 == 0 && !unpacks_owners(&caller.arguments()) =>
@@ -151,13 +151,16 @@ impl Recorder {
                 if !is_capability() || fourth > MAX_CAPABILITY {
                     return Answer::Run;
                 }
-                let Ok(value) = caller.bytes(third, fourth as usize) else { return Answer::Run };
-                Change::Capability(value)
+                let Ok(capability) = caller.bytes(third, fourth as usize) else {
+                    return Answer::Run;
+                };
+                let content = caller.open(target).ok().and_then(|it| hash_of(&it));
+                Change::Granted { capability, content }
             }
             libc::SYS_removexattr | libc::SYS_fremovexattr if !is_capability() => {
                 return Answer::Run;
             }
-            libc::SYS_removexattr | libc::SYS_fremovexattr => Change::Capability(Vec::new()),
+            libc::SYS_removexattr | libc::SYS_fremovexattr => Change::Revoked,
             libc::SYS_fchownat => owner(caller, third, fourth),
             _ => owner(caller, second, third),
         };
@@ -188,7 +191,7 @@ impl Recorder {
 
     /// Takes the arguments of `execve`.
     fn note_program(&mut self, caller: &Caller, [program, line]: [u64; 2]) -> Option<()> {
-        self.journal.end_copies(caller.0);
+        self.journal.forget_thread(caller.0);
         let open = |path: &Path| caller.open_at(libc::AT_FDCWD, path, 0).ok();
         // A search of `PATH` tries programs that do not exist.
         open(&caller.path(program).ok().filter(|it| is_watched(it))?)?;
@@ -228,84 +231,47 @@ impl Recorder {
         let will_succeed = |it: &OwnedFd| {
             if is_rmdir { is_empty_folder(it) } else { !is_kind(it, SFlag::S_IFDIR) }
         };
-        if (!is_rmdir || self.journal.has_copies)
-            && let Some(file) = caller.open(target).ok().filter(will_succeed)
-        {
+        if let Some(file) = caller.open(target).ok().filter(will_succeed) {
             self.add(caller, file, Change::Removed);
         }
         Answer::Run
     }
 
     /// Takes the arguments of `linkat`.
-    fn note_link(&mut self, caller: &Caller, arguments: [u64; 5]) -> Answer {
-        if let Some([from, to]) = read_link(caller, arguments) {
-            self.journal.add_link(&from, &to);
+    fn note_link(&mut self, caller: &Caller, [names @ .., flags]: [u64; 5]) {
+        // Unlike the other calls, it follows a symlink only on request.
+        let flags = match flags as i32 {
+            flags if flags & libc::AT_SYMLINK_FOLLOW != 0 => flags,
+            flags => flags | libc::AT_SYMLINK_NOFOLLOW,
+        };
+        let Some(it) = Renaming::read(caller, names, flags) else { return };
+        if it.replaced.is_none() && !it.crosses_mounts && !is_kind(&it.source, SFlag::S_IFDIR) {
+            self.journal.add_pair(&it.to, Change::LinkedFrom, &it.from);
         }
-        Answer::Run
     }
 
     /// Takes the arguments of `renameat2`.
-    fn note_rename(&mut self, caller: &Caller, arguments: [u64; 5]) -> Answer {
-        if let Some(rename) = self.read_rename(caller, arguments) {
-            self.journal.add_rename(rename);
-        }
-        Answer::Run
-    }
-
-    /// `None` if the call will fail, or does not matter.
-    fn read_rename(
-        &self,
-        caller: &Caller,
-        [from_folder, from, to_folder, to, flags]: [u64; 5],
-    ) -> Option<Rename> {
-        let from = caller.path(from).ok()?;
-        // dpkg renames every file that it unpacks, and the open files follow those.
-        if from.as_os_str().as_bytes().ends_with(b".dpkg-new") && self.journal.follows_all_files() {
-            return None;
-        }
-        let open = |folder: u64, path: &Path| {
-            caller.open_at(folder as i32, path, libc::AT_SYMLINK_NOFOLLOW).ok()
+    fn note_rename(&mut self, caller: &Caller, [names @ .., flags]: [u64; 5]) {
+        let Some(it) = Renaming::read(caller, names, libc::AT_SYMLINK_NOFOLLOW) else { return };
+        let will_succeed = match (&it.replaced, flags as u32) {
+            (Some(_), libc::RENAME_EXCHANGE) if !it.crosses_mounts => {
+                return self.journal.add_pair(&it.to, Change::ExchangedWith, &it.from);
+            }
+            (Some(old), 0) if is_kind(&it.source, SFlag::S_IFDIR) => is_empty_folder(old),
+            (Some(old), 0) => !is_kind(old, SFlag::S_IFDIR),
+            (old, flags) => old.is_none() && flags != libc::RENAME_EXCHANGE,
         };
-        let (source, to) = (open(from_folder, &from)?, caller.path(to).ok()?);
-        let is_folder = is_kind(&source, SFlag::S_IFDIR);
-        let can_replace = |old: OwnedFd| {
-            flags == 0
-                && if is_folder { is_empty_folder(&old) } else { !is_kind(&old, SFlag::S_IFDIR) }
-        };
-        open(to_folder, &to).is_none_or(can_replace).then_some(())?;
-        let parent = open(to_folder, &to.parent()?.join("."))?;
-        let (from, to) = (place_of(&source).ok()?, place_of(&parent).ok()?.join(to.file_name()?));
-        Some(Rename { thread: caller.0, source, from, to })
+        if will_succeed {
+            self.journal.add_rename(caller.0, it);
+        }
     }
 
     fn add(&mut self, caller: &Caller, file: OwnedFd, change: Change) {
-        if self.mounts.is_none() {
-            self.mounts = File::open(caller.entry("ns/mnt")).ok();
-        }
         if let Change::Owner { .. } = change {
             drop_set_id_bits(&file);
         }
-        self.journal.add(caller.0, file, change);
+        self.journal.add(caller.0, &file, change);
     }
-}
-
-/// The old name and the new one. `None` if the call will fail.
-fn read_link(
-    caller: &Caller,
-    [from_folder, from, to_folder, to, flags]: [u64; 5],
-) -> Option<[PathBuf; 2]> {
-    let follows = flags as i32 & libc::AT_SYMLINK_FOLLOW != 0;
-    let flags = if follows { 0 } else { libc::AT_SYMLINK_NOFOLLOW };
-    let source =
-        caller.open(Target::Path { folder: from_folder as i32, address: from, flags }).ok()?;
-    let to = caller.path(to).ok()?;
-    let open = |path: &Path| caller.open_at(to_folder as i32, path, libc::AT_SYMLINK_NOFOLLOW).ok();
-    let parent = open(&to.parent()?.join("."))?;
-    let will_succeed = open(&to).is_none()
-        && !is_kind(&source, SFlag::S_IFDIR)
-        && mount_of(&source)? == mount_of(&parent)?;
-    let names = [place_of(&source).ok()?, place_of(&parent).ok()?.join(to.file_name()?)];
-    will_succeed.then_some(names)
 }
 
 /// The build's `src` and `inputs`, if they are inside `folder`.
@@ -320,6 +286,11 @@ fn mounts_in(caller: &Caller, folder: &OwnedFd) -> Vec<OwnedFd> {
         .filter(|it| it.starts_with(&top))
         .filter_map(|it| open(&it))
         .collect()
+}
+
+fn hash_of(file: &OwnedFd) -> Option<BlobHash> {
+    let content = is_kind(file, SFlag::S_IFREG).then(|| File::open(own_link(file)))?.ok()?;
+    Some(blake3::Hasher::new().update_reader(content).ok()?.finalize().into())
 }
 
 fn is_empty_folder(file: &OwnedFd) -> bool {

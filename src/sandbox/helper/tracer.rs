@@ -26,7 +26,7 @@ impl Tracer {
             | Options::PTRACE_O_TRACEVFORK
             | Options::PTRACE_O_TRACECLONE;
         ptrace::seize(init, children | Options::PTRACE_O_TRACESECCOMP)?;
-        Ok(Self { init, recorder: Recorder::new()? })
+        Ok(Self { init, recorder: Recorder::default() })
     }
 
     /// Lets each stopped thread continue. Returns whether init has exited.

@@ -35,8 +35,7 @@ impl Scanned {
         upper: &Path,
         is_hidden: impl Fn(&TreePath) -> bool,
     ) -> Result<Self, StoreError> {
-        let mut made_anew = Vec::new();
-        let mut scanned = Self::walk(lower, upper, |tree, path, place, metadata| {
+        Self::walk(lower, upper, |tree, path, place, metadata| {
             if is_hidden(path) {
                 return Ok(Visit::Skip);
             }
@@ -45,17 +44,10 @@ impl Scanned {
                 return Ok(Visit::Skip);
             }
             if metadata.is_dir() && xattr::is_opaque(place)? {
-                made_anew.extend(tree.get(path).map(|_| path.clone()));
-                made_anew.extend(tree.below(path).map(|(path, _)| path.clone()));
                 tree.clear(path);
             }
             Ok(Visit::Take)
-        })?;
-        // A folder that was removed and made again is new, with all that is in it.
-        for path in made_anew {
-            scanned.attributes.entry(path).is_remade = true;
-        }
-        Ok(scanned)
+        })
     }
 
     /// Drops the files that `is_unwanted` picks, given their paths in the tree and on disk.

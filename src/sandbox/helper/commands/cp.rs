@@ -14,7 +14,7 @@ use crate::model::SET_ID_BITS;
 use crate::sandbox::helper::caller::{Caller, own_link, place_of};
 use crate::sandbox::spec::Change;
 
-/// The options of GNU's `cp`. Those that make links are left out, since a link is no copy.
+/// The options of GNU's `cp`.
 #[derive(Parser)]
 #[command(no_binary_name = true, args_override_self = true, infer_long_args = true)]
 pub struct Cp {
@@ -46,6 +46,9 @@ pub struct Cp {
     no_target_directory: bool,
     #[arg(long)]
     parents: bool,
+    /// Only folders are copied then.
+    #[arg(short = 'l', short_alias = 's', long = "link", alias = "symbolic-link")]
+    makes_links: bool,
     #[arg(short = 'f', short_aliases = ['b', 'g', 'v', 'x', 'Z'], long = "force")]
     #[arg(aliases = ["attributes-only", "backup", "context", "copy-contents", "debug", "progress"])]
     #[arg(aliases = ["keep-directory-symlink", "one-file-system", "reflink", "remove-destination"])]
@@ -131,7 +134,8 @@ impl Cp {
                     is_entered: true,
                 }));
             }
-            if old.is_none_or(|old| self.replaces(&old.status, &source.status)) {
+            let is_copied = source.status.is_dir() || !self.makes_links;
+            if is_copied && old.is_none_or(|old| self.replaces(&old.status, &source.status)) {
                 let losses = self.losses(&source.status);
                 copies.push(CopiedFile { from: source.place, to: place, losses });
             }
@@ -203,8 +207,8 @@ impl Cp {
     fn losses(&self, source: &Metadata) -> Vec<Change> {
         let is_program = source.is_file() && source.mode() & 0o111 != 0;
         let set_id = (!self.preserves("mode")).then_some(Change::Cleared(SET_ID_BITS));
-        let capability = (is_program && !self.preserves("xattr")).then(Vec::new);
-        set_id.into_iter().chain(capability.map(Change::Capability)).collect()
+        let capability = (is_program && !self.preserves("xattr")).then_some(Change::Revoked);
+        set_id.into_iter().chain(capability).collect()
     }
 }
 
