@@ -149,6 +149,8 @@ pub struct ChangedFile {
 pub enum Change {
     /// `None` leaves an id as it is.
     Owner { uid: Option<u32>, gid: Option<u32> },
+    /// `chown --reference`.
+    OwnerFrom(ExactPath),
     /// `setcap`, with the hash of the file's content at the time.
     Granted { capability: Vec<u8>, content: Option<BlobHash> },
     /// The file has lost its capabilities.

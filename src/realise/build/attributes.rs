@@ -21,8 +21,7 @@ pub fn of_folder(
     history.apply(&mut table, tree, place);
     let mut originals = BTreeMap::new();
     for (path, entry) in [(&root, &Entry::Folder(top_mode))].into_iter().chain(tree.iter()) {
-        if let Some((origin, old)) = in_sandbox(path).and_then(|it| history.original_of(&it, entry))
-        {
+        if let Some((origin, old)) = in_sandbox(path).and_then(|it| history.original_of(&it)) {
             drop_privileges_if_edited(&mut table, path, [old, entry]);
             originals.insert(path.clone(), origin);
         }
@@ -55,7 +54,7 @@ pub fn of_capture(
     let mut copies = BTreeMap::new();
     for (path, entry) in after.iter().filter(|(path, _)| is_captured(path)) {
         let assumed = assumed_origin(&table, before, path);
-        match history.original_of(path, entry) {
+        match history.original_of(path) {
             Some((origin, old)) if !mount_point_of(&origin).is_root() => {
                 drop_privileges_if_edited(&mut table, path, [old, entry]);
                 // A copy that equals the file which it replaces is not in the output.
@@ -74,7 +73,7 @@ pub fn of_capture(
 
     // An entry may have been made in a folder that is gone by now.
     let origin_of = |path: &TreePath| match after.get(path) {
-        Some(entry) => history.original_of(path, entry).map(|(origin, _)| origin),
+        Some(_) => history.original_of(path).map(|(origin, _)| origin),
         None => before.get(path).map(|_| path.clone()),
     };
     let is_old = |path: &TreePath| origin_of(path).is_some();

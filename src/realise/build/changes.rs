@@ -3,7 +3,6 @@
 //! As in Linux, attributes belong to files, and a file can have several names.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem::discriminant;
 
 use crate::model::{
     Attributes, BlobHash, BuildAttributes, Entry, ExactPath, FileAttributes, SET_ID_BITS, Search,
@@ -45,6 +44,15 @@ struct File {
     capable_content: Option<BlobHash>,
 }
 
+impl File {
+    /// Another file with this one's owner, and without its privileges.
+    fn only_owner(&self) -> Self {
+        let owner = self.changed.clone().only_owner();
+        let changed = FileAttributes { cleared: SET_ID_BITS, drops_capability: true, ..owner };
+        Self { origin: self.origin.clone(), changed, capable_content: None }
+    }
+}
+
 impl<'a> History<'a> {
     pub fn replay(recorded: &[ChangedFile], start: &'a Tree) -> Self {
         let (names, files, searches, missed) = Default::default();
@@ -56,10 +64,9 @@ impl<'a> History<'a> {
     }
 
     /// Where the entry at `path` has its attributes from, and what was there before the build.
-    pub fn original_of(&self, path: &TreePath, entry: &Entry) -> Option<(TreePath, &'a Entry)> {
+    pub fn original_of(&self, path: &TreePath) -> Option<(TreePath, &'a Entry)> {
         let origin = self.origin_of(path)?;
-        let old = self.start.get(&origin).filter(|it| discriminant(*it) == discriminant(entry))?;
-        Some((origin, old))
+        self.start.get(&origin).map(|old| (origin, old))
     }
 
     /// See [`Change::MadeIn`].
@@ -101,6 +108,7 @@ impl<'a> History<'a> {
                 (file.uid, file.gid) = (uid.or(file.uid), gid.or(file.gid));
                 file.capability.clear();
             }
+            Change::OwnerFrom(ExactPath(other)) => *self.file(path) = self.file(other).only_owner(),
             Change::Granted { capability, content } => {
                 let file = self.file(path);
                 (file.changed.capability, file.capable_content) = (capability.clone(), *content);
@@ -140,16 +148,14 @@ impl<'a> History<'a> {
         }
     }
 
-    /// The new file takes the old one's owner, and not its privileges. `sed -i` and `useradd` copy the
-    /// owner, but in a sandbox they see root's.
+    /// `sed -i` and `useradd` give the new file the old one's owner, but in a sandbox they see root's.
     fn succeed(&mut self, new: &TreePath, old: &TreePath) {
-        let old = self.file(old).clone();
-        let File { origin, changed, .. } = self.file(new);
-        if origin.is_none() {
-            *origin = old.origin;
-            changed.uid = changed.uid.or(old.changed.uid);
-            changed.gid = changed.gid.or(old.changed.gid);
-            (changed.cleared, changed.drops_capability) = (SET_ID_BITS, true);
+        let (old, new) = (self.file(old).only_owner(), self.file(new));
+        if new.origin.is_none() {
+            let own = std::mem::take(&mut new.changed);
+            let (uid, gid) = (own.uid.or(old.changed.uid), own.gid.or(old.changed.gid));
+            new.changed = FileAttributes { uid, gid, capability: own.capability, ..old.changed };
+            new.origin = old.origin;
         }
     }
 

@@ -74,6 +74,7 @@ fn named_trees(
     let named = changes.iter().flat_map(|ChangedFile { path, change }| match change {
         Change::MovedFrom(from)
         | Change::MovedAcross(from)
+        | Change::OwnerFrom(from)
         | Change::ExchangedWith(from)
         | Change::CopiedFrom(from)
         | Change::LinkedFrom(from) => {

@@ -44,6 +44,7 @@ impl Journal {
         }
         let changes_group = match change {
             Change::Owner { gid, .. } => gid.is_some(),
+            Change::OwnerFrom(_) => true,
             Change::Cleared(bits) => bits & SETGID != 0,
             _ => false,
         };
@@ -146,6 +147,6 @@ impl Journal {
     }
 }
 
-fn in_tree(place: &Path) -> Option<ExactPath> {
+pub fn in_tree(place: &Path) -> Option<ExactPath> {
     TreePath::parse(place.as_os_str().as_bytes().strip_prefix(b"/")?).ok().map(ExactPath)
 }

@@ -17,9 +17,9 @@ use rustix::thread::CapabilitySet;
 
 use super::caller::{Caller, Renaming, Target, files_below, is_kind, own_link, place_of};
 use super::commands::{
-    Chmod, Cp, crosses_mounts, is_watched, named_ids, searches, unpacks_owners, words_of,
+    Chmod, Cp, crosses_mounts, is_watched, named_ids, reference, searches, unpacks_owners, words_of,
 };
-use super::journal::Journal;
+use super::journal::{Journal, in_tree};
 use crate::model::{BlobHash, CAPABILITY_XATTR, SET_ID_BITS, SETGID};
 use crate::sandbox::kernel::{self, Answer};
 use crate::sandbox::spec::{Change, ChangedFile};
@@ -267,7 +267,7 @@ impl Recorder {
     }
 
     fn add(&mut self, caller: &Caller, file: OwnedFd, change: Change) {
-        if let Change::Owner { .. } = change {
+        if let Change::Owner { .. } | Change::OwnerFrom(_) = change {
             drop_set_id_bits(&file);
         }
         self.journal.add(caller.0, &file, change);
@@ -310,7 +310,12 @@ fn drop_set_id_bits(file: &OwnedFd) {
 }
 
 fn owner(caller: &Caller, uid: u64, gid: u64) -> Change {
-    let (has_uid, has_gid) = named_ids(&caller.arguments());
+    let line = caller.arguments();
+    let model = reference(&line).and_then(|it| caller.open_at(libc::AT_FDCWD, it, 0).ok());
+    if let Some(path) = model.and_then(|it| in_tree(&place_of(&it).ok()?)) {
+        return Change::OwnerFrom(path);
+    }
+    let (has_uid, has_gid) = named_ids(&line);
     let given = |id: u64, is_named| Some(id as u32).filter(|&it| it != u32::MAX && is_named);
     Change::Owner { uid: given(uid, has_uid), gid: given(gid, has_gid) }
 }

@@ -11,4 +11,5 @@ mod layouts;
 mod provenance;
 mod registries;
 mod registry_logins;
+mod renamed_attributes;
 mod slim;

@@ -3,7 +3,9 @@
 //! Given only a user or only a group, BusyBox passes both ids to the kernel. It takes the other one
 //! from the file, and in a build that is always root's.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use super::line::words_of;
 
@@ -24,4 +26,14 @@ pub fn named_ids(line: &[OsString]) -> (bool, bool) {
         Some(owner) => (true, owner.iter().any(|it| b":.".contains(it))),
         None => (true, true),
     }
+}
+
+/// The file of a `chown --reference`, whose real owner the program cannot see.
+pub fn reference(line: &[OsString]) -> Option<&Path> {
+    let mut words = words_of("chown", line)?.iter().map(|it| it.as_bytes());
+    let file = match words.find_map(|it| it.strip_prefix(b"--reference"))? {
+        [b'=', file @ ..] => file,
+        _ => words.next()?,
+    };
+    Some(OsStr::from_bytes(file).as_ref())
 }

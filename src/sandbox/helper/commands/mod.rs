@@ -8,7 +8,7 @@ mod find;
 mod line;
 
 pub use chmod::Chmod;
-pub use chown::{named_ids, unpacks_owners};
+pub use chown::{named_ids, reference, unpacks_owners};
 pub use cp::{CopiedFile, Cp};
 pub use find::{crosses_mounts, searches};
 pub use line::{is_watched, words_of};
