@@ -2,7 +2,7 @@
 //!
 //! As in Linux, attributes belong to files, and a file can have several names.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::model::{
     Attributes, BlobHash, BuildAttributes, Entry, ExactPath, FileAttributes, SET_ID_BITS, Search,
@@ -16,6 +16,8 @@ pub struct History<'a> {
     /// The paths that the changes have named. Any other is as the nearest of these around it implies.
     names: BTreeMap<TreePath, Name>,
     files: Vec<File>,
+    /// A path that each of `files` has in the end, if any.
+    last_paths: HashMap<usize, TreePath>,
     /// See [`BuildAttributes`] for these two.
     searches: BTreeSet<Search>,
     missed: Option<Sought>,
@@ -29,8 +31,8 @@ struct Name {
     contents: Option<TreePath>,
     /// Whether it has been moved, alone or with a folder.
     is_moved: bool,
-    /// See [`Change::MadeIn`].
-    made_in: Option<TreePath>,
+    /// The folder of [`Change::MadeIn`], as an index into `files`.
+    made_in: Option<usize>,
 }
 
 /// A file, a folder or a symlink.
@@ -55,11 +57,12 @@ impl File {
 
 impl<'a> History<'a> {
     pub fn replay(recorded: &[ChangedFile], start: &'a Tree) -> Self {
-        let (names, files, searches, missed) = Default::default();
-        let mut history = Self { start, names, files, searches, missed };
+        let (names, files, last_paths, searches, missed) = Default::default();
+        let mut history = Self { start, names, files, last_paths, searches, missed };
         for ChangedFile { path: ExactPath(path), change } in recorded {
             history.add(path, change);
         }
+        history.last_paths.extend(history.names.iter().map(|(path, it)| (it.file, path.clone())));
         history
     }
 
@@ -69,9 +72,11 @@ impl<'a> History<'a> {
         self.start.get(&origin).map(|old| (origin, old))
     }
 
-    /// See [`Change::MadeIn`].
+    /// Where the folder of [`Change::MadeIn`] is now. One that is gone is named by its origin, or else by the root.
     pub fn made_in(&self, path: &TreePath) -> Option<TreePath> {
-        self.names.get(path)?.made_in.clone()
+        let folder = self.names.get(path)?.made_in?;
+        let now = self.last_paths.get(&folder).or(self.files[folder].origin.as_ref());
+        Some(now.cloned().unwrap_or_default())
     }
 
     /// Adds what the build has done to `table`, which describes `tree`. `place` gives a path of the
@@ -141,7 +146,8 @@ impl<'a> History<'a> {
             }
             Change::CopiedFrom(ExactPath(from)) => self.copy(from, path),
             Change::MadeIn(ExactPath(folder)) => {
-                self.name(path).made_in.get_or_insert(folder.clone());
+                let folder = self.name(folder).file;
+                self.name(path).made_in.get_or_insert(folder);
             }
             Change::Searched(sought) => self.search(path, *sought),
             Change::Removed => self.remove(path),
@@ -162,7 +168,8 @@ impl<'a> History<'a> {
     fn copy(&mut self, from: &TreePath, to: &TreePath) {
         let folders = [from, to].map(TreePath::parent);
         let [one, other] = folders.each_ref().map(|it| self.origin_of(it).unwrap_or(it.clone()));
-        let made_in = self.made_in(from).or((one != other).then(|| from.parent()));
+        let left_folder = (one != other).then(|| self.name(&folders[0]).file);
+        let made_in = self.name(from).made_in.or(left_folder);
         let copy = self.file(from).clone();
         let file = self.add_file(copy);
         let name = self.name(to);
@@ -197,10 +204,10 @@ impl<'a> History<'a> {
 
     /// The names of `from` and of all inside it, as they would be at `to`.
     fn moved(&mut self, from: &TreePath, to: &TreePath) -> Vec<(TreePath, Name)> {
-        let left_folder = (from.parent() != to.parent()).then(|| from.parent());
+        let left_folder = (from.parent() != to.parent()).then(|| self.name(&from.parent()).file);
         self.name(from);
         let moved = |(old, name): (&TreePath, &Name)| {
-            let made_in = name.made_in.clone().or(left_folder.clone().filter(|_| old == from));
+            let made_in = name.made_in.or(left_folder.filter(|_| old == from));
             let new = to.join(old.strip_prefix(from)?.as_bytes()).ok()?;
             Some((new, Name { is_moved: true, made_in, ..name.clone() }))
         };

@@ -111,6 +111,7 @@ fn a_remade_folder_has_only_those_that_are_brought_back() {
         ("rm -r app; mkdir app; echo > app/a; sed -i s/^/x/ app/a", &[("app/a", ROOT)]),
         ("rmdir mail/old; touch mail/old", &[("mail/old", MAIL)]),
         ("rm mail/m; touch mail/m; mv mail/m plain", &[("plain/m", MAIL)]),
+        ("touch mail/new; mv mail/new plain; mv mail post", &[("plain/new", MAIL)]),
         ("mv mail post; touch post/new; mv post/new plain", &[("plain/new", MAIL)]),
     ]);
 }
