@@ -9,5 +9,6 @@ rdrv=${RDRV:-$PWD/target/release/rdrv}
 work=$(mktemp -d /var/tmp/rdrv-bench.XXXXXX)
 remove_tree=$PWD/tests/remove-tree
 trap 'cd /; "$remove_tree" "$work"' EXIT
+export XDG_CACHE_HOME=$work/home/cache
 cd "$work" || exit
 "$rdrv" init --quiet > /dev/null

@@ -12,7 +12,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/real.sh"
 
 start_registry
 export PATH=$work:$PATH REGISTRY=$registry GIT_CONFIG_GLOBAL=$work/gitconfig
-export XDG_CACHE_HOME=$work/home/cache XDG_DATA_HOME=$work/home/data XDG_STATE_HOME=$work/home/state
+export XDG_DATA_HOME=$work/home/data XDG_STATE_HOME=$work/home/state
 git config --global user.name Tests
 git config --global user.email tests@example.org
 
