@@ -33,7 +33,7 @@ finish() {
 
 work=$(mktemp -d /var/tmp/rdrv-test.XXXXXX) registry_pid='' passed=0
 trap finish EXIT
-# `rdrv run` keeps MIOpen's kernels there, and a test must not touch the user's.
+# Keeps `rdrv run` out of the user's own MIOpen cache.
 export XDG_CACHE_HOME=$work/home/cache
 # Some tests run rdrv as another user, who may not be able to enter the checkout.
 chmod 755 "$work"
