@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use super::ImageError;
 use super::accounts::{Renumbered, renumbered};
-use crate::model::{Attributes, Entry, FileAttributes, LayerPart, Mode, Tree, TreeHash, TreePath};
+use crate::model::{
+    Attributes, Entry, FileAttributes, LayerPart, Mode, ModeEdit, Tree, TreeHash, TreePath,
+};
 use crate::store::Store;
 
 #[derive(Default)]
@@ -14,6 +16,8 @@ pub(super) struct Root {
     attributes: Attributes,
     /// Those of files that were left out, as in a slim image. A later capture may bring such a file.
     left_out: Attributes,
+    /// The folders whose mode comes from a table. A build sees the mode in the tree instead.
+    unseen_modes: BTreeSet<TreePath>,
     /// If this is `Some`, `add` records its changes here.
     pub changes: Option<Changes>,
 }
@@ -26,13 +30,13 @@ pub(super) struct Changes {
     pub links: Attributes,
 }
 
-/// A new entry, which may inherit a setgid folder's group.
-struct Heir {
-    path: TreePath,
-    /// The attributes that the folder in its `group_from` had before the capture.
-    folder: Option<FileAttributes>,
-    /// What the capture has done to the entry.
-    stated: FileAttributes,
+/// An entry that a capture has moved or copied, with what it had at its old path.
+struct Moved {
+    to: TreePath,
+    entry: Entry,
+    attributes: FileAttributes,
+    /// Whether the capture's tree may have another mode for it.
+    has_unseen_mode: bool,
 }
 
 /// One table for all of `parts`, with each capture's changes worked in.
@@ -72,6 +76,11 @@ pub fn attributes_of_stack(
         };
         table.set(path.clone(), merged);
     }
+    for path in &root.unseen_modes {
+        if let Some(mode) = root.unseen_mode(path) {
+            table.entry(path.clone()).chmod = ModeEdit::whole(mode.bits());
+        }
+    }
     Ok(table)
 }
 
@@ -94,7 +103,8 @@ impl Root {
         table.retain(|path, stated| stated.mode.is_none() || self.tree.get(path).is_none());
         table.retain(|path, _| !part.is_repeat || tree.get(path).is_some());
         let moved = self.moved_by(&table);
-        let heirs = self.heirs_in(&tree, &table, moved.iter().map(|(path, ..)| path).collect());
+        let heirs = self.heirs_in(&tree, &table, moved.iter().map(|it| &it.to).collect());
+        let modes = self.unseen_modes_of_originals(&table, &moved);
         let users = renumbered(store, &tree)?;
 
         self.add_entries(&tree)?;
@@ -103,14 +113,17 @@ impl Root {
             changes.written.extend(tree.iter().map(|(path, _)| path.clone()));
             changes.links.retain(|path, _| tree.get(path).is_none());
         }
-        for (path, old, attributes) in moved {
-            if let Some(is_same) = self.tree.get(&path).map(|new| has_same_content(&old, new)) {
-                self.replace(&path, if is_same { attributes } else { attributes.only_owner() });
+        for Moved { to, entry, attributes, .. } in moved {
+            if let Some(is_same) = self.tree.get(&to).map(|new| has_same_content(&entry, new)) {
+                self.replace(&to, if is_same { attributes } else { attributes.only_owner() });
             }
+        }
+        for (path, mode) in modes {
+            self.chmod(&path, ModeEdit::whole(mode.bits()))?;
         }
         users.iter().for_each(|user| self.renumber(user));
         self.add_table(table)?;
-        heirs.into_iter().for_each(|heir| self.inherit(heir));
+        heirs.into_iter().for_each(|(path, stated)| self.inherit(&path, stated));
         if tree.is_capture() {
             self.give_backups_their_owners(&tree);
         }
@@ -127,24 +140,57 @@ impl Root {
         table.fitted_to(files)
     }
 
-    /// Each new path of what `table` moves, with the entry and the attributes that it has now.
-    fn moved_by(&self, table: &Attributes) -> Vec<(TreePath, Entry, FileAttributes)> {
+    fn moved_by(&self, table: &Attributes) -> Vec<Moved> {
         let mut moved = Vec::new();
         for (to, from) in table.iter().filter_map(|(to, it)| Some((to, &it.moved_from.as_ref()?.0)))
         {
             let top = self.tree.get(from).map(|entry| (from, entry));
             moved.extend(top.into_iter().chain(self.tree.below(from)).filter_map(
                 |(old, entry)| {
-                    let new = to.join(old.strip_prefix(from)?.as_bytes()).ok()?;
-                    Some((new, entry.clone(), self.get(old)))
+                    let to = to.join(old.strip_prefix(from)?.as_bytes()).ok()?;
+                    let has_unseen_mode =
+                        [old, &to].iter().any(|it| self.unseen_modes.contains(it));
+                    Some(Moved {
+                        to,
+                        entry: entry.clone(),
+                        attributes: self.get(old),
+                        has_unseen_mode,
+                    })
                 },
             ));
         }
         moved
     }
 
-    /// A capture's new entries.
-    fn heirs_in(&self, tree: &Tree, table: &Attributes, moved: BTreeSet<&TreePath>) -> Vec<Heir> {
+    fn unseen_mode(&self, path: &TreePath) -> Option<Mode> {
+        match self.tree.get(path) {
+            Some(Entry::Folder(mode)) if self.unseen_modes.contains(path) => Some(*mode),
+            _ => None,
+        }
+    }
+
+    /// The real modes that a capture's `chmod` applies to, where its tree has other ones.
+    fn unseen_modes_of_originals(
+        &self,
+        table: &Attributes,
+        moved: &[Moved],
+    ) -> Vec<(TreePath, Mode)> {
+        let edited = table.iter().filter(|(_, it)| !it.chmod.is_empty());
+        let edited = edited.filter_map(|(path, _)| Some((path.clone(), self.unseen_mode(path)?)));
+        let moved = moved.iter().filter_map(|it| match it.entry {
+            Entry::Folder(mode) if it.has_unseen_mode => Some((it.to.clone(), mode)),
+            _ => None,
+        });
+        edited.chain(moved).collect()
+    }
+
+    /// A capture's new entries, which may inherit a setgid folder's group, and what it has done to each.
+    fn heirs_in(
+        &self,
+        tree: &Tree,
+        table: &Attributes,
+        moved: BTreeSet<&TreePath>,
+    ) -> Vec<(TreePath, FileAttributes)> {
         let is_new = |path: &TreePath| {
             let is_added = tree.get(path).is_some()
                 && self.tree.get(path).or(tree.replaced_at(path)).is_none();
@@ -153,22 +199,16 @@ impl Root {
         // What was made again as it was is only in the table.
         let paths = tree.iter().map(|(path, _)| path).chain(table.iter().map(|(path, _)| path));
         let new = BTreeSet::from_iter(paths.filter(|path| tree.is_capture() && is_new(path)));
-        new.into_iter()
-            .map(|path| {
-                let stated = table.get(path).cloned().unwrap_or_default();
-                let folder = stated.group_from.as_ref().map(|it| self.get(&it.0));
-                Heir { path: path.clone(), folder, stated }
-            })
-            .collect()
+        new.into_iter().map(|it| (it.clone(), table.get(it).cloned().unwrap_or_default())).collect()
     }
 
-    fn inherit(&mut self, Heir { path, folder, stated }: Heir) {
-        let folder = folder.unwrap_or_else(|| self.get(&path.parent()));
-        if let Some(is_folder) = self.tree.get(&path).map(Entry::is_folder)
+    fn inherit(&mut self, path: &TreePath, stated: FileAttributes) {
+        let folder = self.get(&path.parent());
+        if let Some(is_folder) = self.tree.get(path).map(Entry::is_folder)
             && folder.is_setgid()
         {
             let inherited = stated.made_in(Some(&folder), is_folder);
-            self.replace(&path, inherited.on_top_of(&self.get(&path)));
+            self.replace(path, inherited.on_top_of(&self.get(path)));
         }
     }
 
@@ -218,9 +258,10 @@ impl Root {
         });
         for (path, stated) in table.iter() {
             self.change(path, self.get(path), stated);
-            if let Some(mode) = stated.mode.filter(|_| stated.size.is_none()) {
-                self.tree.insert(path.clone(), Entry::Folder(Mode::new(mode)))?;
-            }
+            self.chmod(
+                path,
+                stated.mode.map(ModeEdit::whole).unwrap_or_default().then(stated.chmod),
+            )?;
         }
         if let Some(changes) = &mut self.changes {
             let links = table.iter().filter(|(_, it)| it.link.is_some());
@@ -250,6 +291,18 @@ impl Root {
             self.changes.iter_mut().for_each(|it| _ = it.written.insert(path.clone()));
             self.attributes.set(path.clone(), new);
         }
+    }
+
+    /// Does nothing but to a folder.
+    fn chmod(&mut self, path: &TreePath, edit: ModeEdit) -> Result<(), ImageError> {
+        let Some(&Entry::Folder(old)) = self.tree.get(path) else { return Ok(()) };
+        let new = Mode::new(edit.applied_to(old.bits()));
+        if new != old {
+            self.tree.insert(path.clone(), Entry::Folder(new))?;
+            self.unseen_modes.insert(path.clone());
+            self.changes.iter_mut().for_each(|it| _ = it.written.insert(path.clone()));
+        }
+        Ok(())
     }
 
     /// `usermod` gives the new ids to those files in the home that have the old ones.

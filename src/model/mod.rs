@@ -41,8 +41,11 @@ pub use text::format_number;
 pub(crate) use text::serde_as_text;
 pub use trees::attributes::{Attributes, CAPABILITY_XATTR, ExactPath, FileAttributes};
 pub use trees::build_attributes::{BuildAttributes, mount_point_of};
-pub use trees::chmod_mode::{SET_ID_BITS, SETGID, SETUID, is_symbolic_mode};
+pub use trees::chmod_mode::{
+    ModeEdit, PERMISSION_BITS, SET_ID_BITS, SETGID, SETUID, is_symbolic_mode,
+};
 pub use trees::entry::{Blob, Entry, FIXED_TIME, Mode, PATCHED_TIME};
+pub use trees::ownership::Ownership;
 pub use trees::path::{InvalidPath, TreePath};
 pub use trees::patterns::Patterns;
 pub use trees::search::{Missed, Search};

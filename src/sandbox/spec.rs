@@ -157,6 +157,10 @@ pub enum Change {
     Revoked,
     /// A `chmod` that takes away these of the setuid and setgid bits, if the file has them.
     Cleared(u32),
+    /// A `chmod` that sets or clears these permission bits of a folder, whatever they were.
+    Permissions(u32),
+    /// A `chmod` that gives a folder the setgid bit.
+    Setgid,
     /// The file is about to be renamed into the place of that one.
     Succeeds(ExactPath),
     /// A rename.
@@ -169,9 +173,8 @@ pub enum Change {
     CopiedFrom(ExactPath),
     /// A hard link to that file.
     LinkedFrom(ExactPath),
-    /// The entry does not get its folder's present group, if that is setgid. It was made in this other folder,
-    /// or in its own before that was changed.
-    MadeIn(ExactPath),
+    /// The entry exists by now, so what happens to its folder from here on does not affect its group.
+    Exists,
     /// `find` has looked here for attributes.
     Searched(Sought),
     /// An entry was removed, so one that is made in its place does not have its attributes.
@@ -185,7 +188,11 @@ impl Change {
 
     /// Whether it would change nothing about a new file.
     pub(super) fn only_resets(&self) -> bool {
-        self.is_to_root() || matches!(self, Self::Revoked | Self::Cleared(_) | Self::Removed)
+        self.is_to_root()
+            || matches!(
+                self,
+                Self::Revoked | Self::Cleared(_) | Self::Permissions(_) | Self::Removed
+            )
     }
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{SET_ID_BITS, SETGID, Sought, Tree, TreePath};
+use crate::model::{ModeEdit, SET_ID_BITS, SETGID, Sought, Tree, TreePath};
 
 /// The extended attribute that holds a program's capabilities.
 pub const CAPABILITY_XATTR: &str = "security.capability";
@@ -39,14 +39,13 @@ pub struct FileAttributes {
     /// Where a capture's base had this file or folder, or its original. It keeps the attributes that it had there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub moved_from: Option<ExactPath>,
-    /// The folder of a capture's base whose group this new entry inherits, if that folder is setgid.
-    /// `None` stands for the entry's own folder, as the capture leaves it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub group_from: Option<ExactPath>,
     /// The mode of a tree's top folder, which the tree itself does not hold. Such an entry counts only
     /// where it makes a new folder, as with Docker's `COPY`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<u32>,
+    /// What a step has done to a folder's mode. A build sees the mode in the tree, and not `mode`.
+    #[serde(skip_serializing_if = "ModeEdit::is_empty")]
+    pub chmod: ModeEdit,
     /// The paths of one table that have the same number are hard links to one file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link: Option<u32>,
@@ -129,7 +128,7 @@ impl FileAttributes {
         self.on_top_of(&Self::default()).is_default()
             && self.link.is_none()
             && self.moved_from.is_none()
-            && self.group_from.is_none()
+            && self.chmod.is_empty()
     }
 
     pub fn is_default(&self) -> bool {
@@ -212,8 +211,8 @@ impl Attributes {
                 drops_capability: new.drops_capability || old.drops_capability,
                 is_remade: new.is_remade || old.is_remade,
                 moved_from: new.moved_from.clone().or(old.moved_from.take()),
-                group_from: new.group_from.clone().or(old.group_from.take()),
                 mode: new.mode.or(old.mode),
+                chmod: old.chmod.then(new.chmod),
                 link: new.link.map(|it| it.saturating_add(first_link)),
                 size: new.size,
             };

@@ -1,15 +1,15 @@
 //! What a step's record says about attributes.
 //!
 //! A build's key does not cover the attributes of what it mounts. So the record says only which of
-//! those files the build has copied or searched, and an image looks their attributes up later.
+//! those files the build has copied, searched or taken an owner from, and an image looks their attributes up later.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Attributes, BlobHash, ExactPath, FileAttributes, Missed, SET_ID_BITS, Search, Sought, Tree,
-    TreePath,
+    Attributes, BlobHash, ExactPath, FileAttributes, Missed, ModeEdit, Ownership, SET_ID_BITS,
+    Search, Sought, Tree, TreePath,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -20,6 +20,9 @@ pub struct BuildAttributes {
     /// inside it that has no entry of its own.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     copies: BTreeMap<ExactPath, Option<Place>>,
+    /// The owners that come from a mounted entry other than the original or the folder.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    owners: BTreeMap<ExactPath, Ownership<Place>>,
     /// Where `find` has looked in the mounted trees.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     searches: BTreeSet<(Sought, Place)>,
@@ -77,6 +80,11 @@ impl BuildAttributes {
         }
     }
 
+    pub fn with_owners(self, owners: BTreeMap<TreePath, Ownership<TreePath>>) -> Self {
+        let owners = owners.into_iter().map(|(path, it)| (ExactPath(path), it.map(Place::of)));
+        Self { owners: owners.collect(), ..self }
+    }
+
     pub fn with_searches(self, searches: &BTreeSet<Search>, missed: Option<Sought>) -> Self {
         let searches = searches.iter().map(|it| (it.sought, Place::of(&it.path))).collect();
         Self { searches, missed, ..self }
@@ -88,23 +96,25 @@ impl BuildAttributes {
 
     pub fn is_empty(&self) -> bool {
         self.files.is_empty()
-            && !self.has_copies()
+            && !self.reads_output()
             && self.searches.is_empty()
             && self.missed.is_none()
     }
 
-    pub fn has_copies(&self) -> bool {
-        !self.copies.is_empty()
+    /// Whether `resolve` needs the step's tree.
+    pub fn reads_output(&self) -> bool {
+        !self.copies.is_empty() || !self.owners.is_empty()
     }
 
     /// The mount points of the trees whose attributes `resolve` needs.
     pub fn mount_points(&self) -> BTreeSet<TreePath> {
         let searched = self.searches.iter().map(|(_, place)| place);
-        self.copies.values().flatten().chain(searched).map(|it| it.mount_point.0.clone()).collect()
+        let owners = self.owners.values().flat_map(Ownership::sources);
+        let places = self.copies.values().flatten().chain(owners).chain(searched);
+        places.map(|it| it.mount_point.0.clone()).collect()
     }
 
     /// The attributes of `output`, given those of the `mounted` trees by their paths in the sandbox.
-    /// `output` is only read if there are copies.
     pub fn resolve(&self, output: &Tree, mounted: &Attributes) -> Result<Attributes, Missed> {
         if let Some(sought) = self.missed {
             return Err(Missed::Own(sought));
@@ -117,8 +127,14 @@ impl BuildAttributes {
             }
         }
         let mut table = self.files.clone();
-        if !self.has_copies() {
+        if !self.reads_output() {
             return Ok(table);
+        }
+        let look_up = |place: &Place| {
+            places.get(place).and_then(|it| mounted.get(it)).cloned().unwrap_or_default()
+        };
+        for (ExactPath(path), ownership) in &self.owners {
+            ownership.resolve(table.entry(path.clone()), look_up);
         }
         let original_of = |path: &TreePath| {
             let (top, rest) = nearest(&self.copies, path)?;
@@ -126,18 +142,14 @@ impl BuildAttributes {
         };
         for path in self.paths(output) {
             let own = table.get(&path).cloned().unwrap_or_default();
-            let mut own = FileAttributes { size: output.file_size(&path).or(own.size), ..own };
+            let own = FileAttributes { size: output.file_size(&path).or(own.size), ..own };
             let resolved = match original_of(&path) {
                 Some(original) => of_copy(&own, original, output.is_capture()),
                 // For a capture, the layer does this.
                 None if output.is_capture() => continue,
                 None => {
-                    let folder = match own.group_from.take() {
-                        Some(ExactPath(folder)) if folder.is_root() => None,
-                        Some(ExactPath(folder)) => original_of(&folder).flatten(),
-                        None => table.get(&path.parent()),
-                    };
-                    own.made_in(folder, output.get(&path).is_some_and(|it| it.is_folder()))
+                    let is_folder = output.get(&path).is_some_and(|it| it.is_folder());
+                    own.made_in(table.get(&path.parent()), is_folder)
                 }
             };
             let is_needed = output.is_capture() || !resolved.is_plain();
@@ -175,8 +187,12 @@ fn of_copy(
     original: Option<&FileAttributes>,
     is_in_capture: bool,
 ) -> FileAttributes {
-    let copy = own.applied_to(original.cloned().unwrap_or_default(), own.size.is_none());
-    let copy = FileAttributes { link: own.link, size: own.size, mode: own.mode, ..copy };
+    let original = original.cloned().unwrap_or_default();
+    let unseen = original.mode.map(ModeEdit::whole).unwrap_or_default().then(original.chmod);
+    // The tree has the copy's mode if the build saw the original's.
+    let chmod = if unseen.is_empty() { unseen } else { unseen.then(own.chmod) };
+    let copy = own.applied_to(original, own.size.is_none());
+    let copy = FileAttributes { link: own.link, size: own.size, mode: own.mode, chmod, ..copy };
     if !is_in_capture {
         return copy;
     }

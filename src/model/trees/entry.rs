@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::model::{BlobHash, TreePath};
+use crate::model::{BlobHash, PERMISSION_BITS, TreePath};
 
 /// The time of every file in the store, in a build and in an image: the start of 1980, which is
 /// the earliest that a zip file, and so a wheel, can hold.
@@ -23,7 +23,7 @@ impl Mode {
     pub const READ_ONLY: Self = Self(0o444);
 
     pub fn new(bits: u32) -> Self {
-        Self((bits & 0o1777) as u16)
+        Self((bits & PERMISSION_BITS) as u16)
     }
 
     /// Keeps only whether the owner may execute, so that a checkout's umask changes nothing.

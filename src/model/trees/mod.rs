@@ -5,6 +5,7 @@ pub mod build_attributes;
 pub mod chmod_mode;
 pub mod entry;
 mod manifest;
+pub mod ownership;
 pub mod path;
 pub mod patterns;
 pub mod search;

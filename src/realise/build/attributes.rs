@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::changes::History;
-use super::groups::Groups;
+use super::owners::Owners;
 use crate::model::{
-    Attributes, BuildAttributes, Entry, ExactPath, Mode, SET_ID_BITS, Tree, TreePath,
+    Attributes, BuildAttributes, Entry, ExactPath, Mode, ModeEdit, SET_ID_BITS, Tree, TreePath,
     mount_point_of,
 };
 
@@ -16,30 +16,29 @@ pub fn of_folder(
     (tree, top_mode): (&Tree, Mode),
 ) -> BuildAttributes {
     let (out, root) = (TreePath::parse("out").unwrap_or_default(), TreePath::root());
-    let place = |path: &TreePath| path.strip_prefix(&out);
-    let in_sandbox = |path: &TreePath| out.join(path.as_bytes()).ok();
-    history.apply(&mut table, tree, place);
-    let mut originals = BTreeMap::new();
+    history.apply(&mut table, tree, |path| path.strip_prefix(&out));
+    let (mut originals, mut owners) = (BTreeMap::new(), Owners::new(history));
     for (path, entry) in [(&root, &Entry::Folder(top_mode))].into_iter().chain(tree.iter()) {
-        if let Some((origin, old)) = in_sandbox(path).and_then(|it| history.original_of(&it)) {
+        let Ok(place) = out.join(path.as_bytes()) else { continue };
+        if let Some((origin, old)) = history.original_of(&place) {
             drop_privileges_if_edited(&mut table, path, [old, entry]);
+            note_chmod(&mut table, path, [old, entry], history.permissions_given_to(&place));
             originals.insert(path.clone(), origin);
         }
+        owners.add(&mut table, [path, &place], entry);
     }
-    let made_in =
-        |path: &TreePath| Some(place(&history.made_in(&in_sandbox(path)?)?).unwrap_or_default());
-    let is_old = |path: &TreePath| originals.contains_key(path);
-    let exposed = Groups { is_old: &is_old, made_in: &made_in }.assign(&mut table, tree);
+    let is_stated =
+        |path: &TreePath| originals.contains_key(path) || owners.contested.contains(path);
 
     let top = table.get(&root).cloned().unwrap_or_default();
     let mut table = table.fitted_to(tree);
-    table.retain(|path, it| !it.is_plain() || is_old(path) || exposed.contains(path));
+    table.retain(|path, it| !it.is_plain() || is_stated(path));
     // For a `select` that moves the output into a folder.
-    if !top.is_plain() || is_old(&root) {
+    if !top.is_plain() || is_stated(&root) {
         *table.entry(root.clone()) = top;
         table.entry(root).mode = Some(top_mode.bits());
     }
-    history.with_searches(BuildAttributes::new(table, &originals, tree))
+    history.with_searches(BuildAttributes::new(table, &originals, tree).with_owners(owners.derived))
 }
 
 /// For a capture, with the whole root file system as it was `before` and `after`.
@@ -51,10 +50,15 @@ pub fn of_capture(
 ) -> BuildAttributes {
     history.apply(&mut table, after, |path| Some(path.clone()));
     // The layer looks up what comes from the base, in the layers below. The rest are copies.
-    let mut copies = BTreeMap::new();
+    let (mut copies, mut owners) = (BTreeMap::new(), Owners::new(history));
     for (path, entry) in after.iter().filter(|(path, _)| is_captured(path)) {
         let assumed = assumed_origin(&table, before, path);
-        match history.original_of(path) {
+        let original = history.original_of(path);
+        if let Some((_, old)) = original {
+            note_chmod(&mut table, path, [old, entry], history.permissions_given_to(path));
+        }
+        owners.add(&mut table, [path, path], entry);
+        match original {
             Some((origin, old)) if !mount_point_of(&origin).is_root() => {
                 drop_privileges_if_edited(&mut table, path, [old, entry]);
                 // A copy that equals the file which it replaces is not in the output.
@@ -66,32 +70,26 @@ pub fn of_capture(
             Some((origin, _)) if assumed.as_ref() != Some(&origin) => {
                 table.entry(path.clone()).moved_from = Some(ExactPath(origin));
             }
-            None if assumed.is_some() => table.entry(path.clone()).is_remade = true,
+            None if assumed.is_some() => {
+                let file = table.entry(path.clone());
+                file.is_remade = true;
+                if let Entry::Folder(mode) = entry {
+                    file.chmod = ModeEdit::whole(mode.bits());
+                }
+            }
             _ => {}
-        }
-    }
-
-    // An entry may have been made in a folder that is gone by now.
-    let origin_of = |path: &TreePath| match after.get(path) {
-        Some(_) => history.original_of(path).map(|(origin, _)| origin),
-        None => before.get(path).map(|_| path.clone()),
-    };
-    let is_old = |path: &TreePath| origin_of(path).is_some();
-    let made_in = |path: &TreePath| history.made_in(path);
-    let exposed = Groups { is_old: &is_old, made_in: &made_in }.assign(&mut table, after);
-    for path in &exposed {
-        let folder = table.get(path).and_then(|it| origin_of(&it.group_from.as_ref()?.0));
-        if let Some(folder) = folder {
-            table.entry(path.clone()).group_from = Some(ExactPath(folder));
         }
     }
     table.retain(|path, _| is_captured(path));
     let mut table = table.fitted_to(after);
     // Plain attributes matter only where they undo others: after `chown root` or `chmod u-s`.
     table.retain(|path, it| {
-        !it.is_plain() || it.is_remade || is_old(path) || exposed.contains(path)
+        !it.is_plain()
+            || it.is_remade
+            || history.origin_of(path).is_some()
+            || owners.contested.contains(path)
     });
-    history.with_searches(BuildAttributes::new(table, &copies, output))
+    history.with_searches(BuildAttributes::new(table, &copies, output).with_owners(owners.derived))
 }
 
 /// The entry of the base whose attributes a layer gives to `path`, unless `table` says otherwise for that path.
@@ -101,6 +99,16 @@ fn assumed_origin(table: &Attributes, base: &Tree, path: &TreePath) -> Option<Tr
         from.join(path.strip_prefix(&folder)?.as_bytes()).ok()
     };
     path.ancestors().filter_map(through).chain([path.clone()]).find(|it| base.get(it).is_some())
+}
+
+/// `given` are the bits that a `chmod` has set or cleared, even if they seemed right already.
+fn note_chmod(table: &mut Attributes, path: &TreePath, entries: [&Entry; 2], given: u32) {
+    if let [Entry::Folder(old), Entry::Folder(new)] = entries {
+        let chmod = ModeEdit::new(given | old.bits() ^ new.bits(), new.bits());
+        if !chmod.is_empty() {
+            table.entry(path.clone()).chmod = chmod;
+        }
+    }
 }
 
 /// A program that has been edited loses its privileges.

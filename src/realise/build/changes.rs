@@ -2,11 +2,11 @@
 //!
 //! As in Linux, attributes belong to files, and a file can have several names.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{
-    Attributes, BlobHash, BuildAttributes, Entry, ExactPath, FileAttributes, SET_ID_BITS, Search,
-    Sought, Tree, TreePath,
+    Attributes, BlobHash, BuildAttributes, Entry, ExactPath, FileAttributes, Ownership,
+    SET_ID_BITS, SETGID, Search, Sought, Tree, TreePath,
 };
 use crate::sandbox::{Change, ChangedFile};
 
@@ -16,23 +16,19 @@ pub struct History<'a> {
     /// The paths that the changes have named. Any other is as the nearest of these around it implies.
     names: BTreeMap<TreePath, Name>,
     files: Vec<File>,
-    /// A path that each of `files` has in the end, if any.
-    last_paths: HashMap<usize, TreePath>,
     /// See [`BuildAttributes`] for these two.
     searches: BTreeSet<Search>,
     missed: Option<Sought>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Name {
-    /// An index into `files`.
-    file: usize,
+    /// An index into `files`. `None` if the entry has been removed. A new one may be there by now.
+    file: Option<usize>,
     /// The folder of `start` whose entries this one holds. A copy takes a folder's attributes but not these.
     contents: Option<TreePath>,
     /// Whether it has been moved, alone or with a folder.
     is_moved: bool,
-    /// The folder of [`Change::MadeIn`], as an index into `files`.
-    made_in: Option<usize>,
 }
 
 /// A file, a folder or a symlink.
@@ -42,27 +38,21 @@ struct File {
     origin: Option<TreePath>,
     /// What the build has done to those.
     changed: FileAttributes,
+    /// Its owner by now. A new one begins with what its folder handed down at the time.
+    ownership: Ownership<TreePath>,
+    /// See [`Change::Permissions`].
+    permissions: u32,
     /// The content that got the capabilities in `changed`.
     capable_content: Option<BlobHash>,
 }
 
-impl File {
-    /// Another file with this one's owner, and without its privileges.
-    fn only_owner(&self) -> Self {
-        let owner = self.changed.clone().only_owner();
-        let changed = FileAttributes { cleared: SET_ID_BITS, drops_capability: true, ..owner };
-        Self { origin: self.origin.clone(), changed, capable_content: None }
-    }
-}
-
 impl<'a> History<'a> {
     pub fn replay(recorded: &[ChangedFile], start: &'a Tree) -> Self {
-        let (names, files, last_paths, searches, missed) = Default::default();
-        let mut history = Self { start, names, files, last_paths, searches, missed };
+        let (names, files, searches, missed) = Default::default();
+        let mut history = Self { start, names, files, searches, missed };
         for ChangedFile { path: ExactPath(path), change } in recorded {
             history.add(path, change);
         }
-        history.last_paths.extend(history.names.iter().map(|(path, it)| (it.file, path.clone())));
         history
     }
 
@@ -72,11 +62,26 @@ impl<'a> History<'a> {
         self.start.get(&origin).map(|old| (origin, old))
     }
 
-    /// Where the folder of [`Change::MadeIn`] is now. One that is gone is named by its origin, or else by the root.
-    pub fn made_in(&self, path: &TreePath) -> Option<TreePath> {
-        let folder = self.names.get(path)?.made_in?;
-        let now = self.last_paths.get(&folder).or(self.files[folder].origin.as_ref());
-        Some(now.cloned().unwrap_or_default())
+    pub fn origin_of(&self, path: &TreePath) -> Option<TreePath> {
+        match self.names.get(path) {
+            Some(name) => self.files[name.file?].origin.clone(),
+            None => self.implied(path),
+        }
+    }
+
+    pub fn ownership(&self, path: &TreePath) -> Ownership<TreePath> {
+        let unnamed = || self.first_ownership(path, self.origin_of(path).as_ref());
+        self.named_ownership(path).cloned().unwrap_or_else(unnamed)
+    }
+
+    /// `None` if no change has named the entry.
+    pub fn named_ownership(&self, path: &TreePath) -> Option<&Ownership<TreePath>> {
+        self.named_file(path).map(|it| &it.ownership)
+    }
+
+    /// The permission bits of a folder that a `chmod` has set or cleared.
+    pub fn permissions_given_to(&self, path: &TreePath) -> u32 {
+        self.named_file(path).map_or(0, |it| it.permissions)
     }
 
     /// Adds what the build has done to `table`, which describes `tree`. `place` gives a path of the
@@ -87,8 +92,8 @@ impl<'a> History<'a> {
         tree: &Tree,
         place: impl Fn(&TreePath) -> Option<TreePath>,
     ) {
-        for (path, name) in &self.names {
-            let File { changed, capable_content, .. } = &self.files[name.file];
+        for (path, file) in self.names.iter().filter_map(|(path, it)| Some((path, it.file?))) {
+            let File { changed, capable_content, .. } = &self.files[file];
             let Some(path) = place(path).filter(|_| !changed.is_default()) else { continue };
             // As in Linux, a write removes capabilities.
             let is_written = matches!((tree.get(&path), capable_content),
@@ -109,11 +114,18 @@ impl<'a> History<'a> {
         match change {
             // As in Linux, a change of owner drops the capabilities.
             Change::Owner { uid, gid } => {
-                let file = &mut self.file(path).changed;
-                (file.uid, file.gid) = (uid.or(file.uid), gid.or(file.gid));
-                file.capability.clear();
+                let File { changed, ownership, .. } = self.file(path);
+                (changed.uid, changed.gid) = (uid.or(changed.uid), gid.or(changed.gid));
+                changed.capability.clear();
+                ownership.chown(*uid, *gid);
             }
-            Change::OwnerFrom(ExactPath(other)) => *self.file(path) = self.file(other).only_owner(),
+            Change::OwnerFrom(ExactPath(other)) => {
+                let other = self.file(other).clone();
+                let File { changed, ownership, .. } = self.file(path);
+                (changed.uid, changed.gid) = (other.changed.uid, other.changed.gid);
+                changed.capability.clear();
+                ownership.take_ids_of(&other.ownership);
+            }
             Change::Granted { capability, content } => {
                 let file = self.file(path);
                 (file.changed.capability, file.capable_content) = (capability.clone(), *content);
@@ -122,7 +134,15 @@ impl<'a> History<'a> {
                 let file = &mut self.file(path).changed;
                 (file.capability, file.drops_capability) = (Vec::new(), true);
             }
-            Change::Cleared(bits) => self.file(path).changed.cleared |= bits,
+            Change::Cleared(bits) => {
+                let file = self.file(path);
+                file.changed.cleared |= bits;
+                if bits & SETGID != 0 {
+                    file.ownership.set_setgid(false);
+                }
+            }
+            Change::Permissions(bits) => self.file(path).permissions |= bits,
+            Change::Setgid => self.file(path).ownership.set_setgid(true),
             Change::Succeeds(ExactPath(old)) => self.succeed(path, old),
             Change::MovedFrom(ExactPath(from)) => {
                 // An overlay refuses to rename a folder of its lower layer.
@@ -145,10 +165,7 @@ impl<'a> History<'a> {
                 self.replace(other, there);
             }
             Change::CopiedFrom(ExactPath(from)) => self.copy(from, path),
-            Change::MadeIn(ExactPath(folder)) => {
-                let folder = self.name(folder).file;
-                self.name(path).made_in.get_or_insert(folder);
-            }
+            Change::Exists => _ = self.file(path),
             Change::Searched(sought) => self.search(path, *sought),
             Change::Removed => self.remove(path),
         }
@@ -156,24 +173,25 @@ impl<'a> History<'a> {
 
     /// `sed -i` and `useradd` give the new file the old one's owner, but in a sandbox they see root's.
     fn succeed(&mut self, new: &TreePath, old: &TreePath) {
-        let (old, new) = (self.file(old).only_owner(), self.file(new));
+        let (old, new) = (self.file(old).clone(), self.file(new));
         if new.origin.is_none() {
-            let own = std::mem::take(&mut new.changed);
-            let (uid, gid) = (own.uid.or(old.changed.uid), own.gid.or(old.changed.gid));
-            new.changed = FileAttributes { uid, gid, capability: own.capability, ..old.changed };
-            new.origin = old.origin;
+            let FileAttributes { uid, gid, capability, .. } = std::mem::take(&mut new.changed);
+            (new.origin, new.ownership) = (old.origin, old.ownership);
+            new.ownership.chown(uid, gid);
+            new.changed = FileAttributes {
+                uid: uid.or(old.changed.uid),
+                gid: gid.or(old.changed.gid),
+                capability,
+                cleared: SET_ID_BITS,
+                drops_capability: true,
+                ..FileAttributes::default()
+            };
         }
     }
 
     fn copy(&mut self, from: &TreePath, to: &TreePath) {
-        let folders = [from, to].map(TreePath::parent);
-        let [one, other] = folders.each_ref().map(|it| self.origin_of(it).unwrap_or(it.clone()));
-        let left_folder = (one != other).then(|| self.name(&folders[0]).file);
-        let made_in = self.name(from).made_in.or(left_folder);
         let copy = self.file(from).clone();
-        let file = self.add_file(copy);
-        let name = self.name(to);
-        (name.file, name.made_in) = (file, made_in);
+        self.name(to).file = Some(self.add_file(copy));
     }
 
     /// Only an image knows the attributes of the mounted trees, and so whether a search has missed any.
@@ -182,9 +200,11 @@ impl<'a> History<'a> {
         let search = |path: &TreePath| Search { path: path.clone(), sought };
         self.searches.extend(folder.is_root().then(|| search(folder)));
         for (_, name) in below(&self.names, folder) {
-            let file = &self.files[name.file];
+            let Some(file) = name.file.map(|it| &self.files[it]) else { continue };
             self.missed = self.missed.or(file.changed.hides(sought).then_some(sought));
-            for origin in name.contents.iter().chain(&file.origin) {
+            for origin in
+                name.contents.iter().chain(&file.origin).chain(file.ownership.user_source())
+            {
                 if !origin.ancestors().any(|it| self.searches.contains(&search(&it))) {
                     self.searches.insert(search(origin));
                 }
@@ -196,20 +216,16 @@ impl<'a> History<'a> {
         self.replace(path, Vec::new());
         // Otherwise what is made there later would pass for the old entry.
         if self.implied(path).is_some() {
-            let file = self.add_file(File::default());
-            let name = Name { file, contents: None, is_moved: false, made_in: None };
-            self.names.insert(path.clone(), name);
+            self.names.insert(path.clone(), Name::default());
         }
     }
 
     /// The names of `from` and of all inside it, as they would be at `to`.
     fn moved(&mut self, from: &TreePath, to: &TreePath) -> Vec<(TreePath, Name)> {
-        let left_folder = (from.parent() != to.parent()).then(|| self.name(&from.parent()).file);
         self.name(from);
         let moved = |(old, name): (&TreePath, &Name)| {
-            let made_in = name.made_in.or(left_folder.filter(|_| old == from));
             let new = to.join(old.strip_prefix(from)?.as_bytes()).ok()?;
-            Some((new, Name { is_moved: true, made_in, ..name.clone() }))
+            Some((new, Name { is_moved: true, ..name.clone() }))
         };
         below(&self.names, from).filter_map(moved).collect()
     }
@@ -222,10 +238,17 @@ impl<'a> History<'a> {
         self.names.extend(names);
     }
 
-    fn origin_of(&self, path: &TreePath) -> Option<TreePath> {
-        match self.names.get(path) {
-            Some(name) => self.files[name.file].origin.clone(),
-            None => self.implied(path),
+    fn named_file(&self, path: &TreePath) -> Option<&File> {
+        Some(&self.files[self.names.get(path)?.file?])
+    }
+
+    /// That of an entry that no change has named. Its folder cannot have changed since it was made,
+    /// or [`Change::Exists`] would have named it.
+    fn first_ownership(&self, path: &TreePath, origin: Option<&TreePath>) -> Ownership<TreePath> {
+        match origin {
+            Some(origin) => Ownership::of(origin),
+            None if path.is_root() => Ownership::default(),
+            None => self.ownership(&path.parent()).handed_down(),
         }
     }
 
@@ -244,20 +267,27 @@ impl<'a> History<'a> {
         path.ancestors().find_map(|it| self.names.get_key_value(&it))
     }
 
-    /// Adds the name, if no change has named `path` yet.
+    /// Adds the name and its file, if no change has named the entry yet.
     fn name(&mut self, path: &TreePath) -> &mut Name {
-        let name = self.names.remove(path).unwrap_or_else(|| {
-            let contents = self.implied(path);
-            let is_moved = self.nearest_folder(path).is_some_and(|(_, it)| it.is_moved);
-            let file = self.add_file(File { origin: contents.clone(), ..File::default() });
-            Name { file, contents, is_moved, made_in: None }
-        });
-        self.names.entry(path.clone()).or_insert(name)
+        self.index_of(path);
+        self.names.entry(path.clone()).or_default()
     }
 
     fn file(&mut self, path: &TreePath) -> &mut File {
-        let index = self.name(path).file;
+        let index = self.index_of(path);
         &mut self.files[index]
+    }
+
+    fn index_of(&mut self, path: &TreePath) -> usize {
+        if let Some(index) = self.names.get(path).and_then(|it| it.file) {
+            return index;
+        }
+        let origin = self.origin_of(path);
+        let ownership = self.first_ownership(path, origin.as_ref());
+        let index = self.add_file(File { origin: origin.clone(), ownership, ..File::default() });
+        let is_moved = self.nearest_folder(path).is_some_and(|(_, it)| it.is_moved);
+        self.names.insert(path.clone(), Name { file: Some(index), contents: origin, is_moved });
+        index
     }
 
     fn add_file(&mut self, file: File) -> usize {

@@ -6,13 +6,13 @@ mod builder;
 mod bytecode;
 mod changes;
 mod compiler_cache;
-mod groups;
 mod jobserver;
 mod log;
 mod machine;
 mod memory;
 mod monitor;
 mod output;
+mod owners;
 mod root;
 
 pub use build_dir::{Attempt, BuildDir, MIRROR, Progress, Resumed, SCRIPTS};

@@ -19,7 +19,7 @@ pub fn complete(context: &Context<'_>, walk: &Walk<'_>, job: Job) -> Job {
     let recorded = walk.attributes(origin);
     let stored = || context.sources.store.trees.get(tree).ok();
     let (action, manifest) = match &recorded {
-        Some(it) if it.has_copies() => (None, stored().or_else(|| context.caches.manifest(tree))),
+        Some(it) if it.reads_output() => (None, stored().or_else(|| context.caches.manifest(tree))),
         Some(_) => (None, Some(Tree::default())),
         None => (walk.job(origin).map(|it| it.action), None),
     };

@@ -142,6 +142,14 @@ impl Caller {
         Ok(OsString::from_vec(self.text(address)?).into())
     }
 
+    /// Where a file that is made at `path` will be, once the folders on the way are made too.
+    pub fn future_place(&self, path: &Path) -> Option<PathBuf> {
+        path.ancestors().skip(1).find_map(|known| {
+            let folder = self.open_at(libc::AT_FDCWD, &known.join("."), 0).ok()?;
+            Some(place_of(&folder).ok()?.join(path.strip_prefix(known).ok()?))
+        })
+    }
+
     fn open_entry(&self, name: &str) -> io::Result<OwnedFd> {
         Ok(open(&self.entry(name), HANDLE, Mode::empty())?)
     }

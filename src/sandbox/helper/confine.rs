@@ -13,6 +13,7 @@ use seccompiler::{
 };
 
 use super::recorder;
+use crate::model::SETGID;
 use crate::sandbox::kernel;
 use crate::sandbox::spec::Isolation;
 
@@ -68,7 +69,7 @@ pub fn descendants(isolation: Isolation) -> io::Result<Option<OwnedFd>> {
 /// Hands the recorder's calls to the caller's tracer, or with none, fakes `chown`.
 pub fn without_listener(is_traced: bool) -> io::Result<()> {
     let filter = if is_traced {
-        compile(always(recorder::CALLS), SeccompAction::Trace(0))
+        recorded().and_then(|it| compile(it, SeccompAction::Trace(0)))
     } else {
         compile(always(CHOWN), SeccompAction::Errno(0))
     };
@@ -106,7 +107,7 @@ fn filters(isolation: Isolation) -> Result<[BpfProgram; 2], BackendError> {
 
 /// seccompiler has no action for notifications, so this compiles another and exchanges it.
 fn notifier() -> Result<BpfProgram, BackendError> {
-    let mut program = compile(always(recorder::CALLS), SeccompAction::Log)?;
+    let mut program = compile(recorded()?, SeccompAction::Log)?;
     let is_return = |code: u16| u32::from(code) == libc::BPF_RET | libc::BPF_K;
     for step in program.iter_mut().filter(|it| is_return(it.code) && it.k == libc::SECCOMP_RET_LOG)
     {
@@ -119,6 +120,15 @@ type Rules = BTreeMap<libc::c_long, Vec<SeccompRule>>;
 
 fn always(calls: &[libc::c_long]) -> Rules {
     calls.iter().map(|&call| (call, vec![])).collect()
+}
+
+/// Programs use `fchmod` on files of their own making, so it matters only if it sets the setgid bit.
+fn recorded() -> Result<Rules, BackendError> {
+    let has_bit = SeccompCmpOp::MaskedEq(SETGID.into());
+    let sets_setgid = SeccompCondition::new(1, SeccompCmpArgLen::Dword, has_bit, SETGID.into())?;
+    let mut rules = always(recorder::CALLS);
+    rules.insert(libc::SYS_fchmod, vec![SeccompRule::new(vec![sets_setgid])?]);
+    Ok(rules)
 }
 
 fn argument_is(index: u8, value: u64) -> Result<SeccompCondition, BackendError> {

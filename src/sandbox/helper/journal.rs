@@ -44,7 +44,7 @@ impl Journal {
         }
         let changes_group = match change {
             Change::Owner { gid, .. } => gid.is_some(),
-            Change::OwnerFrom(_) => true,
+            Change::OwnerFrom(_) | Change::Setgid => true,
             Change::Cleared(bits) => bits & SETGID != 0,
             _ => false,
         };
@@ -60,7 +60,14 @@ impl Journal {
         let place = is_kind(file, SFlag::S_IFDIR).then(|| place_of(file).ok()).flatten();
         let Some(place) = place.filter(|it| self.matters(it)) else { return };
         for entry in fs::read_dir(own_link(file)).into_iter().flatten().flatten() {
-            self.relate(&place.join(entry.file_name()), Change::MadeIn, &place);
+            self.push(&place.join(entry.file_name()), Change::Exists);
+        }
+    }
+
+    /// For a folder that is about to be made.
+    pub fn add_ahead(&mut self, place: &Path, change: Change) {
+        if self.matters(place) {
+            self.push(place, change);
         }
     }
 
@@ -104,7 +111,7 @@ impl Journal {
 
     /// `thread` is about to make these copies.
     pub fn add_copies(&mut self, thread: u32, copies: Vec<CopiedFile>) {
-        for CopiedFile { from, to, losses } in copies {
+        for CopiedFile { from, to, losses, .. } in copies {
             self.copiers.insert(thread);
             self.is_watching_scratch |=
                 self.may_have_attributes(&from) && to.starts_with(SCRATCH_FOLDER);
@@ -131,7 +138,7 @@ impl Journal {
     }
 
     /// Whether `thread` is making a copy at `place` that is already in `changes`.
-    fn is_copying(&self, thread: u32, place: &Path) -> bool {
+    pub fn is_copying(&self, thread: u32, place: &Path) -> bool {
         let is_moving = |it: &Renaming| place.starts_with(&it.to) && it.is_pending();
         self.copiers.contains(&thread) || self.copying.get(&thread).is_some_and(is_moving)
     }

@@ -8,6 +8,7 @@ mod journal;
 mod limits;
 mod mounts;
 mod network;
+mod programs;
 mod recorder;
 pub mod serve;
 mod terminal;

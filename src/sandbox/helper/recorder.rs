@@ -7,7 +7,6 @@ use std::fs::{self, File};
 use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
 use nix::errno::Errno;
 use nix::libc;
@@ -15,17 +14,15 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::{SFlag, fstat};
 use rustix::thread::CapabilitySet;
 
-use super::caller::{Caller, Renaming, Target, files_below, is_kind, own_link, place_of};
-use super::commands::{
-    Chmod, Cp, crosses_mounts, is_watched, named_ids, reference, searches, unpacks_owners, words_of,
-};
+use super::caller::{Caller, Renaming, Target, is_kind, own_link, place_of};
+use super::commands::{Chmod, means_root, named_ids, reference, words_of};
 use super::journal::{Journal, in_tree};
-use crate::model::{BlobHash, CAPABILITY_XATTR, SET_ID_BITS, SETGID};
+use super::programs;
+use crate::model::{BlobHash, CAPABILITY_XATTR, PERMISSION_BITS, SET_ID_BITS, SETGID};
 use crate::sandbox::kernel::{self, Answer};
 use crate::sandbox::spec::{Change, ChangedFile};
 
-/// The calls that the recorder sees.
-/// `fchmod` is not among them: programs use it on files of their own making.
+/// The calls that the recorder always sees.
 pub const CALLS: &[libc::c_long] = &[
     libc::SYS_chown,
     libc::SYS_lchown,
@@ -98,7 +95,7 @@ impl Recorder {
         let target = match number {
             libc::SYS_capset => return raise_setfcap(caller, second),
             libc::SYS_execve => {
-                self.note_program(caller, [first, second]);
+                programs::note_start(&mut self.journal, caller, [first, second]);
                 return Answer::Run;
             }
             libc::SYS_rmdir | libc::SYS_unlink => {
@@ -111,6 +108,13 @@ impl Recorder {
                 return self.note_removal(caller, at(first, second, flags), is_rmdir);
             }
             libc::SYS_chmod => return self.note_chmod(caller, path(0), second),
+            libc::SYS_fchmod => {
+                let file = caller.open(Target::Descriptor(first as i32)).ok();
+                if let Some(folder) = file.filter(|it| is_kind(it, SFlag::S_IFDIR)) {
+                    self.add(caller, &folder, Change::Setgid);
+                }
+                return Answer::Run;
+            }
             libc::SYS_fchmodat => return self.note_chmod(caller, at(first, second, 0), third),
             libc::SYS_fchmodat2 => {
                 return self.note_chmod(caller, at(first, second, fourth), third);
@@ -133,7 +137,7 @@ impl Recorder {
                 return Answer::Run;
             }
             libc::SYS_fchown
-                if (second | third) as u32 == 0 && !unpacks_owners(&caller.arguments()) =>
+                if (second | third) as u32 == 0 && !means_root(&caller.arguments()) =>
             {
                 return Answer::Succeed;
             }
@@ -165,7 +169,7 @@ impl Recorder {
             _ => owner(caller, second, third),
         };
         match caller.open(target) {
-            Ok(file) => self.add(caller, file, change),
+            Ok(file) => self.add(caller, &file, change),
             // The host forbids looking into the caller. Success would lose the owner without a word.
             Err(error)
                 if error.kind() == io::ErrorKind::PermissionDenied && !change.is_to_root() =>
@@ -178,53 +182,21 @@ impl Recorder {
     }
 
     fn note_chmod(&mut self, caller: &Caller, target: Target, mode: u64) -> Answer {
-        if let Ok(file) = caller.open(target) {
-            if fstat(&file).is_ok_and(|old| mode as u32 & !old.st_mode & SETGID != 0) {
-                self.journal.keep_groups_in(&file);
-            }
-            let line = caller.arguments();
-            let chmod = words_of("chmod", &line).map(Chmod::parse);
-            self.clear(caller, file, &chmod.unwrap_or_default());
+        let Ok(file) = caller.open(target) else { return Answer::Run };
+        let line = caller.arguments();
+        let chmod = words_of("chmod", &line).map(Chmod::parse).unwrap_or_default();
+        let is_folder = is_kind(&file, SFlag::S_IFDIR);
+        // `cp` gives a folder only the mode that it has seen.
+        if is_folder && words_of("cp", &line).is_some() {
+            return Answer::Run;
+        }
+        programs::note_chmod(&mut self.journal, caller.0, &file, &chmod);
+        if is_folder && mode as u32 & SETGID != 0 {
+            self.add(caller, &file, Change::Setgid);
+        } else if is_folder && fstat(&file).is_ok_and(|old| old.st_mode & SETGID != 0) {
+            self.add(caller, &file, Change::Cleared(SETGID));
         }
         Answer::Run
-    }
-
-    /// Takes the arguments of `execve`.
-    fn note_program(&mut self, caller: &Caller, [program, line]: [u64; 2]) -> Option<()> {
-        self.journal.forget_thread(caller.0);
-        let open = |path: &Path| caller.open_at(libc::AT_FDCWD, path, 0).ok();
-        // A search of `PATH` tries programs that do not exist.
-        open(&caller.path(program).ok().filter(|it| is_watched(it))?)?;
-        let line = caller.list(line).ok()?;
-        if let Some(chmod) = words_of("chmod", &line).map(Chmod::parse) {
-            // It may skip each file whose mode seems right.
-            for file in chmod.files.iter().filter_map(|it| open(it)) {
-                if chmod.is_recursive && chmod.cleared_bits(false) != 0 {
-                    files_below(&file).for_each(|it| self.clear(caller, it, &chmod));
-                }
-                self.clear(caller, file, &chmod);
-            }
-        } else if let Some(cp) = words_of("cp", &line).and_then(Cp::parse) {
-            let copies = cp.copies(caller, |place| self.journal.may_have_attributes(place));
-            self.journal.add_copies(caller.0, copies);
-        } else if let Some(words) = words_of("find", &line) {
-            for (folder, sought) in searches(words) {
-                let Some(folder) = open(folder) else { continue };
-                let mounted =
-                    if crosses_mounts(words) { mounts_in(caller, &folder) } else { vec![] };
-                for folder in mounted.into_iter().chain([folder]) {
-                    self.add(caller, folder, Change::Searched(sought));
-                }
-            }
-        }
-        Some(())
-    }
-
-    fn clear(&mut self, caller: &Caller, file: OwnedFd, chmod: &Chmod<'_>) {
-        match chmod.cleared_bits(is_kind(&file, SFlag::S_IFDIR)) {
-            0 => {}
-            bits => self.add(caller, file, Change::Cleared(bits)),
-        }
     }
 
     fn note_removal(&mut self, caller: &Caller, target: Target, is_rmdir: bool) -> Answer {
@@ -232,7 +204,7 @@ impl Recorder {
             if is_rmdir { is_empty_folder(it) } else { !is_kind(it, SFlag::S_IFDIR) }
         };
         if let Some(file) = caller.open(target).ok().filter(will_succeed) {
-            self.add(caller, file, Change::Removed);
+            self.add(caller, &file, Change::Removed);
         }
         Answer::Run
     }
@@ -266,26 +238,17 @@ impl Recorder {
         }
     }
 
-    fn add(&mut self, caller: &Caller, file: OwnedFd, change: Change) {
-        if let Change::Owner { .. } | Change::OwnerFrom(_) = change {
-            drop_set_id_bits(&file);
+    fn add(&mut self, caller: &Caller, file: &OwnedFd, change: Change) {
+        // A real `chown` takes the bits from a file. A folder that is being copied, as `mv` has to with
+        // those of the base, must lose the one that it has inherited: it gets its original's mode next.
+        let is_copy = || place_of(file).is_ok_and(|it| self.journal.is_copying(caller.0, &it));
+        if let Change::Owner { .. } | Change::OwnerFrom(_) = change
+            && (is_kind(file, SFlag::S_IFREG) || is_kind(file, SFlag::S_IFDIR) && is_copy())
+        {
+            drop_set_id_bits(file);
         }
-        self.journal.add(caller.0, &file, change);
+        self.journal.add(caller.0, file, change);
     }
-}
-
-/// The build's `src` and `inputs`, if they are inside `folder`.
-fn mounts_in(caller: &Caller, folder: &OwnedFd) -> Vec<OwnedFd> {
-    let open = |path: &Path| caller.open_at(libc::AT_FDCWD, path, 0).ok();
-    let inputs = open("/in".as_ref()).and_then(|it| fs::read_dir(own_link(&it)).ok());
-    let inputs =
-        inputs.into_iter().flatten().flatten().map(|it| Path::new("/in").join(it.file_name()));
-    let Ok(top) = place_of(folder) else { return Vec::new() };
-    inputs
-        .chain(["/src".into()])
-        .filter(|it| it.starts_with(&top))
-        .filter_map(|it| open(&it))
-        .collect()
 }
 
 fn hash_of(file: &OwnedFd) -> Option<BlobHash> {
@@ -297,14 +260,12 @@ fn is_empty_folder(file: &OwnedFd) -> bool {
     fs::read_dir(own_link(file)).is_ok_and(|mut it| it.next().is_none())
 }
 
-/// As a real `chown` of a file would.
 fn drop_set_id_bits(file: &OwnedFd) {
     if let Ok(status) = fstat(file)
         && status.st_mode & SET_ID_BITS != 0
-        && is_kind(file, SFlag::S_IFREG)
     {
         // By `fchmod`, since this thread would wait for itself in `chmod`. A read-only file is no output.
-        let mode = PermissionsExt::from_mode(status.st_mode & 0o1777);
+        let mode = PermissionsExt::from_mode(status.st_mode & PERMISSION_BITS);
         let _ = File::open(own_link(file)).and_then(|it| it.set_permissions(mode));
     }
 }

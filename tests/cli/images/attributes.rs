@@ -299,98 +299,6 @@ fn an_owner_that_a_step_sets_follows_a_copy_into_its_output() {
 }
 
 #[test]
-fn a_setgid_folder_gives_its_group_to_what_is_made_in_it() {
-    let script = "cd $1; touch new; sed -i s/a/b/ new; mkdir -p sub/deep; touch sub/deep/file own; /bin/chgrp 0 own
-        mkdir -p /tmp/plain/folder; cd /tmp/plain; touch moved copied unpacked folder/file; /gnu/tar cf ../tar unpacked
-        /gnu/mv moved $1; /gnu/cp -a copied folder $1; /gnu/cp copied $1/anew; /gnu/tar xf ../tar -C $1
-        cd $1; touch gone; /gnu/mv gone $2; /gnu/cp -p new $2/copy; touch renaming; /gnu/mv renaming renamed";
-    let own =
-        |top| format!("mkdir {top}; touch {top}/early; /bin/chgrp 8 {top}; /bin/chmod 2775 {top}");
-    for (step, folder) in [
-        (
-            r#"on_top("touch /early; mv /early /var/mail; sh /script /var/mail /etc")"#.to_owned(),
-            "var/mail",
-        ),
-        (format!(r#"on_top("{}; sh /script /srv /etc")"#, own("/srv")), "srv"),
-        (
-            format!(
-                r#"image(name = "it", layers = [BASE, system, derivation(name = "out", base = root, run = "{}; mkdir /out/etc; sh /script /out/srv /out/etc")])"#,
-                own("/out/srv")
-            ),
-            "srv",
-        ),
-    ] {
-        let project = project!(&with_target(&step));
-        for tool in ["cp", "mv", "tar"] {
-            project.install(format!("/bin/{tool}").as_ref(), &format!("/gnu/{tool}"));
-        }
-        project.write("rootfs/script", format!("set -e; {script}"));
-        project.realise("it");
-        let (inherited, roots) = ("-rw-r--r-- 0/8", "-rw-r--r-- 0/0");
-        let inside = [
-            ("new", inherited),
-            ("anew", inherited),
-            ("renamed", inherited),
-            ("sub/deep", "drwxr-sr-x 0/8"),
-            ("sub/deep/file", inherited),
-            ("early", roots),
-            ("own", roots),
-            ("moved", roots),
-            ("copied", roots),
-            ("folder/file", roots),
-            ("unpacked", roots),
-        ]
-        .map(|(name, expected)| (format!("{folder}/{name}"), expected));
-        assert_layer(&project, 2, &inside.each_ref().map(|(path, it)| (path.as_str(), *it)));
-        assert_layer(&project, 2, &[("etc/gone", inherited), ("etc/copy", inherited)]);
-    }
-}
-
-#[test]
-fn a_file_keeps_the_group_that_its_folder_had_when_it_was_made() {
-    let project = project!(&with_target(
-        r#"on_top("""
-            cd /var/mail; touch first; /bin/chgrp 9 .; touch second
-            mkdir sub; touch sub/third; /bin/chmod g-s sub; touch sub/fourth
-        """)"#
-    ));
-    project.realise("it");
-    assert_layer(
-        &project,
-        2,
-        &[
-            ("var/mail/first", "-rw-r--r-- 0/8"),
-            ("var/mail/second", "-rw-r--r-- 0/9"),
-            ("var/mail/sub", "drwxr-xr-x 0/9"),
-            ("var/mail/sub/fourth", "-rw-r--r-- 0/0"),
-        ],
-    );
-}
-
-#[test]
-fn a_setgid_folder_gives_its_bit_to_a_folder_with_another_group_and_its_group_to_a_linked_file() {
-    let project = project!(&with_target(
-        r#"on_top("""
-            cd /var/mail; mkdir given taken; touch given/early; chown 5:6 given; chown 0:0 taken
-            touch given/late one; ln one two
-        """)"#
-    ));
-    project.realise("it");
-    assert_layer(
-        &project,
-        2,
-        &[
-            ("var/mail/given", "drwxr-sr-x 5/6"),
-            ("var/mail/given/early", "-rw-r--r-- 0/8"),
-            ("var/mail/given/late", "-rw-r--r-- 0/6"),
-            ("var/mail/taken", "drwxr-sr-x 0/0"),
-            ("var/mail/one", "-rw-r--r-- 0/8"),
-            ("var/mail/two", "hrw-r--r-- 0/8 = var/mail/one"),
-        ],
-    );
-}
-
-#[test]
 fn busybox_changes_only_the_id_that_it_is_given() {
     let project = project!(&with_target(
         r#"on_top("""
@@ -504,38 +412,6 @@ fn a_file_that_is_made_where_one_was_removed_is_roots() {
             ("var/mail/own", "-rw-r--r-- 0/8"),
         ],
     );
-}
-
-#[test]
-fn what_is_made_again_in_a_setgid_folder_gets_its_group() {
-    let script = "cd $1; rm same other given; touch same given; echo > other; /bin/chgrp 0 given
-        rm -r folder; mkdir -p folder/deep; touch folder/deep/file";
-    let filled = r#"filled = derivation(name = "filled", base = root, capture = "/", run = """
-        cd /var/mail; mkdir -p folder/deep; touch same other given folder/deep/file; chown -R 5:5 *
-    """)"#;
-    for (capture, run, top) in [
-        (r#""/""#, "sh /script /var/mail", "var/mail"),
-        (r#""/""#, "mv /var /moved; sh /script /moved/mail", "moved/mail"),
-        ("None", "/bin/cp -a /var/mail /out; sh /script /out/mail", "mail"),
-    ] {
-        let project = project!(&format!(
-            r#"{RECIPE}{filled}
-targets = {{"it": image(name = "it", layers = [root, filled,
-    derivation(name = "top", base = [BASE, system, filled], capture = {capture}, run = "{run}")])}}"#
-        ));
-        project.write("rootfs/script", script);
-        project.realise("it");
-        let expected = [
-            ("same", "-rw-r--r-- 0/8"),
-            ("other", "-rw-r--r-- 0/8"),
-            ("given", "-rw-r--r-- 0/0"),
-            ("folder", "drwxr-sr-x 0/8"),
-            ("folder/deep", "drwxr-sr-x 0/8"),
-            ("folder/deep/file", "-rw-r--r-- 0/8"),
-        ]
-        .map(|(name, expected)| (format!("{top}/{name}"), expected));
-        assert_layer(&project, 2, &expected.each_ref().map(|(path, it)| (path.as_str(), *it)));
-    }
 }
 
 #[test]
@@ -727,6 +603,35 @@ fn a_selection_keeps_an_edited_files_owner_and_its_own_top_folder() {
     assert_layer(&project, 1, &[("srv", "drwxr-xr-x 0/0"), ("srv/home", "drwxr-x--- 1000/1000")]);
     assert_layer(&project, 2, &[("app", "drwx--x--- 9/9"), ("app/a", "-rw-r--r-- 9/9")]);
     assert_layer(&project, 3, &[("etc", "drwxr-xr-x 0/0"), ("etc/data", "drwxr-xr-x 1000/1000")]);
+}
+
+#[test]
+fn a_step_changes_the_real_mode_of_a_selections_top_folder() {
+    for (capture, run, folder, mode) in [
+        (r#""/""#, "/bin/chmod 755 /app", "app", "rwxr-xr-x"),
+        (r#""/""#, "/bin/chmod -R o+X /app", "app", "rwxr-x--x"),
+        (r#""/""#, "/bin/chmod g+w /app", "app", "rwxrwx---"),
+        (r#""/""#, "/bin/chmod go-w /app; touch /app/new", "app", "rwxr-x---"),
+        (r#""/""#, "mv /app /moved", "moved", "rwxr-x---"),
+        (r#""/""#, "/bin/cp -a /app /copy; /bin/chmod g+w /copy", "copy", "rwxrwx---"),
+        (r#""/""#, "rm -r /app; mkdir /app", "app", "rwxr-xr-x"),
+        (r#""/""#, "rm -r /app; mv /etc /app", "app", "rwxr-xr-x"),
+        ("None", "/bin/cp -a /app /out", "app", "rwxr-x---"),
+        ("None", "/bin/cp -a /app /out; /bin/chmod o+r /out/app", "app", "rwxr-xr--"),
+    ] {
+        let project = project!(&format!(
+            r#"{RECIPE}
+app = select(root, under = "/home/app", into = "/app")
+top = derivation(name = "top", base = [BASE, system, app], capture = {capture}, run = "{run}")
+below = [BASE, {}]
+targets = {{"it": image(name = "it", layers = below + [top, select(stack(*(below + [top])), into = "/again")])}}"#,
+            if capture == "None" { "system" } else { "stack(system, app)" }
+        ));
+        project.realise("it");
+        let layers = project.layer_listings("it");
+        assert_eq!(&layers[2][folder][1..10], mode, "{run}");
+        assert_eq!(&layers[3][&format!("again/{folder}")][1..10], mode, "{run}, in a stack");
+    }
 }
 
 #[test]

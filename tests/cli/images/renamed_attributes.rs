@@ -1,25 +1,35 @@
 //! Attributes stay with a file while its names come and go. The expected values are what root gets in Linux.
 
 use super::attributes::assert_layer;
-use crate::support::{find_tool, project, require};
+use crate::support::{Project, find_tool, project, require};
 
 /// Each case starts in a folder of its own with these files.
-const FILES: &str = "mkdir -p app/sub mail/old plain; touch app/a app/sub/b mail/m su
+pub const FILES: &str = "mkdir -p app/sub mail/old plain; touch app/a app/sub/b mail/m su
     chown -R 1000:1000 app; chown 0:8 mail; chmod 2775 mail; chown 5:5 mail/*; chmod 4755 su";
 
-const APP: &str = "-rw-r--r-- 1000/1000";
-const ROOT: &str = "-rw-r--r-- 0/0";
-const MAIL: &str = "-rw-r--r-- 0/8";
+pub const APP: &str = "-rw-r--r-- 1000/1000";
+pub const ROOT: &str = "-rw-r--r-- 0/0";
+pub const MAIL: &str = "-rw-r--r-- 0/8";
 const FIVE: &str = "-rw-r--r-- 5/5";
 
-type Case<'a> = (&'a str, &'a [(&'a str, &'a str)]);
+pub type Case<'a> = (&'a str, &'a [(&'a str, &'a str)]);
 
-/// Runs the scripts with GNU's tools: in a capture, and in a copy in `/out`.
 #[track_caller]
-fn check(cases: &[Case<'_>]) {
+pub fn check(cases: &[Case<'_>]) {
+    build_cases(&Vec::from_iter(cases.iter().map(|(script, _)| *script)), |project| {
+        for (index, (_, expected)) in cases.iter().enumerate() {
+            for (path, attributes) in *expected {
+                assert_layer(project, 2, &[(&format!("w/{index}/{path}"), attributes)]);
+            }
+        }
+    });
+}
+
+/// Runs each script in `w/INDEX` with GNU's tools: in a capture, and in a copy in `/out`.
+pub fn build_cases(cases: &[&str], judge: impl Fn(&Project)) {
     let in_folder = |index, script| format!("(mkdir -p {index}; cd {index}; {script})\n");
     let setup = String::from_iter((0..cases.len()).map(|index| in_folder(index, FILES)));
-    let scripts = cases.iter().enumerate().map(|(index, (script, _))| in_folder(index, script));
+    let scripts = cases.iter().enumerate().map(|(index, script)| in_folder(index, script));
     let scripts = String::from_iter(scripts);
     for (capture, start) in [(r#""/""#, "cd /w"), ("None", "cp -a /w /out; cd /out/w")] {
         let project = project!(&format!(
@@ -28,18 +38,14 @@ top = derivation(name = "top", base = [BASE, system], capture = {capture}, run =
 targets = {{"it": image(name = "it", layers = [BASE, {} top])}}"#,
             if capture == "None" { "local('empty')," } else { "system," }
         ));
-        for tool in ["sh", "chown", "cp", "ln", "mv", "sed", "setcap"] {
+        for tool in "sh chgrp chmod chown cp install ln mkdir mv sed setcap tar".split(' ') {
             project.install(&find_tool(tool).unwrap(), &format!("/gnu/{tool}"));
         }
         project.write("empty/file", "");
         project.write("rootfs/setup", &setup);
         project.write("rootfs/script", format!("PATH=/gnu:$PATH; {start}\n{scripts}"));
         project.realise("it");
-        for (index, (_, expected)) in cases.iter().enumerate() {
-            for (path, attributes) in *expected {
-                assert_layer(&project, 2, &[(&format!("w/{index}/{path}"), attributes)]);
-            }
-        }
+        judge(&project);
     }
 }
 

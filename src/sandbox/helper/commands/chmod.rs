@@ -1,22 +1,29 @@
-//! Which setuid and setgid bits a `chmod` means to take away.
+//! Which bits of a mode a `chmod` means to set or to take away.
 //!
-//! A build does not see those bits on its base's files. So `chmod u-s` and `chmod go-w` make the same
+//! A build does not see the setuid and setgid bits of its base's files. So `chmod u-s` and `chmod go-w` make the same
 //! system call, and only the command line tells them apart. uutils 0.8 makes no call if it sees nothing to change.
 
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::model::{SET_ID_BITS, SETGID, SETUID, is_symbolic_mode};
+use crate::model::{PERMISSION_BITS, SET_ID_BITS, SETGID, SETUID, is_symbolic_mode};
+
+/// The bits that a build's umask keeps a mode such as `+w` from changing.
+const UMASK: u32 = 0o022;
 
 /// The command line of a `chmod`. The default stands for any other program, which sets the whole mode.
 #[derive(Default)]
 pub struct Chmod<'a> {
-    symbolic_mode: Option<&'a str>,
+    mode: Option<&'a str>,
     pub files: Vec<&'a Path>,
     pub is_recursive: bool,
 }
 
 impl<'a> Chmod<'a> {
+    pub fn with_mode(mode: Option<&'a str>) -> Self {
+        Self { mode, ..Self::default() }
+    }
+
     pub fn parse(words: &'a [OsString]) -> Self {
         let (mut chmod, mut has_mode, mut has_options) = (Self::default(), false, true);
         for word in words {
@@ -32,20 +39,28 @@ impl<'a> Chmod<'a> {
                     chmod.is_recursive |= short.contains('R');
                 }
                 _ if has_mode => chmod.files.push(word.as_ref()),
-                _ => {
-                    (chmod.symbolic_mode, has_mode) = (is_symbolic_mode(text).then_some(text), true)
-                }
+                _ => (chmod.mode, has_mode) = (Some(text), true),
             }
         }
         chmod
     }
 
     pub fn cleared_bits(&self, is_folder: bool) -> u32 {
-        match self.symbolic_mode {
-            Some(mode) => mode.split(',').fold(0, |bits, it| bits | cleared_by(it, is_folder)),
-            // `chmod 755` leaves a folder's setgid bit.
-            None if is_folder => 0,
-            None => SET_ID_BITS,
+        match self.mode {
+            Some(mode) if is_symbolic_mode(mode) => {
+                mode.split(',').fold(0, |bits, it| bits | cleared_by(it, is_folder))
+            }
+            // `chmod 755` leaves a folder's setgid bit, and `chmod 00755` does not.
+            Some(mode) if is_folder && mode.len() < 5 && !mode.starts_with('=') => 0,
+            _ => SET_ID_BITS,
+        }
+    }
+
+    /// The permission bits of a folder whose new value does not depend on the old one.
+    pub fn given_bits(&self) -> u32 {
+        match self.mode.filter(|it| is_symbolic_mode(it)) {
+            Some(mode) => mode.split(',').fold(0, |bits, it| bits | given_by(it)),
+            None => PERMISSION_BITS,
         }
     }
 }
@@ -64,6 +79,27 @@ fn cleared_by(clause: &str, is_folder: bool) -> u32 {
     }
 }
 
+fn given_by(clause: &str) -> u32 {
+    let bits_of = |letter| match letter {
+        'u' => 0o700,
+        'g' => 0o070,
+        'o' => 0o1007,
+        'a' | '=' => PERMISSION_BITS,
+        'r' => 0o444,
+        'w' => 0o222,
+        'x' | 'X' => 0o111,
+        't' => 0o1000,
+        _ => 0,
+    };
+    let union = |letters: &str| letters.chars().fold(0, |bits, it| bits | bits_of(it));
+    let (who, actions) = clause.split_at(clause.find(['+', '-', '=']).unwrap_or(0));
+    match who {
+        "" if actions.contains('=') => PERMISSION_BITS,
+        "" => union(actions) & !UMASK,
+        _ => union(actions) & union(who),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -72,7 +108,7 @@ mod tests {
 
     #[test]
     fn it_agrees_with_the_systems_chmod() {
-        let modes = "u-s g-s -s a-s o-s go-w a+rX +x u=rwx,go=rx o= g=r u-w+s u+x,g-sw -w 755";
+        let modes = "u-s g-s -s a-s o-s go-w a+rX +x u=rwx,go=rx o= g=r u-w+s u+x,g-sw -w 755 0755 00755 =755";
         for (mode, is_folder) in modes.split(' ').flat_map(|it| [(it, false), (it, true)]) {
             let folder = tempfile::tempdir().unwrap();
             let file = tempfile::NamedTempFile::new_in(&folder).unwrap();
@@ -84,6 +120,21 @@ mod tests {
             let chmod = Chmod::parse(&line[1..]);
             assert_eq!(chmod.cleared_bits(is_folder), gone, "{mode}, folder: {is_folder}");
             assert_eq!(chmod.files, [path]);
+        }
+    }
+
+    #[test]
+    fn the_given_bits_are_those_that_the_systems_chmod_makes_equal() {
+        for mode in "750 go-w a+rX +w -w =rx o= g=r u-w+s u+x,g-sw +t o+t a=".split(' ') {
+            let [none, all] = [0, PERMISSION_BITS].map(|old| {
+                let folder = tempfile::tempdir().unwrap();
+                let script = format!("umask 022; chmod {old:o} $0; chmod -f -- {mode} $0; stat -c %a $0; chmod 700 $0");
+                let mut shell = std::process::Command::new("sh");
+                let new = shell.args(["-c", &script]).arg(folder.path()).output().unwrap().stdout;
+                u32::from_str_radix(str::from_utf8(&new).unwrap().trim(), 8).unwrap()
+            });
+            let equal = PERMISSION_BITS & !(none ^ all);
+            assert_eq!(Chmod::with_mode(Some(mode)).given_bits(), equal, "{mode}");
         }
     }
 }

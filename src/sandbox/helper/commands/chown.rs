@@ -10,8 +10,8 @@ use std::path::Path;
 use super::line::words_of;
 
 /// Whether the program means it when it gives an open file to root. Others only copy the owner that they see.
-pub fn unpacks_owners(line: &[OsString]) -> bool {
-    ["dpkg", "tar"].iter().any(|name| words_of(name, line).is_some())
+pub fn means_root(line: &[OsString]) -> bool {
+    ["dpkg", "install", "tar"].iter().any(|name| words_of(name, line).is_some())
 }
 
 /// Whether the program with this command line sets the user, and whether it sets the group.

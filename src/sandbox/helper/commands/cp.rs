@@ -64,6 +64,8 @@ pub struct Cp {
 pub struct CopiedFile {
     pub from: PathBuf,
     pub to: PathBuf,
+    /// Whether `to` is a folder that exists already.
+    pub is_merged: bool,
     /// Takes away the privileges that `cp` is not asked to preserve.
     pub losses: Vec<Change>,
 }
@@ -135,9 +137,10 @@ impl Cp {
                 }));
             }
             let is_copied = source.status.is_dir() || !self.makes_links;
+            let is_merged = source.status.is_dir() && old.is_some();
             if is_copied && old.is_none_or(|old| self.replaces(&old.status, &source.status)) {
                 let losses = self.losses(&source.status);
-                copies.push(CopiedFile { from: source.place, to: place, losses });
+                copies.push(CopiedFile { from: source.place, to: place, is_merged, losses });
             }
         }
         copies
@@ -160,7 +163,7 @@ impl Cp {
                     let name = self.name_in_target(from);
                     (target.join(name), Some(folder.place.join(name)))
                 }
-                None => (target.clone(), future_place(caller, target)),
+                None => (target.clone(), caller.future_place(target)),
             };
             let follows_link = follows_link || !is_entered;
             Pending { from: from.to_owned(), to, new_place, follows_link, is_entered }
@@ -210,10 +213,4 @@ impl Cp {
         let capability = (is_program && !self.preserves("xattr")).then_some(Change::Revoked);
         set_id.into_iter().chain(capability).collect()
     }
-}
-
-/// Where a file that is made at `path` will be.
-fn future_place(caller: &Caller, path: &Path) -> Option<PathBuf> {
-    let parent = Found::at(caller, &path.parent()?.join("."), true)?;
-    Some(parent.place.join(path.file_name()?))
 }

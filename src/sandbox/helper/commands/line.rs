@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-const WATCHED: [&str; 3] = ["chmod", "cp", "find"];
+const WATCHED: [&str; 4] = ["chmod", "cp", "find", "install"];
 /// The programs that hold many commands, and take one's name as their first argument.
 const MULTI_CALL: [&str; 2] = ["busybox", "coreutils"];
 

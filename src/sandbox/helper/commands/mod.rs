@@ -5,10 +5,12 @@ mod chmod;
 mod chown;
 mod cp;
 mod find;
+mod install;
 mod line;
 
 pub use chmod::Chmod;
-pub use chown::{named_ids, reference, unpacks_owners};
+pub use chown::{means_root, named_ids, reference};
 pub use cp::{CopiedFile, Cp};
 pub use find::{crosses_mounts, searches};
+pub use install::InstallFolders;
 pub use line::{is_watched, words_of};
