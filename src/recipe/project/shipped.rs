@@ -152,7 +152,7 @@ fn create(
     let mut paths = files.iter().rev().map(|(path, _)| folder.join(path));
     if let Some(taken) = paths.find(|it| it.symlink_metadata().is_ok()) {
         let message = format!("`{}` exists already", taken.display());
-        let hint = format!("name another folder, as in `rdrv {command} my-stack`");
+        let hint = format!("name a new folder, as in `rdrv {command} FOLDER`");
         return Err(InputError::new(message, hint).into());
     }
     write_all(folder, files)?;
