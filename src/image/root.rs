@@ -55,10 +55,11 @@ pub fn attributes_of_stack(
     for (path, stated) in stated.iter() {
         let known = table.get(path).cloned().unwrap_or_default();
         let is_present = root.tree.get(path).is_some();
-        let mode = match root.tree.get(path) {
-            Some(Entry::Folder(mode)) if stated.mode.is_some() => Some(mode.bits()),
+        let last_mode = match root.tree.get(path) {
+            Some(Entry::Folder(mode)) => Some(mode.bits()),
             _ => None,
         };
+        let mode = stated.mode.and(last_mode);
         // A stack of captures is a capture itself, and has to say what it does to its base.
         let merged = match (has_unknown_base == Some(true), is_present) {
             (true, true) => FileAttributes {
@@ -69,6 +70,7 @@ pub fn attributes_of_stack(
                 link: known.link,
                 size: root.tree.file_size(path),
                 mode,
+                chmod: last_mode.map(|it| stated.chmod.with_bits_of(it)).unwrap_or_default(),
                 ..stated.clone()
             },
             (true, false) => FileAttributes { link: None, mode, ..stated.clone() },
@@ -258,10 +260,7 @@ impl Root {
         });
         for (path, stated) in table.iter() {
             self.change(path, self.get(path), stated);
-            self.chmod(
-                path,
-                stated.mode.map(ModeEdit::whole).unwrap_or_default().then(stated.chmod),
-            )?;
+            self.chmod(path, stated.mode_edit())?;
         }
         if let Some(changes) = &mut self.changes {
             let links = table.iter().filter(|(_, it)| it.link.is_some());
@@ -293,7 +292,7 @@ impl Root {
         }
     }
 
-    /// Does nothing but to a folder.
+    /// Leaves files and links alone.
     fn chmod(&mut self, path: &TreePath, edit: ModeEdit) -> Result<(), ImageError> {
         let Some(&Entry::Folder(old)) = self.tree.get(path) else { return Ok(()) };
         let new = Mode::new(edit.applied_to(old.bits()));

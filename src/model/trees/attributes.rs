@@ -43,7 +43,7 @@ pub struct FileAttributes {
     /// where it makes a new folder, as with Docker's `COPY`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<u32>,
-    /// What a step has done to a folder's mode. A build sees the mode in the tree, and not `mode`.
+    /// The bits of a folder's mode that hold whatever the tree or a lower layer has.
     #[serde(skip_serializing_if = "ModeEdit::is_empty")]
     pub chmod: ModeEdit,
     /// The paths of one table that have the same number are hard links to one file.
@@ -104,6 +104,11 @@ impl FileAttributes {
         let Some(folder) = folder.filter(|it| it.is_setgid()) else { return self };
         let inherited_bit = if is_folder { SETGID & !self.cleared } else { 0 };
         Self { gid: self.gid.or(folder.gid), set_id: self.set_id | inherited_bit, ..self }
+    }
+
+    /// `mode` and `chmod` together.
+    pub fn mode_edit(&self) -> ModeEdit {
+        self.mode.map(ModeEdit::whole).unwrap_or_default().then(self.chmod)
     }
 
     pub fn only_owner(self) -> Self {

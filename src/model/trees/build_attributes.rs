@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Attributes, BlobHash, ExactPath, FileAttributes, Missed, ModeEdit, Ownership, SET_ID_BITS,
-    Search, Sought, Tree, TreePath,
+    Attributes, BlobHash, Entry, ExactPath, FileAttributes, Missed, ModeEdit, Ownership,
+    SET_ID_BITS, Search, Sought, Tree, TreePath,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub struct BuildAttributes {
     /// The owners that come from a mounted entry other than the original or the folder.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     owners: BTreeMap<ExactPath, Ownership<Place>>,
+    /// Entries of `files` that would name a private base's files, and can only undo what those have.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    resets: Vec<(Place, FileAttributes)>,
     /// Where `find` has looked in the mounted trees.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     searches: BTreeSet<(Sought, Place)>,
@@ -85,6 +88,25 @@ impl BuildAttributes {
         Self { owners: owners.collect(), ..self }
     }
 
+    /// For a capture: hashes the paths of the base's files that it names and does not put in its layer.
+    pub fn hiding_base(mut self, output: &Tree) -> Self {
+        let Self { files, copies, owners, resets, .. } = &mut self;
+        files.retain(|path, it| {
+            let is_own = it.is_remade
+                || output.get(path).is_some()
+                || nearest(copies, path).is_some()
+                || owners.contains_key(&ExactPath(path.clone()));
+            let is_named =
+                is_own || !FileAttributes { chmod: ModeEdit::default(), ..it.clone() }.is_plain();
+            if !is_named {
+                resets.push((Place::of(path), FileAttributes { size: None, ..it.clone() }));
+            }
+            is_named
+        });
+        resets.sort_by(|one, other| one.0.cmp(&other.0));
+        self
+    }
+
     pub fn with_searches(self, searches: &BTreeSet<Search>, missed: Option<Sought>) -> Self {
         let searches = searches.iter().map(|it| (it.sought, Place::of(&it.path))).collect();
         Self { searches, missed, ..self }
@@ -97,6 +119,7 @@ impl BuildAttributes {
     pub fn is_empty(&self) -> bool {
         self.files.is_empty()
             && !self.reads_output()
+            && self.resets.is_empty()
             && self.searches.is_empty()
             && self.missed.is_none()
     }
@@ -110,7 +133,8 @@ impl BuildAttributes {
     pub fn mount_points(&self) -> BTreeSet<TreePath> {
         let searched = self.searches.iter().map(|(_, place)| place);
         let owners = self.owners.values().flat_map(Ownership::sources);
-        let places = self.copies.values().flatten().chain(owners).chain(searched);
+        let reset = self.resets.iter().map(|(place, _)| place);
+        let places = self.copies.values().flatten().chain(owners).chain(reset).chain(searched);
         places.map(|it| it.mount_point.0.clone()).collect()
     }
 
@@ -127,6 +151,12 @@ impl BuildAttributes {
             }
         }
         let mut table = self.files.clone();
+        for (place, reset) in &self.resets {
+            if let Some((path, old)) = places.get(place).and_then(|it| Some((it, mounted.get(it)?)))
+            {
+                table.set(path.clone(), FileAttributes { size: old.size, ..reset.clone() });
+            }
+        }
         if !self.reads_output() {
             return Ok(table);
         }
@@ -144,7 +174,7 @@ impl BuildAttributes {
             let own = table.get(&path).cloned().unwrap_or_default();
             let own = FileAttributes { size: output.file_size(&path).or(own.size), ..own };
             let resolved = match original_of(&path) {
-                Some(original) => of_copy(&own, original, output.is_capture()),
+                Some(original) => of_copy(&own, original, output, &path),
                 // For a capture, the layer does this.
                 None if output.is_capture() => continue,
                 None => {
@@ -185,15 +215,19 @@ fn nearest<'a, T>(
 fn of_copy(
     own: &FileAttributes,
     original: Option<&FileAttributes>,
-    is_in_capture: bool,
+    output: &Tree,
+    path: &TreePath,
 ) -> FileAttributes {
     let original = original.cloned().unwrap_or_default();
-    let unseen = original.mode.map(ModeEdit::whole).unwrap_or_default().then(original.chmod);
-    // The tree has the copy's mode if the build saw the original's.
-    let chmod = if unseen.is_empty() { unseen } else { unseen.then(own.chmod) };
+    let chmod = original.mode_edit().then(own.chmod);
+    let is_in_tree = match output.get(path) {
+        Some(Entry::Folder(mode)) => chmod.applied_to(mode.bits()) == mode.bits(),
+        _ => original.mode_edit().is_empty(),
+    };
+    let chmod = if is_in_tree { ModeEdit::default() } else { chmod };
     let copy = own.applied_to(original, own.size.is_none());
     let copy = FileAttributes { link: own.link, size: own.size, mode: own.mode, chmod, ..copy };
-    if !is_in_capture {
+    if !output.is_capture() {
         return copy;
     }
     // It keeps nothing of a file that it replaces.

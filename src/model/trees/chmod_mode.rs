@@ -34,6 +34,11 @@ impl ModeEdit {
         mode & !self.mask | self.bits
     }
 
+    /// Sets the same bits, as they are in `mode`.
+    pub fn with_bits_of(self, mode: u32) -> Self {
+        Self::new(self.mask, mode)
+    }
+
     pub fn then(self, later: Self) -> Self {
         Self::new(self.mask | later.mask, later.applied_to(self.bits))
     }

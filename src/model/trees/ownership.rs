@@ -82,6 +82,20 @@ impl<P: Clone> Ownership<P> {
         self.setgid = Value::Is(is_set);
     }
 
+    /// As if no mounted folder were setgid.
+    pub fn forget_mounted_folders(&mut self) {
+        if self.if_setgid.take().is_some() {
+            self.gid = Value::Is(0);
+        }
+        if self.setgid.source().is_some() {
+            self.set_setgid(false);
+        }
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.sources().next().is_none()
+    }
+
     /// The mounted entry whose user it has.
     pub fn user_source(&self) -> Option<&P> {
         self.uid.source()

@@ -22,13 +22,13 @@ pub fn of_folder(
         let Ok(place) = out.join(path.as_bytes()) else { continue };
         if let Some((origin, old)) = history.original_of(&place) {
             drop_privileges_if_edited(&mut table, path, [old, entry]);
-            note_chmod(&mut table, path, [old, entry], history.permissions_given_to(&place));
+            state_mode(&mut table, path, [old, entry], history.permissions_given_to(&place));
             originals.insert(path.clone(), origin);
         }
         owners.add(&mut table, [path, &place], entry);
     }
     let is_stated =
-        |path: &TreePath| originals.contains_key(path) || owners.contested.contains(path);
+        |path: &TreePath| originals.contains_key(path) || owners.overriding.contains(path);
 
     let top = table.get(&root).cloned().unwrap_or_default();
     let mut table = table.fitted_to(tree);
@@ -55,7 +55,7 @@ pub fn of_capture(
         let assumed = assumed_origin(&table, before, path);
         let original = history.original_of(path);
         if let Some((_, old)) = original {
-            note_chmod(&mut table, path, [old, entry], history.permissions_given_to(path));
+            state_mode(&mut table, path, [old, entry], history.permissions_given_to(path));
         }
         owners.add(&mut table, [path, path], entry);
         match original {
@@ -87,7 +87,7 @@ pub fn of_capture(
         !it.is_plain()
             || it.is_remade
             || history.origin_of(path).is_some()
-            || owners.contested.contains(path)
+            || owners.overriding.contains(path)
     });
     history.with_searches(BuildAttributes::new(table, &copies, output).with_owners(owners.derived))
 }
@@ -102,9 +102,9 @@ fn assumed_origin(table: &Attributes, base: &Tree, path: &TreePath) -> Option<Tr
 }
 
 /// `given` are the bits that a `chmod` has set or cleared, even if they seemed right already.
-fn note_chmod(table: &mut Attributes, path: &TreePath, entries: [&Entry; 2], given: u32) {
+fn state_mode(table: &mut Attributes, path: &TreePath, entries: [&Entry; 2], given: u32) {
     if let [Entry::Folder(old), Entry::Folder(new)] = entries {
-        let chmod = ModeEdit::new(given | old.bits() ^ new.bits(), new.bits());
+        let chmod = ModeEdit::new(given | (old.bits() ^ new.bits()), new.bits());
         if !chmod.is_empty() {
             table.entry(path.clone()).chmod = chmod;
         }

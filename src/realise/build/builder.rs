@@ -159,7 +159,7 @@ impl Builder {
             BuildEnd::Ended(ExitReport { status: 0, changes, .. }) => {
                 let cost = cost();
                 let changes = SavedWork::of(context, job).all_changes(&attempt, changes)?;
-                let taken = take_output(context, name, &attempt, derivation, &changes);
+                let taken = take_output(context, job.id, &attempt, derivation, &changes);
                 if derivation.is_incremental {
                     kept_dirs.keep(&attempt, derivation.run.len(), BUILD_FOLDERS)?;
                 }

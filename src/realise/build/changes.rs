@@ -6,13 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{
     Attributes, BlobHash, BuildAttributes, Entry, ExactPath, FileAttributes, Ownership,
-    SET_ID_BITS, SETGID, Search, Sought, Tree, TreePath,
+    SET_ID_BITS, SETGID, Search, Sought, Tree, TreePath, mount_point_of,
 };
 use crate::sandbox::{Change, ChangedFile};
 
 pub struct History<'a> {
     /// The sandbox's files before the build, as far as the changes name them.
     start: &'a Tree,
+    is_capture: bool,
     /// The paths that the changes have named. Any other is as the nearest of these around it implies.
     names: BTreeMap<TreePath, Name>,
     files: Vec<File>,
@@ -33,13 +34,17 @@ struct Name {
 
 /// A file, a folder or a symlink.
 #[derive(Clone, Default)]
-struct File {
+pub struct File {
     /// The entry of `start` whose attributes it began with. A new one has none.
     origin: Option<TreePath>,
     /// What the build has done to those.
     changed: FileAttributes,
     /// Its owner by now. A new one begins with what its folder handed down at the time.
-    ownership: Ownership<TreePath>,
+    pub ownership: Ownership<TreePath>,
+    /// Whether that is from `chown --reference`, which `changed` cannot express.
+    pub has_others_owner: bool,
+    /// Whether it is new, and was made in a tree that is no part of the output.
+    pub is_made_outside: bool,
     /// See [`Change::Permissions`].
     permissions: u32,
     /// The content that got the capabilities in `changed`.
@@ -47,9 +52,9 @@ struct File {
 }
 
 impl<'a> History<'a> {
-    pub fn replay(recorded: &[ChangedFile], start: &'a Tree) -> Self {
+    pub fn replay(recorded: &[ChangedFile], start: &'a Tree, is_capture: bool) -> Self {
         let (names, files, searches, missed) = Default::default();
-        let mut history = Self { start, names, files, searches, missed };
+        let mut history = Self { start, is_capture, names, files, searches, missed };
         for ChangedFile { path: ExactPath(path), change } in recorded {
             history.add(path, change);
         }
@@ -71,12 +76,12 @@ impl<'a> History<'a> {
 
     pub fn ownership(&self, path: &TreePath) -> Ownership<TreePath> {
         let unnamed = || self.first_ownership(path, self.origin_of(path).as_ref());
-        self.named_ownership(path).cloned().unwrap_or_else(unnamed)
+        self.named_file(path).map_or_else(unnamed, |it| it.ownership.clone())
     }
 
     /// `None` if no change has named the entry.
-    pub fn named_ownership(&self, path: &TreePath) -> Option<&Ownership<TreePath>> {
-        self.named_file(path).map(|it| &it.ownership)
+    pub fn named_file(&self, path: &TreePath) -> Option<&File> {
+        Some(&self.files[self.names.get(path)?.file?])
     }
 
     /// The permission bits of a folder that a `chmod` has set or cleared.
@@ -121,7 +126,8 @@ impl<'a> History<'a> {
             }
             Change::OwnerFrom(ExactPath(other)) => {
                 let other = self.file(other).clone();
-                let File { changed, ownership, .. } = self.file(path);
+                let File { changed, ownership, has_others_owner, .. } = self.file(path);
+                *has_others_owner = true;
                 (changed.uid, changed.gid) = (other.changed.uid, other.changed.gid);
                 changed.capability.clear();
                 ownership.take_ids_of(&other.ownership);
@@ -174,9 +180,10 @@ impl<'a> History<'a> {
     /// `sed -i` and `useradd` give the new file the old one's owner, but in a sandbox they see root's.
     fn succeed(&mut self, new: &TreePath, old: &TreePath) {
         let (old, new) = (self.file(old).clone(), self.file(new));
-        if new.origin.is_none() {
+        if new.origin.is_none() && !new.has_others_owner {
             let FileAttributes { uid, gid, capability, .. } = std::mem::take(&mut new.changed);
             (new.origin, new.ownership) = (old.origin, old.ownership);
+            new.is_made_outside = old.is_made_outside;
             new.ownership.chown(uid, gid);
             new.changed = FileAttributes {
                 uid: uid.or(old.changed.uid),
@@ -238,10 +245,6 @@ impl<'a> History<'a> {
         self.names.extend(names);
     }
 
-    fn named_file(&self, path: &TreePath) -> Option<&File> {
-        Some(&self.files[self.names.get(path)?.file?])
-    }
-
     /// That of an entry that no change has named. Its folder cannot have changed since it was made,
     /// or [`Change::Exists`] would have named it.
     fn first_ownership(&self, path: &TreePath, origin: Option<&TreePath>) -> Ownership<TreePath> {
@@ -284,7 +287,13 @@ impl<'a> History<'a> {
         }
         let origin = self.origin_of(path);
         let ownership = self.first_ownership(path, origin.as_ref());
-        let index = self.add_file(File { origin: origin.clone(), ownership, ..File::default() });
+        let is_in_output = match self.is_capture {
+            true => mount_point_of(path).is_root(),
+            false => path.names().next() == Some(b"out"),
+        };
+        let is_made_outside = origin.is_none() && !is_in_output;
+        let file = File { origin: origin.clone(), ownership, is_made_outside, ..File::default() };
+        let index = self.add_file(file);
         let is_moved = self.nearest_folder(path).is_some_and(|(_, it)| it.is_moved);
         self.names.insert(path.clone(), Name { file: Some(index), contents: origin, is_moved });
         index

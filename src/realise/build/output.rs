@@ -7,23 +7,26 @@ use super::build_dir::Attempt;
 use super::changes::History;
 use super::root::MOUNT_POINTS;
 use super::{attributes, bytecode};
-use crate::model::{BuildAttributes, Derivation, Mode, Tree, TreeHash, TreePath, mount_point_of};
+use crate::model::{
+    Action, BuildAttributes, Derivation, Mode, StepId, Tree, TreeHash, TreePath, mount_point_of,
+};
 use crate::realise::context::Context;
 use crate::realise::error::StepError;
 use crate::sandbox::{Change, ChangedFile};
 use crate::store::fs::At;
 use crate::store::{Scanned, Store, StoreError};
 
-/// Moves the output of the step `name` into the store. A capture always has attributes, so that
+/// Moves the output of the step `id` into the store. A capture always has attributes, so that
 /// its record shows that they were looked for.
 pub fn take_output(
     context: &Context<'_>,
-    name: &str,
+    id: StepId,
     Attempt { build_dir, sandbox, .. }: &Attempt,
     derivation: &Derivation<TreeHash>,
     changes: &[ChangedFile],
 ) -> Result<(TreeHash, Option<BuildAttributes>), StepError> {
-    let store = context.sources.store;
+    let (store, graph) = (context.sources.store, context.graph);
+    let name = &graph[id].name;
     let staging = store.stage_in(&build_dir.folders);
     let adopt = |mut scanned: Scanned, folder: &TreePath| {
         scanned.leave_out(bytecode::could_go_stale);
@@ -36,7 +39,7 @@ pub fn take_output(
         scanned.into_tree(&staging, folder).map(|tree| (tree, on_disk))
     };
     let start = named_trees(store, build_dir.base, derivation, changes)?;
-    let history = History::replay(changes, &start);
+    let history = History::replay(changes, &start, derivation.capture.is_some());
     let Some(named) = &derivation.capture else {
         let out = build_dir.folders.join("out");
         let top_mode = Mode::new(out.metadata().at("read", &out)?.mode());
@@ -60,11 +63,14 @@ pub fn take_output(
     let output = after.changes_since(&before, is_captured);
     let attributes =
         attributes::of_capture(on_disk, &history, [&before, &after, &output], is_captured);
+    let has_private_base = matches!(&graph[graph.subject(id)].action,
+        Action::Derivation(it) if it.base.iter().any(|&it| graph.private_output(it).is_some()));
+    let attributes = if has_private_base { attributes.hiding_base(&output) } else { attributes };
     Ok((staging.commit(&output)?, Some(attributes)))
 }
 
 /// The sandbox's files before the build. But for a capture's base, leaves out each tree that the build
-/// has not moved, copied or searched anything in.
+/// has not moved, copied, searched or taken an owner from.
 fn named_trees(
     store: &Store,
     base: TreeHash,

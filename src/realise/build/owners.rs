@@ -14,53 +14,71 @@ pub struct Owners<'a> {
     handed_down: HashMap<TreePath, Ownership<TreePath>>,
     /// The owners that depend on the mounted trees.
     pub derived: BTreeMap<TreePath, Ownership<TreePath>>,
-    /// The entries for which even root's ownership has to be stated.
-    pub contested: BTreeSet<TreePath>,
+    /// The entries whose row is needed even if it says root, since an image may assume otherwise.
+    pub overriding: BTreeSet<TreePath>,
 }
 
 impl<'a> Owners<'a> {
     pub fn new(history: &'a History<'a>) -> Self {
-        let (handed_down, derived, contested) = Default::default();
-        Self { history, handed_down, derived, contested }
+        let (handed_down, derived, overriding) = Default::default();
+        Self { history, handed_down, derived, overriding }
     }
 
     /// Takes an entry's path in the output and its path in the sandbox.
     pub fn add(&mut self, table: &mut Attributes, [path, place]: [&TreePath; 2], entry: &Entry) {
         let origin = self.history.origin_of(place);
-        let mut assumed = match &origin {
+        let first = match &origin {
             Some(origin) => Ownership::of(origin),
             None => self.handed_down_by(place.parent()),
         };
-        let mut real = self.history.named_ownership(place).unwrap_or(&assumed).clone();
-        let may_inherit = origin.is_none() && assumed != Ownership::default();
-        // An output that depends on no mounted tree is never searched for new entries.
-        let is_inherited_here = may_inherit && assumed.sources().next().is_none();
+        let may_inherit = origin.is_none() && first != Ownership::default();
+        if may_inherit {
+            self.overriding.insert(path.clone());
+        }
+        // An image looks for the new entries of `/out` only if their owners depend on a mounted tree.
+        let must_be_stated = may_inherit && first.is_known();
+        let row = table.get(path).cloned().unwrap_or_default();
+        let Some(real) = self.to_state(place, entry, first, &row, must_be_stated) else { return };
 
-        let stated = table.get(path).cloned().unwrap_or_default();
-        assumed.chown(stated.uid, stated.gid);
-        if stated.cleared & SETGID != 0 {
+        self.overriding.insert(path.clone());
+        let row = table.entry(path.clone());
+        if may_inherit && entry.is_folder() {
+            row.cleared |= SETGID;
+        }
+        if real.is_known() {
+            real.resolve(row, |_| FileAttributes::default());
+        } else {
+            self.derived.insert(path.clone(), real);
+        }
+    }
+
+    /// The entry's real owner, or `None` if an image gets it by applying `row` to `assumed`.
+    fn to_state(
+        &self,
+        place: &TreePath,
+        entry: &Entry,
+        mut assumed: Ownership<TreePath>,
+        row: &FileAttributes,
+        must_be_stated: bool,
+    ) -> Option<Ownership<TreePath>> {
+        let file = self.history.named_file(place);
+        let mut real = file.map_or(&assumed, |it| &it.ownership).clone();
+        assumed.chown(row.uid, row.gid);
+        if row.cleared & SETGID != 0 {
             assumed.set_setgid(false);
         }
-        // The table has a bit that is on the disk, and a file's bit comes only from its original.
-        if stated.is_setgid() || !entry.is_folder() {
+        // The row has a bit that is on the disk, and a file's bit comes only from its original.
+        if row.is_setgid() || !entry.is_folder() {
             assumed.set_setgid(false);
             real.set_setgid(false);
         }
-        let is_stated = real != assumed || is_inherited_here;
-        if is_stated || may_inherit {
-            self.contested.insert(path.clone());
+        // Otherwise an image would need the whole toolchain, only to learn that `/opt` is not setgid.
+        if real != assumed && file.is_some_and(|it| it.is_made_outside) {
+            real.forget_mounted_folders();
         }
-        if is_stated {
-            let file = table.entry(path.clone());
-            if may_inherit && entry.is_folder() {
-                file.cleared |= SETGID;
-            }
-            if real.sources().next().is_none() {
-                real.resolve(file, |_| FileAttributes::default());
-            } else {
-                self.derived.insert(path.clone(), real);
-            }
-        }
+        // A stated owner takes away a file's privileges, as any `chown` does.
+        (real != assumed || must_be_stated || file.is_some_and(|it| it.has_others_owner))
+            .then_some(real)
     }
 
     fn handed_down_by(&mut self, folder: TreePath) -> Ownership<TreePath> {

@@ -10,7 +10,8 @@ use nix::sys::stat::{SFlag, fstat};
 
 use super::caller::{Renaming, is_kind, own_link, place_of};
 use super::commands::CopiedFile;
-use crate::model::{ExactPath, SETGID, TreePath};
+use super::folder_groups::FolderGroups;
+use crate::model::{ExactPath, TreePath};
 use crate::sandbox::spec::{Change, ChangedFile};
 
 /// No file is moved from these into the output.
@@ -28,6 +29,7 @@ pub struct Journal {
     last_renamed: HashMap<u32, [PathBuf; 2]>,
     /// The threads that run a `cp` whose copies are in `changes`.
     copiers: HashSet<u32>,
+    folder_groups: FolderGroups,
     /// Whether a file in the scratch folder may have attributes. Most builds never get here.
     is_watching_scratch: bool,
 }
@@ -42,24 +44,16 @@ impl Journal {
         if !self.matters(&place) && !is_search || only_resets && self.is_copying(thread, &place) {
             return;
         }
-        let changes_group = match change {
-            Change::Owner { gid, .. } => gid.is_some(),
-            Change::OwnerFrom(_) | Change::Setgid => true,
-            Change::Cleared(bits) => bits & SETGID != 0,
-            _ => false,
-        };
-        if changes_group {
+        if is_kind(file, SFlag::S_IFDIR) && self.folder_groups.add(&place, &change) {
             self.keep_groups_in(file);
         }
         self.push(&place, change);
     }
 
-    /// Notes the entries of a folder whose group or setgid bit is about to change. They keep the
-    /// group that they have. Does nothing for other files.
-    pub fn keep_groups_in(&mut self, file: &OwnedFd) {
-        let place = is_kind(file, SFlag::S_IFDIR).then(|| place_of(file).ok()).flatten();
-        let Some(place) = place.filter(|it| self.matters(it)) else { return };
-        for entry in fs::read_dir(own_link(file)).into_iter().flatten().flatten() {
+    /// Notes the entries of a folder whose group or setgid bit is about to change. They keep the group that they have.
+    pub fn keep_groups_in(&mut self, folder: &OwnedFd) {
+        let Some(place) = place_of(folder).ok().filter(|it| self.matters(it)) else { return };
+        for entry in fs::read_dir(own_link(folder)).into_iter().flatten().flatten() {
             self.push(&place.join(entry.file_name()), Change::Exists);
         }
     }
@@ -78,6 +72,9 @@ impl Journal {
             return;
         }
         self.is_watching_scratch |= to.starts_with(SCRATCH_FOLDER);
+        if is_kind(source, SFlag::S_IFDIR) {
+            self.folder_groups.forget();
+        }
         let last = self.last_renamed.remove(&thread);
         if is_kind(source, SFlag::S_IFREG) {
             // `sed -i.bak` has just moved the old file aside. `ln -f` renames a link, not a new file.
@@ -104,6 +101,7 @@ impl Journal {
     /// For a hard link or an exchange, which cannot cross mounts.
     pub fn add_pair(&mut self, to: &Path, change: fn(ExactPath) -> Change, from: &Path) {
         self.is_watching_scratch |= to.starts_with(SCRATCH_FOLDER);
+        self.folder_groups.forget();
         if self.matters(to) {
             self.relate(to, change, from);
         }
@@ -111,7 +109,10 @@ impl Journal {
 
     /// `thread` is about to make these copies.
     pub fn add_copies(&mut self, thread: u32, copies: Vec<CopiedFile>) {
-        for CopiedFile { from, to, losses, .. } in copies {
+        for CopiedFile { from, to, is_merged, losses } in copies {
+            if is_merged {
+                self.folder_groups.forget();
+            }
             self.copiers.insert(thread);
             self.is_watching_scratch |=
                 self.may_have_attributes(&from) && to.starts_with(SCRATCH_FOLDER);

@@ -3,6 +3,7 @@
 mod caller;
 mod commands;
 mod confine;
+mod folder_groups;
 mod init;
 mod journal;
 mod limits;

@@ -23,9 +23,9 @@ pub fn note_start(journal: &mut Journal, caller: &Caller, [program, line]: [u64;
         // It may skip each file whose mode seems right.
         for file in chmod.files.iter().filter_map(|it| open(it)) {
             if chmod.is_recursive {
-                files_below(&file).for_each(|it| note_chmod(journal, thread, &it, &chmod));
+                files_below(&file).for_each(|it| note_intent(journal, thread, &it, &chmod));
             }
-            note_chmod(journal, thread, &file, &chmod);
+            note_intent(journal, thread, &file, &chmod);
         }
     } else if let Some(cp) = words_of("cp", &line).and_then(Cp::parse) {
         let copies = cp.copies(caller, |place| journal.may_have_attributes(place));
@@ -35,7 +35,7 @@ pub fn note_start(journal: &mut Journal, caller: &Caller, [program, line]: [u64;
         journal.add_copies(thread, copies);
     } else if let Some(install) = words_of("install", &line).and_then(InstallFolders::parse) {
         for path in &install.folders {
-            let (changes, place) = (install.changes().into_iter(), caller.future_place(path));
+            let (changes, place) = (install.changes(), caller.future_place(path));
             if let Some(folder) = open(path) {
                 changes.for_each(|it| journal.add(thread, &folder, it));
             } else if let Some(place) = place {
@@ -54,7 +54,8 @@ pub fn note_start(journal: &mut Journal, caller: &Caller, [program, line]: [u64;
     Some(())
 }
 
-pub fn note_chmod(journal: &mut Journal, thread: u32, file: &OwnedFd, chmod: &Chmod<'_>) {
+/// What `chmod` means to do to `file`, whatever the file seems to have.
+pub fn note_intent(journal: &mut Journal, thread: u32, file: &OwnedFd, chmod: &Chmod<'_>) {
     let is_folder = is_kind(file, SFlag::S_IFDIR);
     match chmod.cleared_bits(is_folder) {
         0 => {}

@@ -108,6 +108,7 @@ impl Recorder {
                 return self.note_removal(caller, at(first, second, flags), is_rmdir);
             }
             libc::SYS_chmod => return self.note_chmod(caller, path(0), second),
+            // The filter sends only those that set the setgid bit.
             libc::SYS_fchmod => {
                 let file = caller.open(Target::Descriptor(first as i32)).ok();
                 if let Some(folder) = file.filter(|it| is_kind(it, SFlag::S_IFDIR)) {
@@ -190,7 +191,7 @@ impl Recorder {
         if is_folder && words_of("cp", &line).is_some() {
             return Answer::Run;
         }
-        programs::note_chmod(&mut self.journal, caller.0, &file, &chmod);
+        programs::note_intent(&mut self.journal, caller.0, &file, &chmod);
         if is_folder && mode as u32 & SETGID != 0 {
             self.add(caller, &file, Change::Setgid);
         } else if is_folder && fstat(&file).is_ok_and(|old| old.st_mode & SETGID != 0) {

@@ -562,6 +562,22 @@ targets = {{"it": image(name = "it", layers = [root, select(stack(first, second)
 }
 
 #[test]
+fn a_stack_of_captures_has_a_folders_last_mode() {
+    let project = project!(&format!(
+        r#"{RECIPE}
+def it():
+    steps = []
+    for run in ["chmod 700 /home", "rm -r /home", "mkdir /home"]:
+        steps.append(derivation(name = "top%d" % len(steps), base = [root] + steps, capture = "/", run = run))
+    return image(name = "it", layers = [select(stack(*steps), "home")])
+
+targets = {{"it": it}}"#
+    ));
+    project.realise("it");
+    assert_layer(&project, 0, &[("home", "drwxr-xr-x 0/0")]);
+}
+
+#[test]
 fn a_low_limit_on_open_files_loses_no_owner() {
     let project = project!(&with_target(
         r#"on_top("mkdir /new; cd /new; seq 400 | xargs touch; chown -R 5:5 /new; mv /new /done")"#

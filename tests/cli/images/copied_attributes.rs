@@ -175,6 +175,44 @@ targets = {"it": image(name = "it", layers = [shared])}"#
 }
 
 #[test]
+fn a_public_capture_changes_a_private_base_without_naming_its_files() {
+    let cached = Cached::new(project!(
+        r#"
+secret = derivation(name = "secret", base = BASE, src = local("files", private = True), run = "cp -r * /out; chmod 4755 /out/*/*/su")
+shared = derivation(name = "shared", base = [BASE, secret], capture = "/", run = "/bin/chmod -R go-w,a-s /opt", public = True)
+targets = {"shared": shared, "it": image(name = "it", layers = [secret, shared])}"#
+    ));
+    cached.write("files/opt/merger-plans/su", "");
+    cached.push("a", "shared");
+    cached.sh("grep -q resets ../cache/records/* && ! grep -r merger ../cache");
+    cached.realise("it");
+    assert_layer(&cached, 1, &[("opt/merger-plans/su", "-rwxr-xr-x 0/0")]);
+}
+
+#[test]
+fn taking_new_files_out_of_the_base_needs_none_of_its_attributes() {
+    let project = project!(&with_target(
+        r#"image(name = "it", layers = [derivation(name = "top", base = [BASE, system], src = root, run = """
+            mkdir -p /var/x/lib; touch /var/x/lib/a /var/b /src/c; /bin/cp -a /var/x /out; mv /var/b /src/c /out
+        """)])"#
+    ));
+    let run = project.rdrv("realise it --json").succeeds();
+    assert!(!run.stderr.contains("attributes:system"), "{}", run.stderr);
+    assert!(run.stderr.contains("attributes:top"), "{}", run.stderr);
+    assert_layer(&project, 0, &[("x/lib/a", "-rw-r--r-- 0/0"), ("c", "-rw-r--r-- 0/0")]);
+}
+
+#[test]
+fn a_copy_of_a_selections_plain_top_folder_leaves_the_mode_below() {
+    let project = project!(&with_target(
+        r#"image(name = "it", layers = [root, derivation(name = "top", base = BASE, run = "/bin/cp -a /in/x/. /out",
+            inputs = {"x": select(root, under = "/home/app/data", into = "/var/tmp")})])"#
+    ));
+    project.realise("it");
+    assert_layer(&project, 1, &[("var/tmp", "drwxrwxrwt 1000/1000")]);
+}
+
+#[test]
 fn a_search_in_a_mounted_tree_or_in_its_copy_fails_the_image() {
     let project = project!(&with_target(
         r#"image(name = "it", layers = [derivation(name = "top", base = [BASE, system], inputs = {"x": root}, src = root, run = "sh /script")])"#

@@ -89,6 +89,8 @@ fn an_edited_file_and_its_backups_keep_the_owner() {
         ("echo > app/a; sed -i.bak s/^/x/ app/a", &[("app/a", APP), ("app/a.bak", APP)]),
         ("mv app/a aside; echo > app/a", &[("app/a", ROOT), ("aside", APP)]),
         ("echo > n; chown --reference=app/a n; mv n app/a", &[("app/a", APP)]),
+        ("echo > n; chown --reference=app/a n; mv n mail/m", &[("mail/m", APP)]),
+        ("cp -a su n; chown --reference=su n", &[("n", "-rwxr-xr-x 0/0")]),
         (
             "touch n; chown -R --reference app n plain",
             &[("n", APP), ("plain", "drwxr-xr-x 1000/1000")],

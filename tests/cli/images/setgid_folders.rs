@@ -187,6 +187,7 @@ fn a_program_that_sets_a_folders_whole_mode_decides_its_bit() {
             "install -d -o 0 -g 0 mail/a app; install -m 644 -o 0 -g 0 su mail/b",
             &[("mail/a", "drwxr-xr-x 0/0"), ("app", "drwxr-xr-x 0/0"), ("mail/b", ROOT)],
         ),
+        ("chmod --reference=mail mail; chmod +0002 mail", &[("mail", "drwxrwsrwx 0/8")]),
         ("tar c plain | tar x -C mail", &[("mail/plain", "drwxr-xr-x 0/0")]),
         ("chmod 555 plain; cp -r plain mail", &[("mail/plain", "dr-xr-sr-x 0/8")]),
     ]);

@@ -14,6 +14,7 @@ const UMASK: u32 = 0o022;
 /// The command line of a `chmod`. The default stands for any other program, which sets the whole mode.
 #[derive(Default)]
 pub struct Chmod<'a> {
+    /// Empty for `--reference`.
     mode: Option<&'a str>,
     pub files: Vec<&'a Path>,
     pub is_recursive: bool,
@@ -25,7 +26,7 @@ impl<'a> Chmod<'a> {
     }
 
     pub fn parse(words: &'a [OsString]) -> Self {
-        let (mut chmod, mut has_mode, mut has_options) = (Self::default(), false, true);
+        let (mut chmod, mut has_options) = (Self::default(), true);
         for word in words {
             let text = word.to_str().unwrap_or_default();
             let letters = text.strip_prefix('-').filter(|_| has_options);
@@ -33,13 +34,13 @@ impl<'a> Chmod<'a> {
                 Some("-") => has_options = false,
                 Some(long) if long.starts_with('-') => {
                     chmod.is_recursive |= long == "-recursive";
-                    has_mode |= long.starts_with("-reference=");
+                    chmod.mode = chmod.mode.or(long.starts_with("-reference=").then_some(""));
                 }
                 Some(short) if short.chars().all(|it| "cfhvHLPR".contains(it)) => {
                     chmod.is_recursive |= short.contains('R');
                 }
-                _ if has_mode => chmod.files.push(word.as_ref()),
-                _ => (chmod.mode, has_mode) = (Some(text), true),
+                _ if chmod.mode.is_some() => chmod.files.push(word.as_ref()),
+                _ => chmod.mode = Some(text),
             }
         }
         chmod
@@ -50,6 +51,8 @@ impl<'a> Chmod<'a> {
             Some(mode) if is_symbolic_mode(mode) => {
                 mode.split(',').fold(0, |bits, it| bits | cleared_by(it, is_folder))
             }
+            Some(mode) if let Some(bits) = octal_after('-', mode) => bits & SET_ID_BITS,
+            Some(mode) if mode.starts_with('+') => 0,
             // `chmod 755` leaves a folder's setgid bit, and `chmod 00755` does not.
             Some(mode) if is_folder && mode.len() < 5 && !mode.starts_with('=') => 0,
             _ => SET_ID_BITS,
@@ -58,11 +61,20 @@ impl<'a> Chmod<'a> {
 
     /// The permission bits of a folder whose new value does not depend on the old one.
     pub fn given_bits(&self) -> u32 {
-        match self.mode.filter(|it| is_symbolic_mode(it)) {
-            Some(mode) => mode.split(',').fold(0, |bits, it| bits | given_by(it)),
-            None => PERMISSION_BITS,
+        match self.mode {
+            Some(mode) if is_symbolic_mode(mode) => {
+                mode.split(',').fold(0, |bits, it| bits | given_by(it))
+            }
+            Some(mode) if let Some(bits) = octal_after('+', mode).or(octal_after('-', mode)) => {
+                bits & PERMISSION_BITS
+            }
+            _ => PERMISSION_BITS,
         }
     }
+}
+
+fn octal_after(operator: char, mode: &str) -> Option<u32> {
+    u32::from_str_radix(mode.strip_prefix(operator)?, 8).ok()
 }
 
 /// `clause` is such as `go-w` or `u=rw+x`.
@@ -93,6 +105,8 @@ fn given_by(clause: &str) -> u32 {
     };
     let union = |letters: &str| letters.chars().fold(0, |bits, it| bits | bits_of(it));
     let (who, actions) = clause.split_at(clause.find(['+', '-', '=']).unwrap_or(0));
+    // A folder's owner may nearly always do everything.
+    let actions = &actions.replace('u', "rwx");
     match who {
         "" if actions.contains('=') => PERMISSION_BITS,
         "" => union(actions) & !UMASK,
@@ -108,7 +122,7 @@ mod tests {
 
     #[test]
     fn it_agrees_with_the_systems_chmod() {
-        let modes = "u-s g-s -s a-s o-s go-w a+rX +x u=rwx,go=rx o= g=r u-w+s u+x,g-sw -w 755 0755 00755 =755";
+        let modes = "u-s g-s -s a-s o-s go-w a+rX +x u=rwx,go=rx o= g=r u-w+s u+x,g-sw -w 755 0755 00755 =755 +0111 -0022 -6000";
         for (mode, is_folder) in modes.split(' ').flat_map(|it| [(it, false), (it, true)]) {
             let folder = tempfile::tempdir().unwrap();
             let file = tempfile::NamedTempFile::new_in(&folder).unwrap();
@@ -125,7 +139,8 @@ mod tests {
 
     #[test]
     fn the_given_bits_are_those_that_the_systems_chmod_makes_equal() {
-        for mode in "750 go-w a+rX +w -w =rx o= g=r u-w+s u+x,g-sw +t o+t a=".split(' ') {
+        for mode in "750 go-w a+rX +w -w =rx o= g=r u-w+s u+x,g-sw +t o+t a= +0111 -0022".split(' ')
+        {
             let [none, all] = [0, PERMISSION_BITS].map(|old| {
                 let folder = tempfile::tempdir().unwrap();
                 let script = format!("umask 022; chmod {old:o} $0; chmod -f -- {mode} $0; stat -c %a $0; chmod 700 $0");

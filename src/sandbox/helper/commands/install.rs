@@ -31,15 +31,13 @@ impl InstallFolders {
         Self::try_parse_from(words).ok()
     }
 
-    /// What it does to each folder, but for giving it to someone other than root.
-    pub fn changes(&self) -> [Change; 3] {
+    /// What it may do to each folder with no call. Any owner other than root differs from what it sees.
+    pub fn changes(&self) -> impl Iterator<Item = Change> {
         let root = |id: &Option<String>| matches!(id.as_deref(), Some("0" | "root")).then_some(0);
         // With `-m`, it treats the setgid bit as `chmod` does. Without, it removes the bit.
         let cleared = Chmod::with_mode(self.mode.as_deref()).cleared_bits(true);
-        [
-            Change::Owner { uid: root(&self.owner), gid: root(&self.group) },
-            Change::Cleared(cleared),
-            Change::Permissions(PERMISSION_BITS),
-        ]
+        let (uid, gid) = (root(&self.owner), root(&self.group));
+        let owner = uid.or(gid).map(|_| Change::Owner { uid, gid });
+        owner.into_iter().chain([Change::Cleared(cleared), Change::Permissions(PERMISSION_BITS)])
     }
 }
