@@ -108,6 +108,8 @@ fn given_by(clause: &str) -> u32 {
     // A folder's owner may nearly always do everything.
     let actions = &actions.replace('u', "rwx");
     match who {
+        // It copies bits that may really be clear.
+        _ if actions.contains(['g', 'o']) => 0,
         "" if actions.contains('=') => PERMISSION_BITS,
         "" => union(actions) & !UMASK,
         _ => union(actions) & union(who),
