@@ -55,10 +55,7 @@ pub fn attributes_of_stack(
     for (path, stated) in stated.iter() {
         let known = table.get(path).cloned().unwrap_or_default();
         let is_present = root.tree.get(path).is_some();
-        let last_mode = match root.tree.get(path) {
-            Some(Entry::Folder(mode)) => Some(mode.bits()),
-            _ => None,
-        };
+        let last_mode = root.tree.folder_mode(path).map(Mode::bits);
         let mode = stated.mode.and(last_mode);
         // A stack of captures is a capture itself, and has to say what it does to its base.
         let merged = match (has_unknown_base == Some(true), is_present) {
@@ -165,13 +162,10 @@ impl Root {
     }
 
     fn unseen_mode(&self, path: &TreePath) -> Option<Mode> {
-        match self.tree.get(path) {
-            Some(Entry::Folder(mode)) if self.unseen_modes.contains(path) => Some(*mode),
-            _ => None,
-        }
+        self.tree.folder_mode(path).filter(|_| self.unseen_modes.contains(path))
     }
 
-    /// The real modes that a capture's `chmod` applies to, where its tree has other ones.
+    /// For each folder that a capture has moved or changed without seeing its real mode, that mode.
     fn unseen_modes_of_originals(
         &self,
         table: &Attributes,
@@ -284,22 +278,28 @@ impl Root {
         self.replace(path, stated.applied_to(old, is_folder));
     }
 
-    /// A layer can only change a file's attributes by holding the file again.
+    /// A layer can only change an entry's attributes or mode by holding the entry again.
+    fn mark_written(&mut self, path: &TreePath) {
+        if let Some(changes) = &mut self.changes {
+            changes.written.insert(path.clone());
+        }
+    }
+
     fn replace(&mut self, path: &TreePath, new: FileAttributes) {
         if new != self.get(path) {
-            self.changes.iter_mut().for_each(|it| _ = it.written.insert(path.clone()));
+            self.mark_written(path);
             self.attributes.set(path.clone(), new);
         }
     }
 
     /// Leaves files and links alone.
     fn chmod(&mut self, path: &TreePath, edit: ModeEdit) -> Result<(), ImageError> {
-        let Some(&Entry::Folder(old)) = self.tree.get(path) else { return Ok(()) };
+        let Some(old) = self.tree.folder_mode(path) else { return Ok(()) };
         let new = Mode::new(edit.applied_to(old.bits()));
         if new != old {
             self.tree.insert(path.clone(), Entry::Folder(new))?;
             self.unseen_modes.insert(path.clone());
-            self.changes.iter_mut().for_each(|it| _ = it.written.insert(path.clone()));
+            self.mark_written(path);
         }
         Ok(())
     }

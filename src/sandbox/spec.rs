@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::error::SetupError;
 use crate::model::{BlobHash, ExactPath, Sought};
 
+/// Every program in a sandbox starts with this umask.
+pub(super) const UMASK: u32 = 0o022;
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {
     /// Holds the folders of each overlay `n`: `n.upper` and `n.work`.

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Attributes, BlobHash, Entry, ExactPath, FileAttributes, Missed, ModeEdit, Ownership,
-    SET_ID_BITS, Search, Sought, Tree, TreePath,
+    Attributes, BlobHash, ExactPath, FileAttributes, Missed, ModeEdit, Ownership, SET_ID_BITS,
+    Search, Sought, Tree, TreePath,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -220,9 +220,9 @@ fn of_copy(
 ) -> FileAttributes {
     let original = original.cloned().unwrap_or_default();
     let chmod = original.mode_edit().then(own.chmod);
-    let is_in_tree = match output.get(path) {
-        Some(Entry::Folder(mode)) => chmod.applied_to(mode.bits()) == mode.bits(),
-        _ => original.mode_edit().is_empty(),
+    let is_in_tree = match output.folder_mode(path) {
+        Some(mode) => chmod.applied_to(mode.bits()) == mode.bits(),
+        None => original.mode_edit().is_empty(),
     };
     let chmod = if is_in_tree { ModeEdit::default() } else { chmod };
     let copy = own.applied_to(original, own.size.is_none());

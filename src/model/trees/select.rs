@@ -81,10 +81,7 @@ impl Selection {
         let mut attributes = Attributes::default();
         attributes.overlay(table, new_path);
         let top = table.get(&folder).cloned().unwrap_or_default();
-        let mode = match tree.get(&folder) {
-            Some(Entry::Folder(mode)) => *mode,
-            _ => Mode::FOLDER,
-        };
+        let mode = tree.folder_mode(&folder).unwrap_or(Mode::FOLDER);
         if !top.is_default() || mode != Mode::FOLDER {
             let mode = top.mode.or(Some(mode.bits()));
             attributes.set(self.into.clone(), FileAttributes { mode, ..top });

@@ -63,6 +63,14 @@ impl Tree {
         }
     }
 
+    /// `None` unless a folder is at `path`.
+    pub fn folder_mode(&self, path: &TreePath) -> Option<Mode> {
+        match self.get(path)? {
+            Entry::Folder(mode) => Some(*mode),
+            _ => None,
+        }
+    }
+
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&TreePath, &Entry)> {
         self.entries.iter()
     }

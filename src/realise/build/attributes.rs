@@ -19,13 +19,13 @@ pub fn of_folder(
     history.apply(&mut table, tree, |path| path.strip_prefix(&out));
     let (mut originals, mut owners) = (BTreeMap::new(), Owners::new(history));
     for (path, entry) in [(&root, &Entry::Folder(top_mode))].into_iter().chain(tree.iter()) {
-        let Ok(place) = out.join(path.as_bytes()) else { continue };
-        if let Some((origin, old)) = history.original_of(&place) {
+        let Ok(in_sandbox) = out.join(path.as_bytes()) else { continue };
+        if let Some((origin, old)) = history.original_of(&in_sandbox) {
             drop_privileges_if_edited(&mut table, path, [old, entry]);
-            state_mode(&mut table, path, [old, entry], history.permissions_given_to(&place));
+            state_mode(&mut table, path, [old, entry], history.permissions_given_to(&in_sandbox));
             originals.insert(path.clone(), origin);
         }
-        owners.add(&mut table, [path, &place], entry);
+        owners.add(&mut table, [path, &in_sandbox], entry, originals.get(path));
     }
     let is_stated =
         |path: &TreePath| originals.contains_key(path) || owners.overriding.contains(path);
@@ -57,7 +57,7 @@ pub fn of_capture(
         if let Some((_, old)) = original {
             state_mode(&mut table, path, [old, entry], history.permissions_given_to(path));
         }
-        owners.add(&mut table, [path, path], entry);
+        owners.add(&mut table, [path, path], entry, original.as_ref().map(|(origin, _)| origin));
         match original {
             Some((origin, old)) if !mount_point_of(&origin).is_root() => {
                 drop_privileges_if_edited(&mut table, path, [old, entry]);

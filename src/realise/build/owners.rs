@@ -24,21 +24,29 @@ impl<'a> Owners<'a> {
         Self { history, handed_down, derived, overriding }
     }
 
-    /// Takes an entry's path in the output and its path in the sandbox.
-    pub fn add(&mut self, table: &mut Attributes, [path, place]: [&TreePath; 2], entry: &Entry) {
-        let origin = self.history.origin_of(place);
-        let first = match &origin {
+    /// `path` is the entry's path in the output. `origin` is `None` for a new entry.
+    pub fn add(
+        &mut self,
+        table: &mut Attributes,
+        [path, in_sandbox]: [&TreePath; 2],
+        entry: &Entry,
+        origin: Option<&TreePath>,
+    ) {
+        let first = match origin {
             Some(origin) => Ownership::of(origin),
-            None => self.handed_down_by(place.parent()),
+            None => self.handed_down_by(in_sandbox.parent()),
         };
         let may_inherit = origin.is_none() && first != Ownership::default();
         if may_inherit {
             self.overriding.insert(path.clone());
         }
-        // An image looks for the new entries of `/out` only if their owners depend on a mounted tree.
+        // For `/out`, an image works out inherited groups only if the record names a mounted tree.
+        // So the group of a folder that the step itself has made setgid is always stated.
         let must_be_stated = may_inherit && first.is_known();
         let row = table.get(path).cloned().unwrap_or_default();
-        let Some(real) = self.to_state(place, entry, first, &row, must_be_stated) else { return };
+        let Some(real) = self.owner_to_state(in_sandbox, entry, first, &row, must_be_stated) else {
+            return;
+        };
 
         self.overriding.insert(path.clone());
         let row = table.entry(path.clone());
@@ -53,15 +61,15 @@ impl<'a> Owners<'a> {
     }
 
     /// The entry's real owner, or `None` if an image gets it by applying `row` to `assumed`.
-    fn to_state(
+    fn owner_to_state(
         &self,
-        place: &TreePath,
+        in_sandbox: &TreePath,
         entry: &Entry,
         mut assumed: Ownership<TreePath>,
         row: &FileAttributes,
         must_be_stated: bool,
     ) -> Option<Ownership<TreePath>> {
-        let file = self.history.named_file(place);
+        let file = self.history.named_file(in_sandbox);
         let mut real = file.map_or(&assumed, |it| &it.ownership).clone();
         assumed.chown(row.uid, row.gid);
         if row.cleared & SETGID != 0 {
@@ -72,7 +80,8 @@ impl<'a> Owners<'a> {
             assumed.set_setgid(false);
             real.set_setgid(false);
         }
-        // Otherwise an image would need the whole toolchain, only to learn that `/opt` is not setgid.
+        // What is taken out of scratch space does not keep a mounted folder's group. If it did, the image
+        // of `cp -a /opt/x /out` would need the whole toolchain, only to learn that `/opt` is not setgid.
         if real != assumed && file.is_some_and(|it| it.is_made_outside) {
             real.forget_mounted_folders();
         }

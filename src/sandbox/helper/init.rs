@@ -19,12 +19,14 @@ use super::terminal::Terminal;
 use super::{limits, mounts};
 use crate::sandbox::error::{During, SetupError, Stage};
 use crate::sandbox::signals::{Forwarder, is_init};
-use crate::sandbox::spec::{ExitReport, Isolation, Process, Program, Request, Spec, cpu_set};
+use crate::sandbox::spec::{
+    ExitReport, Isolation, Process, Program, Request, Spec, UMASK, cpu_set,
+};
 use crate::sandbox::{kernel, probe};
 
 pub fn run(Request { folder, spec, is_probe }: &Request) -> Result<ExitReport, SetupError> {
     std::env::set_current_dir(folder).during(Stage::Start, "enter its folder")?;
-    umask(Mode::from_bits_truncate(0o022));
+    umask(Mode::from_bits_truncate(UMASK));
     if spec.isolation.is_build() {
         limits::set_for_build().during(Stage::Start, "set its resource limits")?;
     }

@@ -240,8 +240,8 @@ impl Recorder {
     }
 
     fn add(&mut self, caller: &Caller, file: &OwnedFd, change: Change) {
-        // A real `chown` takes the bits from a file. A folder that is being copied, as `mv` has to with
-        // those of the base, must lose the one that it has inherited: it gets its original's mode next.
+        // A real `chown` takes a file's setuid and setgid bits. A folder that `cp` or `mv` is copying loses
+        // them here too: it may have inherited setgid, and is about to get its original's mode.
         let is_copy = || place_of(file).is_ok_and(|it| self.journal.is_copying(caller.0, &it));
         if let Change::Owner { .. } | Change::OwnerFrom(_) = change
             && (is_kind(file, SFlag::S_IFREG) || is_kind(file, SFlag::S_IFDIR) && is_copy())

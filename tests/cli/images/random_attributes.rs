@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::process::Command;
 
 use super::renamed_attributes::{FILES, build_cases};
-use crate::support::require;
+use crate::support::{require, sh};
 
 const SCRIPTS: usize = 100;
 const COMMANDS_PER_SCRIPT: usize = 15;
@@ -39,13 +38,6 @@ const COMMANDS: [&str; 25] = [
     "install -m 640 -g GROUP FILE NEW",
 ];
 
-fn sh(folder: &Path, script: &str) -> String {
-    let line = ["-ec", &format!("umask 022; {script}")];
-    let output = Command::new("sh").args(line).current_dir(folder).output().unwrap();
-    assert!(output.status.success(), "{script}: {output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
-
 /// Makes up a script, and runs it in `folder` as it goes. The same `seed` gives the same script.
 fn run_random_script(folder: &Path, seed: usize) -> String {
     let mut random = blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof();
@@ -54,7 +46,8 @@ fn run_random_script(folder: &Path, seed: usize) -> String {
         random.fill(&mut byte);
         choices[usize::from(byte[0]) % choices.len()].to_owned()
     };
-    sh(folder, &format!("{FILES}; rm su"));
+    let run = |script: &str| sh(folder, &format!("umask 022; {script}"));
+    run(&format!("{FILES}; rm su"));
     let mut script = "rm su".to_owned();
     for index in 0..COMMANDS_PER_SCRIPT {
         let [folders, files] =
@@ -72,7 +65,7 @@ fn run_random_script(folder: &Path, seed: usize) -> String {
             .replace("FILE", &file)
             .replace("DIR", &dir)
             .replace("NEW", &new);
-        sh(folder, &command);
+        run(&command);
         script += &format!("; {command}");
     }
     script
@@ -83,7 +76,7 @@ fn an_image_has_what_root_gets() {
     require!("root", "setcap");
     let real = tempfile::tempdir().unwrap();
     let scripts = Vec::from_iter((0..SCRIPTS).map(|index| {
-        sh(real.path(), &format!("mkdir -p w/{index}"));
+        sh(real.path(), &format!("umask 022; mkdir -p w/{index}"));
         run_random_script(&real.path().join(format!("w/{index}")), index)
     }));
     let expected = sh(real.path(), r"find w -mindepth 2 -printf '%p %M %U/%G\n'");

@@ -7,9 +7,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use crate::model::{PERMISSION_BITS, SET_ID_BITS, SETGID, SETUID, is_symbolic_mode};
-
-/// The bits that a build's umask keeps a mode such as `+w` from changing.
-const UMASK: u32 = 0o022;
+use crate::sandbox::spec::UMASK;
 
 /// The command line of a `chmod`. The default stands for any other program, which sets the whole mode.
 #[derive(Default)]
@@ -77,9 +75,13 @@ fn octal_after(operator: char, mode: &str) -> Option<u32> {
     u32::from_str_radix(mode.strip_prefix(operator)?, 8).ok()
 }
 
-/// `clause` is such as `go-w` or `u=rw+x`.
+/// Splits a clause such as `go-w` or `u=rw+x` into whom it is for and what it does.
+fn split_clause(clause: &str) -> (&str, &str) {
+    clause.split_at(clause.find(['+', '-', '=']).unwrap_or(0))
+}
+
 fn cleared_by(clause: &str, is_folder: bool) -> u32 {
-    let (who, actions) = clause.split_at(clause.find(['+', '-', '=']).unwrap_or(0));
+    let (who, actions) = split_clause(clause);
     let takes_s = actions
         .split('-')
         .skip(1)
@@ -104,11 +106,11 @@ fn given_by(clause: &str) -> u32 {
         _ => 0,
     };
     let union = |letters: &str| letters.chars().fold(0, |bits, it| bits | bits_of(it));
-    let (who, actions) = clause.split_at(clause.find(['+', '-', '=']).unwrap_or(0));
-    // A folder's owner may nearly always do everything.
+    let (who, actions) = split_clause(clause);
+    // `g+u` copies the owner's bits, which on a folder are nearly always all set.
     let actions = &actions.replace('u', "rwx");
     match who {
-        // It copies bits that may really be clear.
+        // `o=g` copies bits that the build sees as set, and that may really be clear.
         _ if actions.contains(['g', 'o']) => 0,
         "" if actions.contains('=') => PERMISSION_BITS,
         "" => union(actions) & !UMASK,

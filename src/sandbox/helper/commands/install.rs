@@ -31,7 +31,8 @@ impl InstallFolders {
         Self::try_parse_from(words).ok()
     }
 
-    /// What it may do to each folder with no call. Any owner other than root differs from what it sees.
+    /// What it may do to each folder without a system call. Only root counts as an owner here, since
+    /// for anyone else it calls `chown`.
     pub fn changes(&self) -> impl Iterator<Item = Change> {
         let root = |id: &Option<String>| matches!(id.as_deref(), Some("0" | "root")).then_some(0);
         // With `-m`, it treats the setgid bit as `chmod` does. Without, it removes the bit.
